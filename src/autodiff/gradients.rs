@@ -1,0 +1,48 @@
+//! The result of a backward pass.
+
+use super::{Goal, Id, IdMap, Order, Var, sweep};
+use crate::array::Array;
+use crate::error::{Error, Result};
+
+/// The gradients of one loss, keyed by tensor id.
+#[derive(Clone, Debug, Default)]
+pub struct Gradients {
+    pub(crate) arrays: IdMap<Array>,
+    incomplete: Vec<Id>,
+}
+
+impl Gradients {
+    /// Differentiates the traced scalar `loss`.
+    pub(crate) fn of(loss: Var, goal: Goal<'_>) -> Result<Self> {
+        let seed = loss.array().full_like(*loss.dims(), 1).into();
+        let found = sweep(vec![(loss, seed)], goal, Order::First)?;
+        let arrays = found.gradients.into_iter().map(|(id, var)| (id, var.into_array())).collect();
+        Ok(Self { arrays, incomplete: found.incomplete })
+    }
+
+    /// The gradient of `var`, or the reason why it has none.
+    pub(crate) fn find(&self, var: &Var) -> Result<&Array> {
+        self.arrays.get(&var.id()).ok_or_else(|| {
+            let reason = if self.incomplete.contains(&var.id()) {
+                "it was used as a constant before it was traced, so only part of its gradient is \
+                 known. `trace` it before its first use, or `detach` the uses that are constants"
+            } else if var.is_trainable() || var.is_traced() {
+                "the loss does not depend on it, or `backward_for` left it out"
+            } else {
+                "it is not trainable, and no trace of it leads to the loss. Call `trace` on it, or \
+                 make it `trainable`"
+            };
+            Error::Gradient(format!("a tensor of shape {:?} has no gradient: {reason}", var.dims()))
+        })
+    }
+
+    /// The number of tensors that have a gradient.
+    pub fn len(&self) -> usize {
+        self.arrays.len()
+    }
+
+    /// Whether no tensor has one.
+    pub fn is_empty(&self) -> bool {
+        self.arrays.is_empty()
+    }
+}

@@ -1,0 +1,229 @@
+//! The reverse sweep: plan an order from the graph's structure, then run the closures in it.
+
+use super::graph::Node;
+use super::var::{Origin, off_tape};
+use super::{Context, Edge, Id, IdMap, IdSet, Record, Save, Var};
+use crate::error::{Error, Result};
+use crate::kernel::Binary;
+use std::sync::Arc;
+
+/// Whose gradients a sweep is after. Nothing is computed for anything else.
+#[derive(Clone, Copy)]
+pub enum Goal<'a> {
+    /// Every tensor on the tape that somebody still holds.
+    Held,
+    /// These. The sweep does not look past them.
+    Only(&'a IdSet),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    /// The gradients are constants.
+    First,
+    /// The sweep is recorded, so the gradients can be differentiated in turn.
+    Higher,
+}
+
+pub struct Found {
+    pub gradients: IdMap<Var>,
+    /// Tensors that were used as constants before they were traced. Part of their gradient was
+    /// never recorded, so they are given none.
+    pub incomplete: Vec<Id>,
+}
+
+struct Plan<'a> {
+    goal: Goal<'a>,
+    /// The nodes that lead to the goal, each after its inputs.
+    nodes: Vec<Arc<Node>>,
+    /// For each input of each of those in turn, whether it leads to the goal.
+    wanted: Vec<bool>,
+    /// Whether each node that has been seen leads to the goal.
+    useful: IdMap<bool>,
+    versions: IdMap<Option<Id>>,
+    constants: Vec<Id>,
+    split: Vec<Id>,
+}
+
+fn name_of(node: &Node) -> Id {
+    node.outputs[0].id
+}
+
+impl Plan<'_> {
+    fn is_goal(&self, id: Id) -> bool {
+        matches!(self.goal, Goal::Only(ids) if ids.contains(&id))
+    }
+
+    fn wants(&self, edge: &Edge) -> bool {
+        let useful = |node: &Node| self.useful[&name_of(node)];
+        match (edge, self.goal) {
+            (Edge::Constant(_), _) => false,
+            (Edge::Leaf { holders, .. }, Goal::Held) => holders.strong_count() > 0,
+            (Edge::Leaf { id, .. }, Goal::Only(_)) => self.is_goal(*id),
+            (Edge::Node(id, node), _) => self.is_goal(*id) || useful(node),
+            (Edge::Split(id, node), _) => {
+                self.is_goal(*id) || node.upgrade().is_some_and(|n| useful(&n))
+            }
+        }
+    }
+
+    /// Notes what `edge` shows, and returns the node behind it if that is still to be visited.
+    fn follow(&mut self, edge: &Edge) -> Result<Option<Arc<Node>>> {
+        let node = match edge {
+            Edge::Constant(id) => {
+                self.constants.extend(id);
+                return Ok(None);
+            }
+            Edge::Leaf { id, version, .. } => {
+                let agrees = self.versions.entry(*id).or_insert(*version) == version;
+                return if agrees { Ok(None) } else { Err(stale_clone()) };
+            }
+            Edge::Node(id, _) | Edge::Split(id, _) if self.is_goal(*id) => return Ok(None),
+            Edge::Node(_, node) => Arc::clone(node),
+            Edge::Split(_, node) => {
+                let node = node.upgrade().ok_or_else(lost_tape)?;
+                self.split.push(name_of(&node));
+                node
+            }
+        };
+        Ok((!self.useful.contains_key(&name_of(&node))).then_some(node))
+    }
+
+    /// A depth-first search with a stack of its own. `owned` collects the nodes that a tape reaches.
+    fn visit(&mut self, root: &Edge, owned: &mut Vec<Id>) -> Result<()> {
+        let mut follow = |plan: &mut Self, edge: &Edge| {
+            if let Edge::Node(_, node) = edge {
+                owned.push(name_of(node));
+            }
+            plan.follow(edge)
+        };
+        let mut stack = Vec::with_capacity(EXPECTED);
+        stack.extend(follow(self, root)?.map(|node| (node, 0)));
+        while let Some((node, next)) = stack.last_mut() {
+            if let Some(edge) = node.inputs.get(*next) {
+                *next += 1;
+                let unseen = follow(self, edge)?;
+                stack.extend(unseen.map(|node| (node, 0)));
+            } else if let Some((node, _)) = stack.pop() {
+                self.finish(node);
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, node: Arc<Node>) {
+        let start = self.wanted.len();
+        for edge in &node.inputs {
+            self.wanted.push(self.wants(edge));
+        }
+        let held = || node.outputs.iter().any(|output| output.holders.strong_count() > 0);
+        let useful =
+            self.wanted[start..].contains(&true) || matches!(self.goal, Goal::Held) && held();
+        self.useful.insert(name_of(&node), useful);
+        match useful {
+            true => self.nodes.push(node),
+            false => self.wanted.truncate(start),
+        }
+    }
+}
+
+/// Room for this many nodes is made at once.
+const EXPECTED: usize = 28;
+
+fn id_map<V>() -> IdMap<V> {
+    IdMap::with_capacity_and_hasher(EXPECTED, Default::default())
+}
+
+/// Adds `gradient` to what `edge` has been sent so far.
+fn send(pending: &mut IdMap<Var>, edge: &Edge, gradient: Var, order: Order) {
+    let (Edge::Leaf { id, .. } | Edge::Node(id, _) | Edge::Split(id, _)) = *edge else { return };
+    let gradient = gradient.traced_if(order == Order::Higher);
+    let total = match pending.remove(&id) {
+        None => gradient,
+        Some(earlier) => {
+            let record = Record::of("accumulate", [&earlier, &gradient], Save::Nothing);
+            let sum = earlier.into_array().binary(Binary::Add, gradient.into_array());
+            record.finish(sum, |_, dy| [Some(dy.clone()), Some(dy)])
+        }
+    };
+    pending.insert(id, total);
+}
+
+/// Sends each root's gradient back through the tape. A node is freed as the sweep passes it,
+/// unless another handle still reaches it.
+pub fn sweep(roots: Vec<(Var, Var)>, goal: Goal<'_>, order: Order) -> Result<Found> {
+    let mut seeds = Vec::with_capacity(roots.len());
+    for (root, seed) in roots {
+        match root.origin {
+            Origin::Traced(edge) => seeds.push((edge, seed)),
+            Origin::Mistake(op) => return Err(off_tape(op)),
+            _ => {}
+        }
+    }
+    let mut plan = Plan {
+        goal,
+        nodes: Vec::with_capacity(EXPECTED),
+        wanted: Vec::with_capacity(2 * EXPECTED),
+        useful: id_map(),
+        versions: id_map(),
+        constants: Vec::new(),
+        split: Vec::new(),
+    };
+    let mut owned = Vec::with_capacity(EXPECTED);
+    for (edge, _) in &seeds {
+        plan.visit(edge, &mut owned)?;
+    }
+    if !plan.split.is_empty() {
+        let owned: IdSet = owned.into_iter().collect();
+        if !plan.split.iter().all(|node| owned.contains(node)) {
+            return Err(lost_tape());
+        }
+    }
+
+    let mut pending = id_map();
+    for (edge, seed) in seeds {
+        if plan.wants(&edge) {
+            send(&mut pending, &edge, seed, order);
+        }
+    }
+    let mut incoming = Vec::new();
+    while let Some(node) = plan.nodes.pop() {
+        incoming.clear();
+        incoming.extend(node.outputs.iter().map(|output| match goal {
+            Goal::Held if output.holders.strong_count() > 0 => pending.get(&output.id).cloned(),
+            Goal::Only(ids) if ids.contains(&output.id) => None,
+            _ => pending.remove(&output.id),
+        }));
+        let start = plan.wanted.len() - node.inputs.len();
+        let wanted = &plan.wanted[start..];
+        if incoming.iter().any(Option::is_some) && wanted.contains(&true) {
+            let cx = Context { node: &node, wanted, order };
+            (node.backward)(&cx, &mut incoming, &mut |input, gradient| {
+                if cx.wants(input) {
+                    send(&mut pending, &node.inputs[input], gradient, order);
+                }
+            })?;
+        }
+        plan.wanted.truncate(start);
+    }
+    plan.constants.retain(|id| pending.remove(id).is_some());
+    Ok(Found { gradients: pending, incomplete: plan.constants })
+}
+
+#[cold]
+fn stale_clone() -> Error {
+    Error::Gradient(
+        "a tensor and a clone of it from before an update are on one tape, so their gradients would \
+         be mixed. Make an independent copy with `deep_copy`, or a constant with `detached` or \
+         `detach`. State that is carried from one step to the next needs `detach` too"
+            .into(),
+    )
+}
+
+#[cold]
+fn lost_tape() -> Error {
+    Error::Gradient(
+        "a value from `split_tape` was used in a traced op, but its tape never came back, so its \
+         gradient would be lost. Return the tape with `put_tape`, or `detach` the value"
+            .into(),
+    )
+}

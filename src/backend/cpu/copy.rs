@@ -1,0 +1,122 @@
+//! Strided copies between any two element types.
+
+use super::threads::{self, Shared};
+use super::walk::Walk;
+use crate::array::Array;
+use crate::element::{DType, Element, Scalar, with_element};
+use crate::kernel::Operand;
+use crate::shape::Layout;
+use std::ops::Range;
+
+/// Elements to a task. Below this, a pass over memory is done before a second thread could join.
+pub const PIECE: usize = 1 << 14;
+
+/// Casts `len` elements. Each side is a pointer and a step in elements.
+pub type CastRun = unsafe fn((*mut u8, usize), (*const u8, usize), usize);
+
+/// # Safety
+/// Both runs are inside their buffers, and do not overlap.
+unsafe fn cast_run<A: Element, B: Element>(
+    to: (*mut u8, usize),
+    from: (*const u8, usize),
+    len: usize,
+) {
+    let (target, source) = (to.0.cast::<B>(), from.0.cast::<A>());
+    // SAFETY: the caller's promise covers every access. A `bool` is read as a byte, which is valid
+    // whatever a pooled buffer held before.
+    unsafe {
+        let read = |n: usize| match (A::DTYPE, B::DTYPE) {
+            (DType::Bool, _) => (*source.add(n).cast::<u8>() != 0).to::<B>(),
+            (from, to) if from == to => *source.add(n).cast::<B>(),
+            _ => (*source.add(n)).to::<B>(),
+        };
+        match (to.1, from.1) {
+            (1, 1) => (0..len).for_each(|n| target.add(n).write(read(n))),
+            (1, 0) => {
+                let value = read(0);
+                (0..len).for_each(|n| target.add(n).write(value));
+            }
+            _ => (0..len).for_each(|n| target.add(n * to.1).write(read(n * from.1))),
+        }
+    }
+}
+
+pub fn caster(from: DType, to: DType) -> CastRun {
+    with_element!(from, A => with_element!(to, B => cast_run::<A, B>))
+}
+
+/// Reads an operand, broadcast to a target layout, in that layout's memory order.
+pub struct Reader<'a> {
+    source: &'a [u8],
+    walk: Walk<2>,
+    cast: CastRun,
+    sizes: [usize; 2],
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(source: &'a Array, target: &Layout, dtype: DType) -> Self {
+        Self {
+            source: source.host(),
+            walk: Walk::new([target, &source.layout().broadcast(target.dims)]),
+            cast: caster(source.dtype(), dtype),
+            sizes: [dtype.size(), source.dtype().size()],
+        }
+    }
+
+    /// Writes the elements at the positions in `range`.
+    ///
+    /// # Safety
+    /// `target` is where the target layout's first element would be, and the elements in `range`
+    /// are writable there.
+    pub unsafe fn read(&self, range: Range<usize>, target: *mut u8) {
+        let steps = self.walk.steps();
+        self.walk.runs(range, |[to, from], len| {
+            let to = target.wrapping_add(to * self.sizes[0]);
+            let from = self.source.as_ptr().wrapping_add(from * self.sizes[1]);
+            // SAFETY: the source run is inside its array, and the caller vouches for the target.
+            unsafe { (self.cast)((to, steps[0]), (from, steps[1]), len) };
+        });
+    }
+}
+
+/// Writes `len` copies of `value`, cast to `dtype`.
+///
+/// # Safety
+/// The run is writable.
+pub unsafe fn fill(target: (*mut u8, usize), len: usize, dtype: DType, value: Scalar) {
+    let (from, source): (_, *const u8) = match &value {
+        Scalar::Float(value) => (DType::F64, std::ptr::from_ref(value).cast()),
+        Scalar::Int(value) => (DType::I64, std::ptr::from_ref(value).cast()),
+    };
+    // SAFETY: with a step of 0 only `value` is read.
+    unsafe { caster(from, dtype)(target, (source, 0), len) };
+}
+
+pub fn write(target: &mut Array, region: &Layout, source: &Operand) {
+    let (dtype, count) = (target.dtype(), region.dims.count());
+    if count == 0 {
+        return;
+    }
+    let first = target.layout().offset;
+    let bytes = &mut target.host_mut::<u8>()[..(region.end() - first) * dtype.size()];
+    let start = Shared::of(&mut bytes[(region.offset - first) * dtype.size()..]);
+    assert!(!region.repeats());
+    match source {
+        Operand::Array(source) => {
+            let reader = Reader::new(source, region, dtype);
+            // SAFETY: the slicing above showed that the region is inside the unique buffer, and
+            // different positions are different elements.
+            threads::for_ranges(count, PIECE, |range| unsafe { reader.read(range, start.at(0)) });
+        }
+        Operand::Scalar(value) => {
+            let walk = Walk::new([region]);
+            threads::for_ranges(count, PIECE, |range| {
+                walk.runs(range, |[offset], len| {
+                    let run = (start.at(offset * dtype.size()), walk.steps()[0]);
+                    // SAFETY: as above.
+                    unsafe { fill(run, len, dtype, *value) };
+                });
+            });
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! AVX2 with FMA: 16 registers of 8 lanes.
+
+use super::{Simd, intrinsics};
+use std::arch::x86_64::*;
+
+#[derive(Clone, Copy)]
+pub struct Avx2(());
+
+impl Avx2 {
+    pub fn detect() -> Option<Self> {
+        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")).then_some(Self(()))
+    }
+
+    intrinsics! {
+        fn first(len: usize) -> __m256i =
+            _mm256_cmpgt_epi32(_mm256_set1_epi32(len as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+    }
+}
+
+/// Folds the eight lanes with the four-lane instruction `$op`.
+macro_rules! across {
+    ($op:ident, $a:ident) => {{
+        let four = $op(_mm256_castps256_ps128($a), _mm256_extractf128_ps::<1>($a));
+        let two = $op(four, _mm_movehl_ps(four, four));
+        _mm_cvtss_f32($op(two, _mm_movehdup_ps(two)))
+    }};
+}
+
+impl Simd for Avx2 {
+    type Register = __m256;
+    type Mask = __m256;
+    const LANES: usize = 8;
+    const TILE_VECTORS: usize = 2;
+
+    #[inline(always)]
+    fn enable<R>(self, body: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx2,fma")]
+        fn enabled<R>(body: impl FnOnce() -> R) -> R {
+            body()
+        }
+        // SAFETY: the token shows that the machine has these features.
+        unsafe { enabled(body) }
+    }
+
+    #[inline(always)]
+    unsafe fn load(self, from: *const f32) -> __m256 {
+        // SAFETY: the token, and the caller's promise.
+        unsafe { _mm256_loadu_ps(from) }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut f32, a: __m256) {
+        // SAFETY: the token, and the caller's promise.
+        unsafe { _mm256_storeu_ps(to, a) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_first(self, from: *const f32, len: usize) -> __m256 {
+        // SAFETY: the token, and the caller's promise. Masked lanes are not accessed.
+        unsafe { _mm256_maskload_ps(from, self.first(len)) }
+    }
+
+    /// In pieces of 4, 2 and 1, because AMD's masked store takes dozens of cycles.
+    #[inline(always)]
+    unsafe fn store_first(self, mut to: *mut f32, len: usize, a: __m256) {
+        // SAFETY: the token, and the caller's promise. The pieces add up to `len`.
+        unsafe {
+            if len == 8 {
+                return self.store(to, a);
+            }
+            let mut rest = _mm256_castps256_ps128(a);
+            if len & 4 != 0 {
+                _mm_storeu_ps(to, rest);
+                (to, rest) = (to.add(4), _mm256_extractf128_ps::<1>(a));
+            }
+            if len & 2 != 0 {
+                to.cast::<f64>().write_unaligned(_mm_cvtsd_f64(_mm_castps_pd(rest)));
+                (to, rest) = (to.add(2), _mm_movehl_ps(rest, rest));
+            }
+            if len & 1 != 0 {
+                _mm_store_ss(to, rest);
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn transpose8(self, from: (*const f32, usize), to: (*mut f32, usize)) {
+        // Rows `r` and `r + 4` share a register, so each half is a 4 × 4 transpose.
+        for column in [0, 4] {
+            // SAFETY: the token, and the caller's promise.
+            unsafe {
+                let mut rows = [_mm256_setzero_ps(); 4];
+                for (r, row) in rows.iter_mut().enumerate() {
+                    let low = from.0.add(r * from.1 + column);
+                    *row = _mm256_loadu2_m128(low.add(4 * from.1), low);
+                }
+                let [a, b, c, d] = rows;
+                let (ab_low, ab_high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+                let (cd_low, cd_high) = (_mm256_unpacklo_ps(c, d), _mm256_unpackhi_ps(c, d));
+                let first = to.0.add(column * to.1);
+                self.store(first, _mm256_shuffle_ps::<0x44>(ab_low, cd_low));
+                self.store(first.add(to.1), _mm256_shuffle_ps::<0xee>(ab_low, cd_low));
+                self.store(first.add(2 * to.1), _mm256_shuffle_ps::<0x44>(ab_high, cd_high));
+                self.store(first.add(3 * to.1), _mm256_shuffle_ps::<0xee>(ab_high, cd_high));
+            }
+        }
+    }
+
+    intrinsics! {
+        fn broadcast(value: f32) -> __m256 = _mm256_set1_ps(value);
+        fn add(a: __m256, b: __m256) -> __m256 = _mm256_add_ps(a, b);
+        fn sub(a: __m256, b: __m256) -> __m256 = _mm256_sub_ps(a, b);
+        fn mul(a: __m256, b: __m256) -> __m256 = _mm256_mul_ps(a, b);
+        fn div(a: __m256, b: __m256) -> __m256 = _mm256_div_ps(a, b);
+        fn mul_add(a: __m256, b: __m256, c: __m256) -> __m256 = _mm256_fmadd_ps(a, b, c);
+        fn max(a: __m256, b: __m256) -> __m256 = _mm256_max_ps(a, b);
+        fn min(a: __m256, b: __m256) -> __m256 = _mm256_min_ps(a, b);
+        fn sqrt(a: __m256) -> __m256 = _mm256_sqrt_ps(a);
+        fn floor(a: __m256) -> __m256 = _mm256_floor_ps(a);
+        fn round(a: __m256) -> __m256 =
+            _mm256_round_ps::<{ _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC }>(a);
+        fn and(a: __m256, b: __m256) -> __m256 = _mm256_and_ps(a, b);
+        fn xor(a: __m256, b: __m256) -> __m256 = _mm256_xor_ps(a, b);
+        fn shift_up(a: __m256) -> __m256 =
+            _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(a)));
+        fn shift_down(a: __m256) -> __m256 =
+            _mm256_castsi256_ps(_mm256_srli_epi32::<23>(_mm256_castps_si256(a)));
+        fn lt(a: __m256, b: __m256) -> __m256 = _mm256_cmp_ps::<_CMP_LT_OQ>(a, b);
+        fn le(a: __m256, b: __m256) -> __m256 = _mm256_cmp_ps::<_CMP_LE_OQ>(a, b);
+        fn eq(a: __m256, b: __m256) -> __m256 = _mm256_cmp_ps::<_CMP_EQ_OQ>(a, b);
+        fn select(mask: __m256, a: __m256, b: __m256) -> __m256 = _mm256_blendv_ps(b, a, mask);
+        fn sum_lanes(a: __m256) -> f32 = across!(_mm_add_ps, a);
+        fn max_lane(a: __m256) -> f32 = across!(_mm_max_ps, a);
+    }
+}

@@ -1,0 +1,186 @@
+//! Vectors of `f32`, on whichever instruction set the machine has.
+//!
+//! Only feature detection can make a [`Simd`] token, and every vector carries one. So arithmetic on
+//! vectors is safe code, and a kernel is written once, generic over the token.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod functions;
+mod portable;
+mod vector;
+
+pub use vector::{Vector, WIDEST};
+
+use std::sync::LazyLock;
+
+/// Proof that an instruction set is there, and its operations on registers.
+///
+/// Code that uses a token is fast only when it is inlined into [`Simd::enable`], so mark it, and
+/// any closure in it, `#[inline(always)]`.
+pub trait Simd: Copy + Send + Sync + 'static {
+    type Register: Copy;
+    type Mask: Copy;
+    const LANES: usize;
+    /// The vectors across one GEMM tile: as many as leave its sums in registers.
+    const TILE_VECTORS: usize;
+
+    /// Runs `body` in a function that is compiled for this instruction set.
+    fn enable<R>(self, body: impl FnOnce() -> R) -> R;
+
+    fn broadcast(self, value: f32) -> Self::Register;
+    /// # Safety
+    /// `LANES` numbers are readable at `from`.
+    unsafe fn load(self, from: *const f32) -> Self::Register;
+    /// # Safety
+    /// `LANES` numbers are writable at `to`.
+    unsafe fn store(self, to: *mut f32, a: Self::Register);
+    /// The other lanes are zero.
+    ///
+    /// # Safety
+    /// `len <= LANES` numbers are readable at `from`.
+    unsafe fn load_first(self, from: *const f32, len: usize) -> Self::Register;
+    /// # Safety
+    /// `len <= LANES` numbers are writable at `to`.
+    unsafe fn store_first(self, to: *mut f32, len: usize, a: Self::Register);
+    /// Copies an 8 × 8 block, turning rows into columns. Each side is a pointer and a row stride.
+    ///
+    /// # Safety
+    /// Both blocks are inside their buffers, and do not overlap.
+    unsafe fn transpose8(self, from: (*const f32, usize), to: (*mut f32, usize));
+
+    fn add(self, a: Self::Register, b: Self::Register) -> Self::Register;
+    fn sub(self, a: Self::Register, b: Self::Register) -> Self::Register;
+    fn mul(self, a: Self::Register, b: Self::Register) -> Self::Register;
+    fn div(self, a: Self::Register, b: Self::Register) -> Self::Register;
+    fn mul_add(self, a: Self::Register, b: Self::Register, c: Self::Register) -> Self::Register;
+    /// `if a > b { a } else { b }`
+    fn max(self, a: Self::Register, b: Self::Register) -> Self::Register;
+    /// `if a < b { a } else { b }`
+    fn min(self, a: Self::Register, b: Self::Register) -> Self::Register;
+    fn sqrt(self, a: Self::Register) -> Self::Register;
+    fn floor(self, a: Self::Register) -> Self::Register;
+    fn round(self, a: Self::Register) -> Self::Register;
+
+    fn and(self, a: Self::Register, b: Self::Register) -> Self::Register;
+    fn xor(self, a: Self::Register, b: Self::Register) -> Self::Register;
+    /// Shifts the bits 23 places, between the low end and the exponent's field.
+    fn shift_up(self, a: Self::Register) -> Self::Register;
+    fn shift_down(self, a: Self::Register) -> Self::Register;
+
+    fn lt(self, a: Self::Register, b: Self::Register) -> Self::Mask;
+    fn le(self, a: Self::Register, b: Self::Register) -> Self::Mask;
+    fn eq(self, a: Self::Register, b: Self::Register) -> Self::Mask;
+    fn select(self, mask: Self::Mask, a: Self::Register, b: Self::Register) -> Self::Register;
+
+    fn sum_lanes(self, a: Self::Register) -> f32;
+    /// Unspecified if a lane is NaN.
+    fn max_lane(self, a: Self::Register) -> f32;
+
+    #[inline(always)]
+    fn splat(self, value: f32) -> Vector<Self> {
+        Vector(self, self.broadcast(value))
+    }
+
+    /// # Safety
+    /// As for `load`.
+    #[inline(always)]
+    unsafe fn read(self, from: *const f32) -> Vector<Self> {
+        // SAFETY: the caller's promise.
+        Vector(self, unsafe { self.load(from) })
+    }
+
+    /// The first `LANES` of `values`, or all of them and then zeros.
+    #[inline(always)]
+    fn take(self, values: &[f32]) -> Vector<Self> {
+        // SAFETY: neither load goes past the slice.
+        let register = unsafe {
+            match values.len() >= Self::LANES {
+                true => self.load(values.as_ptr()),
+                false => self.load_first(values.as_ptr(), values.len()),
+            }
+        };
+        Vector(self, register)
+    }
+
+    /// Each lane's own number.
+    #[inline(always)]
+    fn lane_numbers(self) -> Vector<Self> {
+        self.take(&[0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.])
+    }
+}
+
+/// Implements methods of `Simd` that are each one expression of intrinsics.
+#[cfg(target_arch = "x86_64")]
+macro_rules! intrinsics {
+    ($(fn $name:ident($($argument:ident: $Type:ty),*) -> $Output:ty = $body:expr;)*) => {$(
+        #[inline(always)]
+        fn $name(self, $($argument: $Type),*) -> $Output {
+            // SAFETY: the token shows that the machine has these instructions.
+            unsafe { $body }
+        }
+    )*};
+}
+#[cfg(target_arch = "x86_64")]
+use intrinsics;
+
+#[derive(Clone, Copy)]
+pub enum Isa {
+    #[cfg(target_arch = "x86_64")]
+    Avx512(avx512::Avx512),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(avx2::Avx2),
+    Portable(portable::Portable),
+}
+
+/// The instruction sets that this machine has, best first.
+fn available() -> Vec<(&'static str, Isa)> {
+    let all = [
+        #[cfg(target_arch = "x86_64")]
+        avx512::Avx512::detect().map(|token| ("avx512", Isa::Avx512(token))),
+        #[cfg(target_arch = "x86_64")]
+        avx2::Avx2::detect().map(|token| ("avx2", Isa::Avx2(token))),
+        Some(("portable", Isa::Portable(portable::Portable))),
+    ];
+    all.into_iter().flatten().collect()
+}
+
+static CHOSEN: LazyLock<(&str, Isa)> = LazyLock::new(|| {
+    let available = available();
+    let Some(wanted) = std::env::var_os("SHAPEGRAD_ISA").filter(|name| !name.is_empty()) else {
+        return available[0];
+    };
+    available.iter().copied().find(|(name, _)| wanted == *name).unwrap_or_else(|| {
+        let names: Vec<&str> = available.iter().map(|(name, _)| *name).collect();
+        panic!("SHAPEGRAD_ISA is {wanted:?}, but this machine has only: {}", names.join(", "))
+    })
+});
+
+#[inline]
+pub fn isa() -> Isa {
+    CHOSEN.1
+}
+
+/// The name of the instruction set in use.
+pub fn instruction_set() -> &'static str {
+    CHOSEN.0
+}
+
+/// Compiles `$body` for each instruction set, and runs it for the chosen one, with `$simd` as the
+/// token. With `token`, `$body` calls `enable` itself.
+macro_rules! with_simd {
+    (token $simd:ident => $body:expr) => {
+        match $crate::backend::cpu::simd::isa() {
+            #[cfg(target_arch = "x86_64")]
+            $crate::backend::cpu::simd::Isa::Avx512($simd) => $body,
+            #[cfg(target_arch = "x86_64")]
+            $crate::backend::cpu::simd::Isa::Avx2($simd) => $body,
+            $crate::backend::cpu::simd::Isa::Portable($simd) => $body,
+        }
+    };
+    ($simd:ident => $body:expr) => {
+        with_simd!(token $simd => $simd.enable(#[inline(always)] || $body))
+    };
+}
+pub(super) use with_simd;

@@ -1,0 +1,178 @@
+//! Runs the tasks of one kernel on rayon's threads.
+//!
+//! Waking a sleeping thread takes tens of microseconds, as long as many kernels do. So the calling
+//! thread works too, and the helpers that it spawns on the current rayon pool linger a moment for
+//! the next kernel. The caller never waits for a helper to start, so a busy pool only costs speed.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use std::{hint, ptr, slice, thread};
+
+/// How long an idle helper stays before it gives its thread back to rayon.
+const LINGER: Duration = Duration::from_micros(500);
+/// Spins between offers of the core to another thread.
+const SPINS: usize = 256;
+const MAX_SEATS: usize = u64::BITS as usize;
+
+/// On a cache line of its own.
+#[repr(align(64))]
+#[derive(Default)]
+struct Padded<T>(T);
+
+struct Job<'a> {
+    task: &'a (dyn Fn(usize) + Sync),
+    tasks: usize,
+    /// For each seat, how many tasks of its share have been claimed.
+    claimed: &'a [Padded<AtomicUsize>],
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+impl Job<'_> {
+    /// Does the share of `seat`, then what is left of the others'. A seat has the same part of
+    /// every array, which is then likely to be in its cache.
+    fn work(&self, seat: usize) {
+        let seats = self.claimed.len();
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
+            for owner in (seat..seat + seats).map(|owner| owner % seats) {
+                let share = self.tasks * owner / seats..self.tasks * (owner + 1) / seats;
+                let claim = || share.start + self.claimed[owner].0.fetch_add(1, Relaxed);
+                std::iter::repeat_with(claim).take_while(|&n| n < share.end).for_each(self.task);
+            }
+        }));
+        if let (Err(payload), Ok(mut slot)) = (outcome, self.panic.lock()) {
+            *slot = Some(payload);
+        }
+    }
+}
+
+/// One calling thread, in seat 0, and its helpers.
+#[derive(Default)]
+struct Team {
+    /// Null between jobs.
+    job: AtomicPtr<Job<'static>>,
+    jobs_posted: AtomicU64,
+    /// Helpers that may be looking at `job`.
+    inside: Padded<AtomicUsize>,
+    /// A bit for each seat whose helper has been spawned and has not left.
+    seated: Padded<AtomicU64>,
+}
+
+thread_local! {
+    static TEAM: Arc<Team> = Arc::default();
+    /// Whether this thread is running a task, and so must not start a job of its own.
+    static BUSY: Cell<bool> = const { Cell::new(false) };
+}
+
+fn spin_until(done: impl Fn() -> bool, give_up: impl Fn() -> bool) -> bool {
+    loop {
+        for _ in 0..SPINS {
+            if done() {
+                return true;
+            }
+            hint::spin_loop();
+        }
+        if give_up() {
+            return false;
+        }
+        thread::yield_now();
+    }
+}
+
+impl Team {
+    fn lead(self: &Arc<Self>, job: &Job<'_>) {
+        self.job.store(ptr::from_ref(job).cast_mut().cast(), SeqCst);
+        self.jobs_posted.fetch_add(1, SeqCst);
+        let seated = self.seated.0.load(Relaxed);
+        for seat in (1..job.claimed.len()).filter(|seat| seated >> seat & 1 == 0) {
+            self.seated.0.fetch_or(1 << seat, Relaxed);
+            let team = Arc::clone(self);
+            rayon::spawn(move || team.help(seat));
+        }
+        job.work(0);
+        self.job.store(ptr::null_mut(), SeqCst);
+        spin_until(|| self.inside.0.load(SeqCst) == 0, || false);
+    }
+
+    fn help(&self, seat: usize) {
+        let was_busy = BUSY.replace(true);
+        loop {
+            let seen = self.jobs_posted.load(SeqCst);
+            self.inside.0.fetch_add(1, SeqCst);
+            // SAFETY: `lead` clears the pointer and then waits until nobody is inside, so a job
+            // that is seen from inside outlives this use.
+            if let Some(job) = unsafe { self.job.load(SeqCst).as_ref() } {
+                job.work(seat);
+            }
+            self.inside.0.fetch_sub(1, SeqCst);
+            let idle = Instant::now();
+            if !spin_until(|| self.jobs_posted.load(Relaxed) != seen, || idle.elapsed() > LINGER) {
+                break;
+            }
+        }
+        self.seated.0.fetch_and(!(1 << seat), Relaxed);
+        BUSY.set(was_busy);
+    }
+}
+
+/// Calls `task(0)` to `task(tasks - 1)`, in any order and on any threads. One task never touches
+/// the thread pool.
+pub fn run(tasks: usize, task: &(dyn Fn(usize) + Sync)) {
+    let alone = tasks <= 1 || BUSY.get();
+    let seats = if alone { 1 } else { rayon::current_num_threads().min(tasks).min(MAX_SEATS) };
+    if seats == 1 {
+        return (0..tasks).for_each(task);
+    }
+    let claimed: Vec<_> = (0..seats).map(|_| Padded::default()).collect();
+    let job = Job { task, tasks, claimed: &claimed, panic: Mutex::new(None) };
+    BUSY.set(true);
+    TEAM.with(|team| team.lead(&job));
+    BUSY.set(false);
+    if let Ok(Some(payload)) = job.panic.into_inner() {
+        panic::resume_unwind(payload);
+    }
+}
+
+/// Calls `task` on `0..len` in ranges of `piece`.
+pub fn for_ranges(len: usize, piece: usize, task: impl Fn(Range<usize>) + Sync) {
+    run(len.div_ceil(piece), &|n| task(n * piece..len.min((n + 1) * piece)));
+}
+
+/// Calls `task` with each `piece` elements of `values`, and the position that they start at.
+pub fn for_pieces<T: Send>(values: &mut [T], piece: usize, task: impl Fn(usize, &mut [T]) + Sync) {
+    let start = Shared::of(values);
+    for_ranges(values.len(), piece, |range| {
+        // SAFETY: the ranges are disjoint and inside `values`, which is borrowed meanwhile.
+        task(range.start, unsafe { start.slice(range) });
+    });
+}
+
+/// A pointer into an output of which each task writes its own part.
+pub struct Shared<T>(pub *mut T);
+
+// SAFETY: it is only an address. Each use of it says why no two tasks conflict.
+unsafe impl<T: Send> Sync for Shared<T> {}
+
+impl<T> Shared<T> {
+    pub fn of(values: &mut [T]) -> Self {
+        Self(values.as_mut_ptr())
+    }
+
+    #[inline(always)]
+    pub fn at(&self, offset: usize) -> *mut T {
+        self.0.wrapping_add(offset)
+    }
+
+    /// # Safety
+    /// `range` is inside the output, and nothing else uses it while the slice lives.
+    #[inline(always)]
+    pub unsafe fn slice<'a>(&self, range: Range<usize>) -> &'a mut [T] {
+        // SAFETY: the caller's promise.
+        unsafe { slice::from_raw_parts_mut(self.at(range.start), range.len()) }
+    }
+}

@@ -1,0 +1,65 @@
+//! Steps through several layouts of the same dims together, in the longest possible runs.
+
+use crate::shape::{Layout, MAX_RANK};
+use std::ops::Range;
+
+/// The axes, innermost first, after merging those that every layout steps through evenly.
+#[derive(Clone, Copy)]
+pub struct Walk<const N: usize> {
+    rank: usize,
+    sizes: [usize; MAX_RANK],
+    strides: [[usize; N]; MAX_RANK],
+}
+
+impl<const N: usize> Walk<N> {
+    /// Follows the memory order of the first layout.
+    pub fn new(layouts: [&Layout; N]) -> Self {
+        let mut walk = Self { rank: 0, sizes: [1; MAX_RANK], strides: [[0; N]; MAX_RANK] };
+        let dims = &layouts[0].dims;
+        for &axis in layouts[0].order().iter().rev().filter(|&&axis| dims[axis] != 1) {
+            let strides = layouts.map(|layout| layout.strides[axis]);
+            match walk.rank.checked_sub(1) {
+                Some(last) if strides == walk.strides[last].map(|s| s * walk.sizes[last]) => {
+                    walk.sizes[last] *= dims[axis];
+                }
+                _ => {
+                    (walk.sizes[walk.rank], walk.strides[walk.rank]) = (dims[axis], strides);
+                    walk.rank += 1;
+                }
+            }
+        }
+        walk
+    }
+
+    /// Each layout's step within a run.
+    pub fn steps(&self) -> [usize; N] {
+        self.strides[0]
+    }
+
+    /// Calls `run` with each layout's offset, from its first element, and the run's length, for
+    /// the positions in `range`.
+    #[inline]
+    pub fn runs(&self, range: Range<usize>, mut run: impl FnMut([usize; N], usize)) {
+        let (mut index, mut rest) = ([0; MAX_RANK], range.start);
+        for (position, size) in index.iter_mut().zip(self.sizes) {
+            if rest > 0 {
+                (*position, rest) = (rest % size, rest / size);
+            }
+        }
+        let mut left = range.len();
+        while left > 0 {
+            let len = left.min(self.sizes[0] - index[0]);
+            let offset = |n| (0..self.rank).map(|axis| index[axis] * self.strides[axis][n]).sum();
+            run(std::array::from_fn(offset), len);
+            left -= len;
+            index[0] = 0;
+            for (position, size) in index.iter_mut().zip(self.sizes).take(self.rank).skip(1) {
+                *position += 1;
+                if *position < size {
+                    break;
+                }
+                *position = 0;
+            }
+        }
+    }
+}

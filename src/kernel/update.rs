@@ -1,0 +1,139 @@
+//! The optimizers' formulas: what one step does to one weight.
+
+use super::Real;
+use crate::array::Array;
+
+/// The most numbers that a rule keeps per weight.
+pub const MAX_STATE: usize = 3;
+
+/// A running average this small is set to zero, so that one which decays for thousands of steps
+/// never reaches the slow subnormal range.
+const NEGLIGIBLE: f64 = 1e-35;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Rule {
+    Sgd,
+    Momentum,
+    Nesterov,
+    Adam,
+    RmsProp { momentum: bool, centered: bool },
+    Adagrad,
+}
+
+/// The numbers that are the same for every weight of a tensor in one step.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Coefficients<R> {
+    /// The learning rate. Adam's is divided by the first moment's bias correction.
+    pub rate: R,
+    /// The share of the weight that is added to its gradient.
+    pub l2: R,
+    /// The share of the weight that decoupled decay leaves.
+    pub keep: R,
+    /// The decay of the first moment, and one minus it.
+    pub first: [R; 2],
+    /// The decay of the second moment, and one minus it.
+    pub second: [R; 2],
+    /// One over the root of the second moment's bias correction.
+    pub unbias: R,
+    pub epsilon: R,
+}
+
+impl<R: Copy> Coefficients<R> {
+    #[inline(always)]
+    pub fn map<T>(self, mut convert: impl FnMut(R) -> T) -> Coefficients<T> {
+        Coefficients {
+            rate: convert(self.rate),
+            l2: convert(self.l2),
+            keep: convert(self.keep),
+            first: [convert(self.first[0]), convert(self.first[1])],
+            second: [convert(self.second[0]), convert(self.second[1])],
+            unbias: convert(self.unbias),
+            epsilon: convert(self.epsilon),
+        }
+    }
+}
+
+/// One tensor's part in a step. All its arrays are contiguous and have one type, `f32` or `f64`;
+/// the ones that are written are unique.
+pub struct Update<'a> {
+    pub weight: &'a mut Array,
+    pub gradient: Array,
+    /// One array for each of the rule's `state_names`.
+    pub state: Vec<&'a mut Array>,
+    pub coefficients: Coefficients<f64>,
+}
+
+#[inline(always)]
+fn flushed<R: Real>(x: R) -> R {
+    R::select(x.abs().lt(x.constant(NEGLIGIBLE)), x.zero(), x)
+}
+
+#[inline(always)]
+fn average<R: Real>(old: R, new: R, [decay, rest]: [R; 2]) -> R {
+    flushed(old.mul_add(decay, new * rest))
+}
+
+impl Rule {
+    /// PyTorch's names for the numbers that the rule keeps, in the order that `apply` takes them.
+    #[inline(always)]
+    pub fn state_names(self) -> &'static [&'static str] {
+        match self {
+            Self::Sgd => &[],
+            Self::Momentum | Self::Nesterov => &["momentum_buffer"],
+            Self::Adam => &["exp_avg", "exp_avg_sq"],
+            Self::RmsProp { momentum: false, centered: false } => &["square_avg"],
+            Self::RmsProp { momentum: false, centered: true } => &["square_avg", "grad_avg"],
+            Self::RmsProp { momentum: true, centered: false } => &["square_avg", "momentum_buffer"],
+            Self::RmsProp { .. } => &["square_avg", "grad_avg", "momentum_buffer"],
+            Self::Adagrad => &["sum"],
+        }
+    }
+
+    /// Advances `state`, and returns the new weight.
+    #[inline(always)]
+    pub fn apply<R: Real>(
+        self,
+        c: &Coefficients<R>,
+        weight: R,
+        gradient: R,
+        state: &mut [R; MAX_STATE],
+    ) -> R {
+        let gradient = weight.mul_add(c.l2, gradient);
+        let direction = match self {
+            Self::Sgd => gradient,
+            Self::Momentum | Self::Nesterov => {
+                state[0] = flushed(state[0].mul_add(c.first[0], gradient));
+                if self == Self::Nesterov {
+                    state[0].mul_add(c.first[0], gradient)
+                } else {
+                    state[0]
+                }
+            }
+            Self::Adam => {
+                state[0] = average(state[0], gradient, c.first);
+                state[1] = average(state[1], gradient.square(), c.second);
+                state[0] / state[1].sqrt().mul_add(c.unbias, c.epsilon)
+            }
+            Self::RmsProp { momentum, centered } => {
+                state[0] = average(state[0], gradient.square(), c.second);
+                let mut variance = state[0];
+                if centered {
+                    state[1] = average(state[1], gradient, c.second);
+                    variance = (variance - state[1].square()).at_least(weight.zero());
+                }
+                let mut direction = gradient / (variance.sqrt() + c.epsilon);
+                if momentum {
+                    let velocity = &mut state[1 + usize::from(centered)];
+                    direction = flushed(velocity.mul_add(c.first[0], direction));
+                    *velocity = direction;
+                }
+                direction
+            }
+            Self::Adagrad => {
+                state[0] = gradient.mul_add(gradient, state[0]);
+                gradient / (state[0].sqrt() + c.epsilon)
+            }
+        };
+        (-c.rate).mul_add(direction, weight * c.keep)
+    }
+}

@@ -1,0 +1,1 @@
+//! Losses. The class axis is the last, and a target never broadcasts.

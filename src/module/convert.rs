@@ -1,0 +1,208 @@
+//! Copies of a model: in another float type, on another device, independent, or constant.
+
+use super::{Mode, Params, Paths, Slot, VisitorMut};
+use crate::array::Array;
+use crate::autodiff::{IdMap, Var};
+use crate::element::{BoolKind, Element, Float, FloatKind, Generator, IntKind};
+use crate::error::{OrPanic, Result};
+use crate::shape::Shape;
+use crate::tensor::{Device, Tensor};
+use std::marker::PhantomData;
+
+mod sealed {
+    use super::{Element, Float, Mapping};
+
+    pub trait Sealed {}
+
+    /// What becomes of the element type `E`, which is of this kind.
+    pub trait MapsKind<E> {
+        type To<M: Mapping>: Element;
+    }
+
+    impl<E: Float> MapsKind<E> for super::FloatKind {
+        type To<M: Mapping> = M::Float<E>;
+    }
+}
+
+impl<E: Element> sealed::MapsKind<E> for IntKind {
+    type To<M: Mapping> = E;
+}
+
+impl<E: Element> sealed::MapsKind<E> for BoolKind {
+    type To<M: Mapping> = E;
+}
+
+/// A change to the type parameters of a model: [`ToElement`] or [`ToDevice`].
+pub trait Mapping: sealed::Sealed {
+    /// What the float type `E` becomes.
+    type Float<E: Float>: Float;
+    /// What the device `D` becomes.
+    type Device<D: Device>: Device;
+
+    #[doc(hidden)]
+    fn device<D: Device>(&self, old: &D) -> Self::Device<D>;
+    #[doc(hidden)]
+    fn generator(&self, old: &Generator) -> Generator;
+}
+
+/// The mapping of [`Convert::cast`].
+#[derive(Debug)]
+pub struct ToElement<F>(PhantomData<F>);
+
+/// The mapping of [`Convert::to_device`].
+#[derive(Debug)]
+pub struct ToDevice<N>(N);
+
+impl<F> sealed::Sealed for ToElement<F> {}
+impl<F: Float> Mapping for ToElement<F> {
+    type Float<E: Float> = F;
+    type Device<D: Device> = D;
+
+    fn device<D: Device>(&self, old: &D) -> D {
+        old.clone()
+    }
+
+    fn generator(&self, old: &Generator) -> Generator {
+        old.clone()
+    }
+}
+
+impl<N> sealed::Sealed for ToDevice<N> {}
+impl<N: Device> Mapping for ToDevice<N> {
+    type Float<E: Float> = E;
+    type Device<D: Device> = N;
+
+    fn device<D: Device>(&self, _: &D) -> N {
+        self.0.clone()
+    }
+
+    fn generator(&self, _: &Generator) -> Generator {
+        self.0.generator().clone()
+    }
+}
+
+/// One conversion in progress. It remembers the tensors that it has made, so ties are kept.
+pub struct Converter<M> {
+    pub(crate) mapping: M,
+    made: IdMap<Var>,
+}
+
+/// A leaf with a new id for `old`: the same one for handles that were equal or tied.
+fn successor(
+    made: &mut IdMap<Var>,
+    old: &Var,
+    trainable: bool,
+    array: impl FnOnce(&Array) -> Result<Array>,
+) -> Result<Var> {
+    let new = match made.get(&old.id()) {
+        Some(new) => new.clone(),
+        None => Var::leaf(array(old.array())?, trainable),
+    };
+    made.insert(old.id(), new.clone());
+    Ok(new.with_tie(old.is_tied()))
+}
+
+impl<M: Mapping> Converter<M> {
+    /// A fresh leaf with the values and the kind of `old`.
+    pub(crate) fn var(
+        &mut self,
+        old: &Var,
+        dtype: crate::element::DType,
+        device: &impl Device,
+    ) -> Var {
+        let copy = |array: &Array| array.clone().cast(dtype).to_place(device.place());
+        successor(&mut self.made, old, old.is_trainable(), copy).or_panic()
+    }
+
+    /// The tensor on the new device, with the element type `F` whatever the mapping. Running
+    /// statistics use it to stay in `f32`.
+    pub(crate) fn tensor<S: Shape, E, F: Element, D: Device>(
+        &mut self,
+        old: &Tensor<S, E, D>,
+    ) -> Tensor<S, F, M::Device<D>> {
+        let device = self.mapping.device(&old.device);
+        Tensor::wrap(Ok(self.var(&old.var, F::DTYPE, &device)), device)
+    }
+}
+
+/// A model that can be copied to another float type or device. Derive it.
+///
+/// The copy's tensors are fresh leaves with new ids. Each keeps its kind, ties are kept, and
+/// integer tensors keep their type.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be converted",
+    note = "add `#[derive(Convert)]` to it, or `#[shapegrad(skip)]` to the field"
+)]
+pub trait Convert {
+    /// The type of the copy.
+    type To<M: Mapping>;
+
+    /// Converts each field.
+    fn convert<M: Mapping>(&self, converter: &mut Converter<M>) -> Self::To<M>;
+
+    /// A copy whose floats are `F`.
+    fn cast<F: Float>(&self) -> Self::To<ToElement<F>> {
+        self.convert(&mut Converter { mapping: ToElement(PhantomData), made: IdMap::default() })
+    }
+
+    /// A copy on `device`, whose dropout draws from that device's stream.
+    fn to_device<N: Device>(&self, device: &N) -> Self::To<ToDevice<N>> {
+        self.convert(&mut Converter { mapping: ToDevice(device.clone()), made: IdMap::default() })
+    }
+}
+
+impl<S: Shape, E: Element<Kind: sealed::MapsKind<E>>, D: Device> Convert for Tensor<S, E, D> {
+    type To<M: Mapping> = Tensor<S, <E::Kind as sealed::MapsKind<E>>::To<M>, M::Device<D>>;
+
+    fn convert<M: Mapping>(&self, converter: &mut Converter<M>) -> Self::To<M> {
+        converter.tensor(self)
+    }
+}
+
+impl Convert for Generator {
+    type To<M: Mapping> = Self;
+
+    fn convert<M: Mapping>(&self, converter: &mut Converter<M>) -> Self {
+        converter.mapping.generator(self)
+    }
+}
+
+impl Convert for Mode {
+    type To<M: Mapping> = Self;
+
+    fn convert<M: Mapping>(&self, _: &mut Converter<M>) -> Self {
+        Self::default()
+    }
+}
+
+/// Makes each tensor a leaf with a new id, trainable only if it was and `trainable` is true.
+pub(crate) fn renew(model: &mut dyn Params, trainable: bool) {
+    let mut made = IdMap::default();
+    for entry in VisitorMut::over(model, Paths::Unnamed).writable().or_panic().entries {
+        if let Slot::Tensor(var) = entry.slot {
+            let trainable = trainable && var.is_trainable();
+            *var = successor(&mut made, var, trainable, |array| Ok(array.clone())).or_panic();
+        }
+    }
+}
+
+/// Copies of a model in the same type. A plain `clone` keeps the ids, and so is the same model.
+pub trait Duplicate: Params + Clone {
+    /// An independent copy, with new ids, that can be trained on its own. Ties are kept.
+    ///
+    /// A buffer is copied only when one side first writes to it.
+    fn deep_copy(&self) -> Self {
+        let mut copy = self.clone();
+        renew(&mut copy, true);
+        copy
+    }
+
+    /// A cheap copy whose tensors are all constants, such as a target network.
+    fn detached(&self) -> Self {
+        let mut copy = self.clone();
+        renew(&mut copy, false);
+        copy
+    }
+}
+
+impl<M: Params + Clone> Duplicate for M {}

@@ -1,0 +1,25 @@
+//! Models as plain data: one traversal, one forward pass, and the containers that compose them.
+
+mod build;
+mod containers;
+mod convert;
+mod declare;
+mod forward;
+mod mode;
+mod params;
+mod tuples;
+mod visitor;
+
+pub use build::{Build, Builder};
+pub use convert::{Convert, Converter, Duplicate, Mapping, ToDevice, ToElement};
+pub use forward::{Forward, Module};
+pub use mode::Mode;
+pub use params::{Kind, ParamInfo, Params};
+pub use visitor::{State, Visitor, VisitorMut};
+
+#[doc(hidden)]
+pub use declare::{AsConstant, AsModel, Differentiable};
+
+pub(crate) use convert::renew;
+pub(crate) use params::trainable_ids;
+pub(crate) use visitor::{Entry, Paths, Slot, entries, entries_mut};

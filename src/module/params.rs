@@ -1,0 +1,128 @@
+//! The one traversal of a model's tensors.
+
+use super::{Paths, Slot, Visitor, VisitorMut, entries};
+use crate::autodiff::{Goal, Gradients, Id, IdSet, Var};
+use crate::element::{DType, Element, Float, Generator};
+use crate::error::OrPanic;
+use crate::shape::{IsScalar, Shape};
+use crate::tensor::{Cpu, Device, IsTraced, Tape, Tensor};
+
+/// What a model's tensor is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kind {
+    /// An optimizer updates it.
+    Trainable,
+    /// A parameter inside `Frozen`, which stays as it is.
+    Frozen,
+    /// State that is saved but has no gradient: running statistics, and every integer tensor.
+    Buffer,
+}
+
+/// One tensor of a model.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ParamInfo {
+    /// The dotted path, as in PyTorch: `0.weight`.
+    pub path: String,
+    /// What it is for.
+    pub kind: Kind,
+    /// The size of each axis.
+    pub dims: Vec<usize>,
+    /// The element type.
+    pub dtype: DType,
+    /// The id, which tied tensors share.
+    pub id: Id,
+}
+
+/// Anything that holds tensors: a model, an optimizer, a device's generator, or a tuple of them.
+///
+/// Optimizers, saving, clipping and counting all go through it. Derive it; by hand, make both
+/// methods show the same fields in the same order.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be part of a model",
+    label = "it does not implement `Params`",
+    note = "add `#[derive(Params)]` to it, or `#[shapegrad(skip)]` to the field"
+)]
+pub trait Params {
+    /// Shows each field to `visitor`.
+    fn visit<'a>(&'a self, visitor: &mut Visitor<'a>);
+
+    /// The same, for writing.
+    fn visit_mut<'a>(&'a mut self, visitor: &mut VisitorMut<'a>);
+
+    /// Each tensor, in order.
+    fn params(&self) -> Vec<ParamInfo> {
+        let describe = |super::Entry { path, kind, slot }| match slot {
+            Slot::Tensor(var) => Some(info(path, kind, var)),
+            Slot::State(_) => None,
+        };
+        entries(self, Paths::Named).into_iter().filter_map(describe).collect()
+    }
+
+    /// The number of trainable and frozen numbers. A tied tensor counts once.
+    fn num_params(&self) -> usize {
+        let mut seen = IdSet::default();
+        let params =
+            self.params().into_iter().filter(|p| p.kind != Kind::Buffer && seen.insert(p.id));
+        params.map(|param| param.dims.iter().product::<usize>()).sum()
+    }
+}
+
+fn info(path: String, kind: Kind, var: &Var) -> ParamInfo {
+    ParamInfo { path, kind, dims: var.dims().to_vec(), dtype: var.dtype(), id: var.id() }
+}
+
+pub(crate) fn trainable_ids(model: &(impl Params + ?Sized)) -> IdSet {
+    let entries = entries(model, Paths::Unnamed);
+    let mut ids = IdSet::with_capacity_and_hasher(entries.len(), Default::default());
+    ids.extend(entries.iter().filter_map(|entry| Some(entry.trainable()?.id())));
+    ids
+}
+
+#[doc(hidden)]
+impl Params for Var {
+    fn visit<'a>(&'a self, visitor: &mut Visitor<'a>) {
+        visitor.tensor(self);
+    }
+
+    fn visit_mut<'a>(&'a mut self, visitor: &mut VisitorMut<'a>) {
+        visitor.tensor(self);
+    }
+}
+
+impl<S, E, D> Params for Tensor<S, E, D> {
+    fn visit<'a>(&'a self, visitor: &mut Visitor<'a>) {
+        self.var.visit(visitor);
+    }
+
+    fn visit_mut<'a>(&'a mut self, visitor: &mut VisitorMut<'a>) {
+        self.var.visit_mut(visitor);
+    }
+}
+
+impl Params for Generator {
+    fn visit<'a>(&'a self, visitor: &mut Visitor<'a>) {
+        visitor.state("generator", self);
+    }
+
+    fn visit_mut<'a>(&'a mut self, visitor: &mut VisitorMut<'a>) {
+        visitor.state("generator", self);
+    }
+}
+
+crate::__params!([] [Cpu] [] AsConstant { inline 0 "" });
+
+impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
+    /// [`backward`](Self::backward) for the trainable parameters of `model` alone. No work is spent
+    /// on the gradient of an input, or of another model.
+    #[track_caller]
+    pub fn backward_for(self, model: &(impl Params + ?Sized)) -> Gradients
+    where
+        S: IsScalar,
+        E: Float,
+        T: IsTraced,
+    {
+        Gradients::of(self.var, Goal::Only(&trainable_ids(model))).or_panic()
+    }
+}

@@ -1,0 +1,199 @@
+//! What [`Params`] shows its fields to. A visitor collects them into a flat list.
+
+use super::{Kind, Mode, Params};
+use crate::array::{Array, Place};
+use crate::autodiff::Var;
+use crate::element::Generator;
+use crate::error::{Error, Result};
+use std::fmt::{Display, Write};
+
+/// Whether to spell out each entry's path. A training step does without.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Paths {
+    Named,
+    Unnamed,
+}
+
+pub(crate) enum Slot<T, S> {
+    Tensor(T),
+    State(S),
+}
+
+pub(crate) struct Entry<T, S> {
+    pub path: String,
+    pub kind: Kind,
+    pub slot: Slot<T, S>,
+}
+
+impl<T, S> Entry<T, S> {
+    pub fn tensor(&self) -> Option<&T> {
+        match &self.slot {
+            Slot::Tensor(tensor) => Some(tensor),
+            Slot::State(_) => None,
+        }
+    }
+
+    pub fn trainable(&self) -> Option<&T> {
+        self.tensor().filter(|_| self.kind == Kind::Trainable)
+    }
+}
+
+pub(crate) mod sealed {
+    use super::{Array, Result};
+
+    pub trait Packed {
+        /// The value, as an array on the CPU.
+        fn pack(&self) -> Result<Array>;
+        /// Takes the value from an array with the dims of `pack`'s.
+        fn unpack(&mut self, array: &Array) -> Result<()>;
+    }
+}
+
+/// Plain state that is saved and loaded with the tensors: `u64`, `usize`, `f64` or a [`Generator`].
+pub trait State: sealed::Packed {}
+
+macro_rules! states {
+    ($($Type:ty as $Stored:ty;)*) => {$(
+        impl State for $Type {}
+        impl sealed::Packed for $Type {
+            fn pack(&self) -> Result<Array> {
+                Array::from_slice(Place::Cpu, &[], &[*self as $Stored])
+            }
+
+            fn unpack(&mut self, array: &Array) -> Result<()> {
+                array.item::<$Stored>().map(|value| *self = value as $Type)
+            }
+        }
+    )*};
+}
+states!(u64 as i64; usize as i64; f64 as f64;);
+
+impl State for Generator {}
+impl sealed::Packed for Generator {
+    fn pack(&self) -> Result<Array> {
+        Array::from_slice(Place::Cpu, &[2], &self.state().map(|word| word as i64))
+    }
+
+    fn unpack(&mut self, array: &Array) -> Result<()> {
+        array.to_vec::<i64>().map(|words| self.restore([words[0] as u64, words[1] as u64]))
+    }
+}
+
+macro_rules! visitor {
+    ($(#[$doc:meta])* $Visitor:ident, $visit:ident $(, $mut:tt)?) => {
+        $(#[$doc])*
+        pub struct $Visitor<'a> {
+            paths: Paths,
+            path: String,
+            kind: Kind,
+            pub(super) entries: Vec<Entry<&'a $($mut)? Var, &'a $($mut)? dyn State>>,
+            pub(super) modes: Vec<&'a $($mut)? Mode>,
+            /// Whether some part could only be read.
+            #[allow(dead_code)]
+            pub(super) borrowed: bool,
+        }
+
+        impl<'a> $Visitor<'a> {
+            pub(super) fn over(value: &'a $($mut)? (impl Params + ?Sized), paths: Paths) -> Self {
+                let (path, entries, modes) = (String::new(), Vec::with_capacity(16), Vec::new());
+                let mut visitor = Self { paths, path, kind: Kind::Trainable, entries, modes, borrowed: false };
+                value.$visit(&mut visitor);
+                visitor
+            }
+
+            /// Runs `inside` with one more segment on the path.
+            #[inline]
+            fn within(&mut self, name: &dyn Display, inside: impl FnOnce(&mut Self)) {
+                let outer = self.path.len();
+                if self.paths == Paths::Named {
+                    extend(&mut self.path, name);
+                }
+                inside(self);
+                self.path.truncate(outer);
+            }
+
+            fn with_kind(&mut self, kind: Kind, value: &'a $($mut)? dyn Params) {
+                let outer = self.kind;
+                self.kind = if outer == Kind::Buffer { outer } else { kind };
+                value.$visit(self);
+                self.kind = outer;
+            }
+
+            /// A field, whose paths start with `name`.
+            pub fn field(&mut self, name: impl Display, value: &'a $($mut)? (impl Params + ?Sized)) {
+                self.within(&name, |visitor| value.$visit(visitor));
+            }
+
+            /// A field whose tensors are saved, but never trained.
+            pub fn buffer(&mut self, name: impl Display, value: &'a $($mut)? impl Params) {
+                self.within(&name, |visitor| visitor.with_kind(Kind::Buffer, value));
+            }
+
+            /// A counter, a rate or a generator.
+            pub fn state(&mut self, name: impl Display, value: &'a $($mut)? impl State) {
+                self.within(&name, |visitor| visitor.push(Kind::Buffer, Slot::State(value)));
+            }
+
+            /// For the macros: a field that adds no segment.
+            #[doc(hidden)]
+            pub fn inline(&mut self, _: &str, value: &'a $($mut)? (impl Params + ?Sized)) {
+                value.$visit(self);
+            }
+
+            pub(crate) fn frozen(&mut self, value: &'a $($mut)? impl Params) {
+                self.with_kind(Kind::Frozen, value);
+            }
+
+            pub(crate) fn tensor(&mut self, var: &'a $($mut)? Var) {
+                let kind = if var.dtype().is_float() { self.kind } else { Kind::Buffer };
+                self.push(kind, Slot::Tensor(var));
+            }
+
+            fn push(&mut self, kind: Kind, slot: Slot<&'a $($mut)? Var, &'a $($mut)? dyn State>) {
+                self.entries.push(Entry { path: self.path.clone(), kind, slot });
+            }
+        }
+    };
+}
+
+visitor!(
+    /// Receives the fields of a model, in [`Params::visit`].
+    Visitor,
+    visit
+);
+visitor!(
+    /// Receives the fields of a model, in [`Params::visit_mut`].
+    VisitorMut,
+    visit_mut,
+    mut
+);
+
+fn extend(path: &mut String, name: &dyn Display) {
+    let dot = if path.is_empty() { "" } else { "." };
+    write!(path, "{dot}{name}").expect("a String takes any text");
+}
+
+pub(crate) fn entries(
+    value: &(impl Params + ?Sized),
+    paths: Paths,
+) -> Vec<Entry<&Var, &dyn State>> {
+    Visitor::over(value, paths).entries
+}
+
+pub(crate) fn entries_mut(
+    value: &mut (impl Params + ?Sized),
+    paths: Paths,
+) -> Result<Vec<Entry<&mut Var, &mut dyn State>>> {
+    Ok(VisitorMut::over(value, paths).writable()?.entries)
+}
+
+impl VisitorMut<'_> {
+    pub(super) fn writable(self) -> Result<Self> {
+        match self.borrowed {
+            true => Err(Error::Argument(
+                "a part is borrowed with `&`; it needs `&mut` to change".into(),
+            )),
+            false => Ok(self),
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Activations, dropout, changes of shape and combinators.

@@ -1,0 +1,1 @@
+//! The layers on run-time values.

@@ -1,0 +1,211 @@
+//! Elementwise ops of two or three operands.
+
+use super::same_device;
+use crate::array::Array;
+use crate::autodiff::{Context, Record, Save, Var};
+use crate::element::{DType, Scalar};
+use crate::error::{Error, Result};
+use crate::kernel::{Binary, Formula, Operand, Reduction};
+use crate::shape::{Axes, Dims};
+use std::ops::{Add, Div, Mul, Neg, Sub};
+
+pub fn name(op: Binary) -> &'static str {
+    match op {
+        Binary::Add => "add",
+        Binary::Sub => "sub",
+        Binary::Mul => "mul",
+        Binary::Div => "div",
+        Binary::Rem | Binary::Fmod => "rem",
+        Binary::Pow => "pow",
+        Binary::Maximum => "maximum",
+        Binary::Minimum => "minimum",
+        Binary::Less | Binary::LessOrEqual | Binary::Equal | Binary::NotEqual => "compare",
+    }
+}
+
+/// The shape that `a` and `b` broadcast to.
+pub fn broadcast_dims(op: &str, a: &Var, b: &Var) -> Result<Dims> {
+    same_device(op, a, b)?;
+    let dims = a.dims().broadcast(b.dims()).ok_or_else(|| Error::mismatch(op, a.dims(), b.dims()));
+    Dims::checked(&dims?)
+}
+
+fn divides_integers(op: Binary, dtype: DType) -> bool {
+    matches!(op, Binary::Div | Binary::Rem) && !dtype.is_float()
+}
+
+fn division_by_zero(op: Binary) -> Error {
+    Error::Argument(format!("{}: integer division by zero", name(op)))
+}
+
+/// `a` and `b` have one element type.
+pub fn binary(op: Binary, a: Var, b: Var) -> Result<Var> {
+    let dims = broadcast_dims(name(op), &a, &b)?;
+    if divides_integers(op, a.dtype()) && dims.count() > 0 {
+        let zeros = b.array().clone().binary(Binary::Equal, 0);
+        if zeros.backend().reduce(Reduction::Max, &zeros, Axes::all(b.rank())).item()? {
+            return Err(division_by_zero(op));
+        }
+    }
+    Ok(a.binary(op, b))
+}
+
+/// `x op scalar`
+pub fn binary_scalar(op: Binary, x: Var, scalar: Scalar) -> Result<Var> {
+    match divides_integers(op, x.dtype()) && !scalar.to::<bool>() {
+        true => Err(division_by_zero(op)),
+        false => Ok(x.with_scalar(op, scalar)),
+    }
+}
+
+/// `scalar op x`
+pub fn scalar_binary(op: Binary, scalar: Scalar, x: Var) -> Result<Var> {
+    if matches!(op, Binary::Add | Binary::Mul) {
+        return Ok(x.with_scalar(op, scalar));
+    }
+    let (dtype, x) = (x.dtype(), x.widen());
+    let y = binary(op, x.scalar_like(scalar), x)?;
+    Ok(if op.is_comparison() { y } else { y.cast(dtype) })
+}
+
+/// `then` where the `bool` `mask` is true, and `otherwise` elsewhere.
+pub fn select(mask: Var, then: Var, otherwise: Var) -> Result<Var> {
+    for (a, b) in [(&mask, &then), (&mask, &otherwise), (&then, &otherwise)] {
+        broadcast_dims("select", a, b)?;
+    }
+    Ok(mask.select(then, otherwise))
+}
+
+/// The gradient of operand `side`, 0 or 1, in the shape of the result.
+fn partial(op: Binary, side: usize, cx: &Context<'_>, dy: Var) -> Var {
+    let (a, b) = (|| cx.input(0), || cx.input(1));
+    match (op, side) {
+        (Binary::Add, _) | (Binary::Sub | Binary::Rem | Binary::Fmod, 0) => dy,
+        (Binary::Sub, _) => -dy,
+        (Binary::Mul, _) => dy * cx.input(1 - side),
+        (Binary::Div, 0) => dy / b(),
+        (Binary::Div, _) => -(dy * (a() / b()) / b()),
+        (Binary::Rem | Binary::Fmod, _) => -(dy * ((a() - cx.output()) / b()).round()),
+        (Binary::Pow, 0) => {
+            let base = b().with_scalar(Binary::Equal, 0.into()).fill_where(a(), 1);
+            dy * b() * base.binary(Binary::Pow, b() - 1.0)
+        }
+        (Binary::Pow, _) => {
+            let base = a().with_scalar(Binary::Equal, 0.into()).fill_where(a(), 1);
+            dy * cx.output() * base.ln()
+        }
+        // The winner has the gradient, and a tie shares it.
+        (Binary::Maximum | Binary::Minimum, _) => {
+            let (own, other) = (cx.input(side), cx.input(1 - side));
+            let tied = own.clone().binary(Binary::Equal, other.clone());
+            let (low, high) = if op == Binary::Maximum { (own, other) } else { (other, own) };
+            low.binary(Binary::Less, high).fill_where(tied.select(dy.clone() * 0.5, dy), 0)
+        }
+        _ => unreachable!("a comparison is a constant"),
+    }
+}
+
+impl Var {
+    /// A comparison gives untraced `bool`s.
+    pub fn binary(self, op: Binary, other: Var) -> Var {
+        let save = match op {
+            _ if op.is_comparison() => {
+                return self.into_array().binary(op, other.into_array()).into();
+            }
+            Binary::Add | Binary::Sub => Save::Nothing,
+            Binary::Mul => Save::Factors,
+            Binary::Pow | Binary::Rem | Binary::Fmod => Save::InputsAndOutput,
+            _ => Save::Inputs,
+        };
+        let (record, dims) =
+            (Record::of(name(op), [&self, &other], save), [*self.dims(), *other.dims()]);
+        record.finish(self.into_array().binary(op, other.into_array()), move |cx, dy| {
+            let gradient = |side: usize, dy| partial(op, side, cx, dy).sum_to(dims[side]);
+            match (cx.wants(0), cx.wants(1)) {
+                (true, true) => [Some(gradient(0, dy.clone())), Some(gradient(1, dy))],
+                (true, false) => [Some(gradient(0, dy)), None],
+                (false, _) => [None, Some(gradient(1, dy))],
+            }
+        })
+    }
+
+    /// `self op scalar`
+    pub fn with_scalar(self, op: Binary, scalar: Scalar) -> Var {
+        if op.is_comparison() {
+            return self.into_array().binary(op, scalar).into();
+        }
+        if matches!(op, Binary::Pow | Binary::Maximum | Binary::Minimum) {
+            let other = self.scalar_like(scalar);
+            return self.binary(op, other);
+        }
+        let record = Record::of(name(op), [&self], Save::Nothing);
+        record.finish(self.into_array().binary(op, scalar), move |_, dy| {
+            [Some(if matches!(op, Binary::Mul | Binary::Div) {
+                dy.with_scalar(op, scalar)
+            } else {
+                dy
+            })]
+        })
+    }
+
+    /// `self * factor + term`, for floats.
+    pub fn mul_add(self, factor: Var, term: Var) -> Var {
+        let record = Record::of("mul_add", [&self, &factor, &term], Save::Factors);
+        let (dtype, dims) = (self.dtype(), [*self.dims(), *factor.dims(), *term.dims()]);
+        let mut operands = [self, factor, term].map(|var| Operand::Array(var.into_array()));
+        record.finish(Array::map(Formula::MulAdd, &mut operands, dtype, dtype), move |cx, dy| {
+            let partial = |n: usize| if n == 2 { dy.clone() } else { dy.clone() * cx.input(1 - n) };
+            [0, 1, 2].map(|n| cx.wants(n).then(|| partial(n).sum_to(dims[n])))
+        })
+    }
+
+    /// `then` where this `bool` mask is true, and `otherwise` elsewhere.
+    pub fn select(self, then: Var, otherwise: Var) -> Var {
+        let record = Record::of("select", [&then, &otherwise, &self], Save::Nothing);
+        let (mask, dtype, dims) =
+            (self.into_array(), then.dtype(), [*then.dims(), *otherwise.dims()]);
+        let mut operands =
+            [mask.clone(), then.into_array(), otherwise.into_array()].map(Operand::Array);
+        record.finish(Array::map(Formula::Select, &mut operands, dtype, dtype), move |cx, dy| {
+            let (mask, zero) = (|| Var::from(mask.clone()), || dy.scalar_like(0));
+            [
+                cx.wants(0).then(|| mask().select(dy.clone(), zero()).sum_to(dims[0])),
+                cx.wants(1).then(|| mask().select(zero(), dy.clone()).sum_to(dims[1])),
+            ]
+        })
+    }
+
+    /// `value` where this `bool` mask is true, and `x` elsewhere.
+    pub fn fill_where(self, x: Var, value: impl Into<Scalar>) -> Var {
+        self.select(x.scalar_like(value), x)
+    }
+}
+
+macro_rules! operators {
+    ($($Op:ident $method:ident)*) => {$(
+        impl $Op for Var {
+            type Output = Var;
+
+            fn $method(self, other: Var) -> Var {
+                self.binary(Binary::$Op, other)
+            }
+        }
+
+        impl $Op<f64> for Var {
+            type Output = Var;
+
+            fn $method(self, scalar: f64) -> Var {
+                self.with_scalar(Binary::$Op, scalar.into())
+            }
+        }
+    )*};
+}
+operators!(Add add Sub sub Mul mul Div div);
+
+impl Neg for Var {
+    type Output = Var;
+
+    fn neg(self) -> Var {
+        self.with_scalar(Binary::Mul, Scalar::Int(-1))
+    }
+}

@@ -1,0 +1,11 @@
+//! The ops behind the layers and losses.
+
+pub mod attention;
+pub mod conv;
+pub mod dropout;
+pub mod loss;
+pub mod norm;
+pub mod pool;
+pub mod recurrent;
+pub mod resize;
+pub mod rotary;

@@ -1,0 +1,27 @@
+//! Each op on shape-erased values, with its derivative beside it. `Tensor` and `Value` are two
+//! thin front ends over these.
+//!
+//! There are two tiers. A *function* checks shapes and settings, and returns a `Result`; the front
+//! ends call those. A *method* of `Var` trusts its caller, so that derivatives and composed ops
+//! read as maths. Shapes broadcast as in NumPy, and float operands have one element type.
+
+pub mod arithmetic;
+pub mod index;
+pub mod layers;
+pub mod matmul;
+pub mod movement;
+pub mod pointwise;
+pub mod reduce;
+pub mod softmax;
+
+use crate::autodiff::Var;
+use crate::error::{Error, Result};
+
+/// Refuses operands that are on different devices.
+pub fn same_device(op: &str, a: &Var, b: &Var) -> Result<()> {
+    let (a, b) = (a.array().place(), b.array().place());
+    match a == b {
+        true => Ok(()),
+        false => Err(Error::Device(format!("{op}: one operand is on {a:?} and another on {b:?}"))),
+    }
+}

@@ -1,0 +1,79 @@
+//! Ops that fold axes. The reduced axes stay, with size 1, until `squeeze` removes them.
+
+use crate::autodiff::{Record, Save, Var};
+use crate::error::{Error, Result};
+use crate::kernel::{Binary, Reduction};
+use crate::shape::{Axes, Dims};
+
+/// How many elements fold into each result.
+pub fn terms(dims: &Dims, axes: Axes) -> usize {
+    (0..dims.len()).filter(|&axis| axes.contains(axis)).map(|axis| dims[axis]).product()
+}
+
+fn not_empty(op: &str, x: &Var, axes: Axes) -> Result<()> {
+    match terms(x.dims(), axes) {
+        0 => Err(Error::Shape(format!("{op} of no elements: the shape is {:?}", x.dims()))),
+        _ => Ok(()),
+    }
+}
+
+pub fn sum(x: Var, axes: Axes) -> Result<Var> {
+    Ok(x.sum(axes))
+}
+
+pub fn mean(x: Var, axes: Axes) -> Result<Var> {
+    Ok(x.mean(axes))
+}
+
+pub fn max(x: Var, axes: Axes) -> Result<Var> {
+    not_empty("max", &x, axes).map(|()| x.extreme(Reduction::Max, axes))
+}
+
+pub fn min(x: Var, axes: Axes) -> Result<Var> {
+    not_empty("min", &x, axes).map(|()| x.extreme(Reduction::Min, axes))
+}
+
+/// Untraced `i64` positions, without `axis`.
+pub fn arg_extreme(x: &Var, axis: usize, largest: bool) -> Result<Var> {
+    not_empty(if largest { "argmax" } else { "argmin" }, x, Axes::one(axis))?;
+    Ok(Var::from(x.array().backend().arg_extreme(x.array(), axis, largest))
+        .squeeze(Axes::one(axis)))
+}
+
+impl Var {
+    pub fn sum(self, axes: Axes) -> Var {
+        let (record, dims) = (Record::of("sum", [&self], Save::Nothing), *self.dims());
+        let y = self.array().backend().reduce(Reduction::Sum, self.array(), axes);
+        record.finish(y, move |_, dy| [Some(dy.broadcast(dims))])
+    }
+
+    pub fn mean(self, axes: Axes) -> Var {
+        let (dtype, terms) = (self.dtype(), terms(self.dims(), axes));
+        (self.widen().sum(axes) / terms as f64).cast(dtype)
+    }
+
+    /// The maximum or minimum. Ties share the gradient equally.
+    pub fn extreme(self, reduction: Reduction, axes: Axes) -> Var {
+        let name = if reduction == Reduction::Max { "max" } else { "min" };
+        let record = Record::of(name, [&self], Save::InputsAndOutput);
+        record.finish(
+            self.array().backend().reduce(reduction, self.array(), axes),
+            move |cx, dy| {
+                let dtype = dy.dtype();
+                let winners = cx.input(0).binary(Binary::Equal, cx.output()).cast(dtype.working());
+                [Some((dy.widen() / winners.clone().sum(axes) * winners).cast(dtype))]
+            },
+        )
+    }
+
+    /// Sums over the axes that a broadcast from `dims` would have made or stretched.
+    pub fn sum_to(self, dims: Dims) -> Var {
+        if *self.dims() == dims {
+            return self;
+        }
+        let added = self.rank() - dims.len();
+        let axes =
+            (0..self.rank()).filter(|&axis| axis < added || dims[axis - added] == 1).collect();
+        self.sum(axes).reshape(dims)
+    }
+}

@@ -1,0 +1,151 @@
+//! Where each element of a tensor lies in its buffer. Every view is a change of layout.
+
+use super::Dims;
+
+/// Element `index` lies at `offset + Σ index[axis] * strides[axis]`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Layout {
+    pub dims: Dims,
+    pub strides: Dims,
+    pub offset: usize,
+}
+
+impl Layout {
+    /// Row-major, with no gaps.
+    #[inline]
+    pub fn contiguous(dims: Dims) -> Self {
+        let (mut strides, mut step) = (dims, 1);
+        for stride in strides.iter_mut().rev() {
+            (*stride, step) = (step, step * *stride);
+        }
+        Self { dims, strides, offset: 0 }
+    }
+
+    /// With no gaps, and the axes nested in memory as `order` lists them, outermost first.
+    pub fn ordered(dims: Dims, order: &[usize]) -> Self {
+        let (mut strides, mut step) = (dims, 1);
+        for &axis in order.iter().rev() {
+            (strides[axis], step) = (step, step * dims[axis]);
+        }
+        Self { dims, strides, offset: 0 }
+    }
+
+    /// The axes from outermost to innermost in memory. An axis that does not move through memory
+    /// stays where it is.
+    pub fn order(&self) -> Dims {
+        let moves = |&axis: &usize| self.dims[axis] > 1 && self.strides[axis] > 0;
+        let mut moving: Dims = (0..self.dims.len()).filter(moves).collect();
+        moving.sort_by_key(|&axis| std::cmp::Reverse(self.strides[axis]));
+        let mut moving = moving.iter();
+        (0..self.dims.len())
+            .map(|axis| if moves(&axis) { *moving.next().expect("one each") } else { axis })
+            .collect()
+    }
+
+    /// The same memory order, with no gaps or repeats.
+    #[inline]
+    pub fn packed(&self) -> Self {
+        match self.is_contiguous() {
+            true => Self::contiguous(self.dims),
+            false => Self::ordered(self.dims, &self.order()),
+        }
+    }
+
+    /// Whether both step through memory alike, wherever they start.
+    #[inline]
+    pub fn steps_like(&self, other: &Layout) -> bool {
+        self.dims == other.dims
+            && (0..self.dims.len())
+                .all(|axis| self.dims[axis] <= 1 || self.strides[axis] == other.strides[axis])
+    }
+
+    #[inline]
+    pub fn is_contiguous(&self) -> bool {
+        let mut step = 1;
+        self.dims.iter().zip(self.strides.iter()).rev().all(|(&size, &stride)| {
+            let fits = size == 1 || stride == step;
+            step *= size;
+            fits
+        })
+    }
+
+    /// Whether the elements fill one stretch of memory, in any order of axes.
+    pub fn is_packed(&self) -> bool {
+        self.is_contiguous() || self.steps_like(&self.packed())
+    }
+
+    /// Whether several indices share an element, as after a broadcast.
+    pub fn repeats(&self) -> bool {
+        self.dims.iter().zip(self.strides.iter()).any(|(&size, &stride)| size > 1 && stride == 0)
+    }
+
+    /// One past the last position that an element lies at.
+    #[inline]
+    pub fn end(&self) -> usize {
+        if self.dims.contains(&0) {
+            return 0;
+        }
+        let reach = self.dims.iter().zip(self.strides.iter()).map(|(size, step)| (size - 1) * step);
+        self.offset + reach.sum::<usize>() + 1
+    }
+
+    /// Axis `n` of the result is axis `order[n]` of this one.
+    pub fn permuted(&self, order: &[usize]) -> Self {
+        let pick = |from: &Dims| order.iter().map(|&axis| from[axis]).collect();
+        Self { dims: pick(&self.dims), strides: pick(&self.strides), offset: self.offset }
+    }
+
+    pub fn transposed(mut self, a: usize, b: usize) -> Self {
+        self.dims.swap(a, b);
+        self.strides.swap(a, b);
+        self
+    }
+
+    /// `len` positions of `axis`: `start`, `start + step`, and so on.
+    pub fn sliced(mut self, axis: usize, start: usize, len: usize, step: usize) -> Self {
+        if len > 0 {
+            self.offset += start * self.strides[axis];
+        }
+        if len > 1 {
+            self.strides[axis] *= step;
+        }
+        self.dims[axis] = len;
+        self
+    }
+
+    /// Repeats missing leading axes, and axes of size 1, to fill `dims`.
+    pub fn broadcast(&self, dims: Dims) -> Self {
+        let added = dims.len() - self.dims.len();
+        let stride = |axis: usize| match axis.checked_sub(added) {
+            Some(own) if self.dims[own] == dims[axis] => self.strides[own],
+            _ => 0,
+        };
+        Self { dims, strides: (0..dims.len()).map(stride).collect(), offset: self.offset }
+    }
+
+    /// The same elements in the same row-major order under `dims`, if strides can express that.
+    pub fn reshaped(&self, dims: Dims) -> Option<Self> {
+        let mut result = Self { offset: self.offset, ..Self::contiguous(dims) };
+        if self.is_contiguous() || dims.contains(&0) {
+            return Some(result);
+        }
+        // Working outwards, each new axis is cut from a run of evenly spaced elements.
+        let old = self.dims.iter().zip(self.strides.iter());
+        let mut old = old.rev().filter(|(size, _)| **size > 1);
+        let (mut run, mut step) = (1, 1);
+        for axis in (0..dims.len()).rev() {
+            while run % dims[axis] != 0 {
+                let (&size, &stride) = old.next()?;
+                if run == 1 {
+                    step = stride;
+                } else if stride != run * step {
+                    return None;
+                }
+                run *= size;
+            }
+            result.strides[axis] = step;
+            (run, step) = (run / dims[axis], step * dims[axis]);
+        }
+        Some(result)
+    }
+}

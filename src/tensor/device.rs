@@ -1,0 +1,201 @@
+//! Devices, and the ways to make a tensor on one.
+
+use super::{Literal, Tensor};
+use crate::array::{Array, Place};
+use crate::element::{DType, Distribution, Element, Float, Generator, Number};
+use crate::error::{Error, OrPanic, Result};
+use crate::shape::{Axis, Dims, Rank1, Shape, StaticShape};
+use rand::RngExt;
+use std::fmt::Debug;
+
+pub(super) mod sealed {
+    pub trait OnPlace {
+        fn place(&self) -> super::Place;
+        /// The same hardware with another stream.
+        fn with_generator(&self, generator: super::Generator) -> Self;
+    }
+}
+
+/// Where tensors live, with a stream of random numbers that its clones share.
+///
+/// A function that takes its shape as a type panics if the memory cannot be had. Its `_shaped`
+/// twin takes the shape as a value, which may have run-time sizes, and returns an [`Error`].
+pub trait Device: sealed::OnPlace + Clone + Debug + Send + Sync + 'static {
+    /// The stream of random numbers.
+    fn generator(&self) -> &Generator;
+
+    /// The same hardware with an independent stream, seeded by one draw from this one.
+    fn fork(&self) -> Self {
+        self.with_generator(self.generator().fork())
+    }
+
+    /// A tensor from a number or from nested arrays.
+    #[track_caller]
+    fn tensor<A: Literal>(&self, values: A) -> Tensor<A::Shape, A::Element, Self> {
+        self.tensor_from_slice(values.flat(), A::Shape::default()).or_panic()
+    }
+
+    /// A tensor of row-major `values`, whose length must fit `shape`.
+    fn tensor_from_vec<S: Shape, E: Element>(
+        &self,
+        values: Vec<E>,
+        shape: S,
+    ) -> Result<Tensor<S, E, Self>, Error> {
+        self.tensor_from_slice(&values, shape)
+    }
+
+    /// The same as [`tensor_from_vec`](Self::tensor_from_vec), from borrowed values.
+    fn tensor_from_slice<S: Shape, E: Element>(
+        &self,
+        values: &[E],
+        shape: S,
+    ) -> Result<Tensor<S, E, Self>, Error> {
+        Tensor::from_array(Array::from_slice(self.place(), &shape.to_dims(), values), self)
+    }
+
+    /// All zeros.
+    #[track_caller]
+    fn zeros<S: StaticShape, E: Element>(&self) -> Tensor<S, E, Self> {
+        self.full(E::ZERO)
+    }
+
+    /// All ones.
+    #[track_caller]
+    fn ones<S: StaticShape, E: Element>(&self) -> Tensor<S, E, Self> {
+        self.full(E::ONE)
+    }
+
+    /// `value` everywhere.
+    #[track_caller]
+    fn full<S: StaticShape, E: Element>(&self, value: E) -> Tensor<S, E, Self> {
+        self.full_shaped(S::default(), value).or_panic()
+    }
+
+    /// `0, 1, .., N - 1`
+    #[track_caller]
+    fn arange<const N: usize, E: Number>(&self) -> Tensor<Rank1<N>, E, Self> {
+        self.arange_shaped(Default::default()).or_panic()
+    }
+
+    /// Draws from the standard normal distribution.
+    #[track_caller]
+    fn sample_normal<S: StaticShape, E: Float>(&self) -> Tensor<S, E, Self> {
+        self.sample(Distribution::Normal { mean: 0.0, std: 1.0 })
+    }
+
+    /// Draws evenly from `0..1`.
+    #[track_caller]
+    fn sample_uniform<S: StaticShape, E: Float>(&self) -> Tensor<S, E, Self> {
+        self.sample(Distribution::Uniform { low: 0.0, high: 1.0 })
+    }
+
+    /// Draws from `distribution`, whose parameters must be in range.
+    #[track_caller]
+    fn sample<S: StaticShape, E: Element>(&self, distribution: Distribution) -> Tensor<S, E, Self> {
+        self.sample_shaped(S::default(), distribution).or_panic()
+    }
+
+    /// All zeros.
+    fn zeros_shaped<S: Shape, E: Element>(&self, shape: S) -> Result<Tensor<S, E, Self>, Error> {
+        self.full_shaped(shape, E::ZERO)
+    }
+
+    /// All ones.
+    fn ones_shaped<S: Shape, E: Element>(&self, shape: S) -> Result<Tensor<S, E, Self>, Error> {
+        self.full_shaped(shape, E::ONE)
+    }
+
+    /// `value` everywhere.
+    fn full_shaped<S: Shape, E: Element>(
+        &self,
+        shape: S,
+        value: E,
+    ) -> Result<Tensor<S, E, Self>, Error> {
+        let dims = Dims::checked(&shape.to_dims())?;
+        Tensor::from_array(Array::full(self.place(), dims, E::DTYPE, value.into()), self)
+    }
+
+    /// `0, 1, 2, ..` along one axis.
+    fn arange_shaped<A: Axis, E: Number>(
+        &self,
+        shape: (A,),
+    ) -> Result<Tensor<(A,), E, Self>, Error> {
+        let values = Array::from_fn(self.place(), &shape.to_dims(), |n| (n as i64).to::<E>());
+        Tensor::from_array(values, self)
+    }
+
+    /// Draws from `distribution`.
+    fn sample_shaped<S: Shape, E: Element>(
+        &self,
+        shape: S,
+        distribution: Distribution,
+    ) -> Result<Tensor<S, E, Self>, Error> {
+        let array =
+            sample(self.place(), &shape.to_dims(), E::DTYPE, distribution, self.generator());
+        Tensor::from_array(array, self)
+    }
+
+    /// Draws from any distribution of `rand` or `rand_distr`, on the host, and casts to `E`.
+    fn sample_from<S: Shape, E: Element, X: Element>(
+        &self,
+        shape: S,
+        distribution: impl rand::distr::Distribution<X>,
+    ) -> Result<Tensor<S, E, Self>, Error> {
+        let mut rng = self.generator().rng();
+        let draw = |_| rng.sample(&distribution).to::<E>();
+        Tensor::from_array(Array::from_fn(self.place(), &shape.to_dims(), draw), self)
+    }
+}
+
+fn sample(
+    place: Place,
+    dims: &[usize],
+    dtype: DType,
+    distribution: Distribution,
+    generator: &Generator,
+) -> Result<Array> {
+    place.backend().random(Dims::checked(dims)?, dtype, distribution.checked()?, generator.draw())
+}
+
+/// The processor that the program runs on.
+///
+/// It uses rayon's threads, so `RAYON_NUM_THREADS` and a pool of your own both work. One seed gives
+/// the same bits on any number of them.
+#[derive(Clone, Debug)]
+pub struct Cpu(pub(crate) Generator);
+
+impl Cpu {
+    /// A device with a stream of its own.
+    pub fn seeded(seed: u64) -> Self {
+        Self(Generator::seeded(seed))
+    }
+
+    /// `"avx512"`, `"avx2"` or `"portable"`: the best that this machine has, unless the
+    /// environment variable `SHAPEGRAD_ISA` names another.
+    pub fn instruction_set() -> &'static str {
+        crate::backend::cpu::instruction_set()
+    }
+}
+
+/// Seed 0.
+impl Default for Cpu {
+    fn default() -> Self {
+        Self::seeded(0)
+    }
+}
+
+impl sealed::OnPlace for Cpu {
+    fn place(&self) -> Place {
+        Place::Cpu
+    }
+
+    fn with_generator(&self, generator: Generator) -> Self {
+        Self(generator)
+    }
+}
+
+impl Device for Cpu {
+    fn generator(&self) -> &Generator {
+        &self.0
+    }
+}

@@ -1,0 +1,181 @@
+//! The typed front end. Shape types stop here: each method checks what its types leave open, and
+//! calls an op that is compiled once.
+
+mod arithmetic;
+mod backward;
+mod device;
+mod display;
+mod literal;
+mod matmul;
+mod movement;
+mod pointwise;
+mod read;
+mod reduce;
+mod tape;
+mod trace;
+
+pub use device::{Cpu, Device};
+pub use literal::Literal;
+pub use movement::Concat;
+pub use tape::{IsTraced, Merge, Merged, NoneTape, OwnedTape, Tape};
+pub use trace::{trace, traced};
+
+pub(crate) use device::sealed::OnPlace;
+
+use crate::array::Array;
+use crate::autodiff::{Id, Var};
+use crate::element::Element;
+use crate::error::{Error, OrPanic, Result};
+use crate::shape::{Rank1, Rank2, Rank3, Rank4, Shape};
+use std::marker::PhantomData;
+
+/// An array of `E` with the shape `S`, on the device `D`, with the tape `T`.
+///
+/// A tensor is a cheap handle: `clone` shares the buffer and the id. Ops take their operand by
+/// value, and reuse its buffer when no other handle has it.
+///
+/// ```
+/// # use shapegrad::prelude::*;
+/// let x: Tensor<Rank1<3>> = Cpu::default().tensor([1.0, 2.0, 3.0]);
+/// let gradients = x.trace().square().sum().backward();
+/// assert_eq!(gradients.get(&x).array(), [2.0, 4.0, 6.0]);
+/// ```
+#[must_use = "an op returns a new tensor, and leaves its operand's other handles as they were"]
+pub struct Tensor<S, E = f32, D = Cpu, T = NoneTape> {
+    pub(crate) var: Var,
+    pub(crate) device: D,
+    types: PhantomData<fn() -> (S, E, T)>,
+}
+
+/// An `f32` scalar on the CPU.
+pub type Tensor0D<T = NoneTape> = Tensor<(), f32, Cpu, T>;
+/// An `f32` vector on the CPU.
+pub type Tensor1D<const M: usize, T = NoneTape> = Tensor<Rank1<M>, f32, Cpu, T>;
+/// An `f32` matrix on the CPU.
+pub type Tensor2D<const M: usize, const N: usize, T = NoneTape> = Tensor<Rank2<M, N>, f32, Cpu, T>;
+/// An `f32` tensor of rank 3 on the CPU.
+pub type Tensor3D<const M: usize, const N: usize, const O: usize, T = NoneTape> =
+    Tensor<Rank3<M, N, O>, f32, Cpu, T>;
+/// An `f32` tensor of rank 4 on the CPU.
+pub type Tensor4D<const M: usize, const N: usize, const O: usize, const P: usize, T = NoneTape> =
+    Tensor<Rank4<M, N, O, P>, f32, Cpu, T>;
+
+impl<S, E, D: Clone, T> Clone for Tensor<S, E, D, T> {
+    fn clone(&self) -> Self {
+        Self { var: self.var.clone(), device: self.device.clone(), types: PhantomData }
+    }
+}
+
+/// Checks that an op's result has the sizes that its type claims, and gives it an id.
+fn admit(var: Result<Var>, sizes: &[Option<usize>], traced: bool) -> Result<Var> {
+    let mut var = var?.traced_if(traced);
+    var.publish()?;
+    debug_assert_eq!(var.is_traced(), traced);
+    let dims = var.dims();
+    let fits = |(size, dim): (&Option<usize>, &usize)| size.is_none_or(|size| size == *dim);
+    if sizes.len() != dims.len() || !sizes.iter().zip(dims.iter()).all(fits) {
+        let names: Vec<_> = sizes.iter().map(|s| s.map_or("_".into(), |s| s.to_string())).collect();
+        return Err(Error::Shape(format!("expected shape [{}], not {dims:?}", names.join(", "))));
+    }
+    Ok(var)
+}
+
+impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
+    /// Gives an op's result its type.
+    #[inline]
+    pub(crate) fn try_wrap(var: Result<Var>, device: D) -> Result<Self> {
+        let var = admit(var, S::SIZES, T::TRACED)?;
+        debug_assert_eq!(var.dtype(), E::DTYPE);
+        Ok(Self { var, device, types: PhantomData })
+    }
+
+    /// The same, with a panic at the user's line.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn wrap(var: Result<Var>, device: D) -> Self {
+        Self::try_wrap(var, device).or_panic()
+    }
+
+    /// A constant with a new id.
+    pub(crate) fn from_array(array: Result<Array>, device: &D) -> Result<Self> {
+        Self::try_wrap(array.map(Var::from), device.clone())
+    }
+
+    /// The result of `op` on this tensor.
+    #[inline]
+    pub(crate) fn try_apply<R: Shape, F: Element, U: Tape>(
+        self,
+        op: impl FnOnce(Var) -> Result<Var>,
+    ) -> Result<Tensor<R, F, D, U>> {
+        Tensor::try_wrap(op(self.var), self.device)
+    }
+
+    /// The same, with a panic at the user's line.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn apply<R: Shape, F: Element, U: Tape>(
+        self,
+        op: impl FnOnce(Var) -> Result<Var>,
+    ) -> Tensor<R, F, D, U> {
+        self.try_apply(op).or_panic()
+    }
+
+    /// The id. `clone`, `trace`, `assign`, loading and an optimizer's step keep it.
+    pub fn id(&self) -> Id {
+        self.var.id()
+    }
+
+    /// The size of each axis.
+    pub fn dims(&self) -> &[usize] {
+        self.var.dims()
+    }
+
+    /// The shape, as a tuple of axes.
+    pub fn shape(&self) -> S {
+        S::from_dims(self.dims())
+    }
+
+    /// The number of elements.
+    pub fn num_elements(&self) -> usize {
+        self.var.dims().count()
+    }
+
+    /// The device that made this tensor, with its stream of random numbers.
+    pub fn device(&self) -> &D {
+        &self.device
+    }
+}
+
+/// A tensor, by value or by reference.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a tensor")]
+pub trait IntoTensor {
+    /// Its shape.
+    type Shape: Shape;
+    /// Its element type.
+    type Element: Element;
+    /// Its device.
+    type Device: Device;
+    /// Its tape.
+    type Tape: Tape;
+
+    /// The tensor itself, or a clone of the handle.
+    fn into_tensor(self) -> Tensor<Self::Shape, Self::Element, Self::Device, Self::Tape>;
+}
+
+macro_rules! into_tensor {
+    ($Type:ty, |$x:ident| $tensor:expr) => {
+        impl<S: Shape, E: Element, D: Device, T: Tape> IntoTensor for $Type {
+            type Shape = S;
+            type Element = E;
+            type Device = D;
+            type Tape = T;
+
+            fn into_tensor(self) -> Tensor<S, E, D, T> {
+                let $x = self;
+                $tensor
+            }
+        }
+    };
+}
+into_tensor!(Tensor<S, E, D, T>, |x| x);
+into_tensor!(&Tensor<S, E, D, T>, |x| x.clone());

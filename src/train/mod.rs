@@ -1,0 +1,1 @@
+//! What a training loop needs around the step: progress, metrics and plots.

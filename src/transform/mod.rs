@@ -1,0 +1,1 @@
+//! Gradients as functions, higher derivatives, custom ops and gradient checks.
