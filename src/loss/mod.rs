@@ -1,1 +1,13 @@
-//! Losses. The class axis is the last, and a target never broadcasts.
+//! Losses. A plain function gives the mean; [`ElementLoss`] and [`CrossEntropy`] have the options
+//! and the other reductions.
+//!
+//! No loss broadcasts its target. An untraced target is a constant, even if a model computed it.
+//! Half types are compared and summed in `f32`. Run-time sizes that differ, a label that is no
+//! class and a setting out of range all panic at the caller's line.
+
+mod classes;
+mod elements;
+
+pub use crate::ops::layers::loss::{CrossEntropy, ElementLoss};
+pub use classes::{ClassTarget, cross_entropy, nll_loss};
+pub use elements::{bce_with_logits, huber_loss, kl_div, l1_loss, mse_loss, smooth_l1_loss};

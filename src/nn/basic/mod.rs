@@ -1,1 +1,36 @@
-//! Activations, dropout, changes of shape and combinators.
+//! The layers that any network uses: activations, dropout, changes of shape, and combinators.
+
+/// Makes a layer without tensors part of a model, built as its `Default`.
+macro_rules! stateless {
+    ([$($generics:tt)*] $Type:ty) => {
+        $crate::__no_params!([$($generics)*] [$Type] []);
+
+        impl<D, $($generics)*> $crate::module::Build<D> for $Type {
+            fn build(_: &D) -> Self {
+                Self::default()
+            }
+        }
+    };
+}
+pub(super) use stateless;
+
+mod activation;
+mod combinators;
+mod dropout;
+mod frozen;
+mod prelu;
+mod reshape;
+mod softmax;
+
+pub use activation::{
+    Elu, Gelu, GeluTanh, LeakyReLU, LogSigmoid, ReLU, Sigmoid, Silu, Softplus, Tanh,
+};
+pub use combinators::{Branches, ProjectedResidual, Residual, Summed};
+pub use dropout::Dropout;
+pub use frozen::Frozen;
+pub use prelu::PReLU;
+pub use reshape::{Flatten, Reshape};
+pub use softmax::{LogSoftmax, Softmax};
+
+#[allow(unused_imports)]
+pub(crate) use combinators::Addend;

@@ -1,1 +1,27 @@
-//! dropout
+//! Dropout.
+
+use crate::autodiff::Var;
+use crate::element::{Distribution, Generator};
+use crate::error::{Error, Result};
+
+/// Refuses a chance of being dropped that is not one.
+pub fn check_rate(rate: f64) -> Result<()> {
+    match (0.0..=1.0).contains(&rate) {
+        true => Ok(()),
+        false => Err(Error::Argument(format!("dropout: the rate {rate} is outside 0 to 1"))),
+    }
+}
+
+/// Zeroes each element with the chance `rate`, and divides the others by `1 - rate`. It takes one
+/// draw from `generator`, unless the rate is 0.
+pub fn dropout(x: Var, rate: f64, generator: &Generator) -> Result<Var> {
+    check_rate(rate)?;
+    if rate == 0.0 {
+        return Ok(x);
+    }
+    let (dtype, x) = (x.dtype(), x.widen());
+    let kept = Distribution::Bernoulli(1.0 - rate);
+    let mask = x.array().backend().random(*x.dims(), x.dtype(), kept, generator.draw())?;
+    let scale = if rate < 1.0 { (1.0 - rate).recip() } else { 0.0 };
+    Ok((x * (Var::from(mask) * scale)).cast(dtype))
+}

@@ -1,1 +1,353 @@
-//! loss
+//! The losses. None broadcasts its target, and an untraced target is a constant.
+
+use crate::array::Array;
+use crate::autodiff::{Record, Save, Var, share_tape};
+use crate::element::DType;
+use crate::error::{Error, OrPanic, Result};
+use crate::kernel::{Binary, Reduction};
+use crate::ops::{index::gather, same_device};
+use crate::shape::{Axes, Dims};
+
+/// What becomes of the separate losses.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reduce {
+    Each,
+    Sum,
+    Mean,
+}
+
+/// A loss that compares each element `x` of a prediction with the element `y` of a target.
+///
+/// ```
+/// # use shapegrad::prelude::*;
+/// let dev = Cpu::default();
+/// let (x, y) = (dev.tensor([0.5f32, 3.0]), dev.tensor([0.0f32, 0.0]));
+/// assert_eq!(ElementLoss::Huber(1.0).each(x.clone(), &y).array(), [0.125, 2.5]);
+/// assert_eq!(ElementLoss::Absolute.sum(x, &y).item(), 3.5);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum ElementLoss {
+    /// `(x − y)²`
+    Squared,
+    /// `|x − y|`
+    Absolute,
+    /// `(x − y)² / 2` up to the distance `δ`, which is above 0, and `δ (|x − y| − δ / 2)` beyond.
+    Huber(f64),
+    /// `Huber(β)` divided by `β`. With `β = 0` it is `Absolute`.
+    SmoothL1(f64),
+    /// `−y ln σ(x) − (1 − y) ln(1 − σ(x))`, for a logit `x` and a probability `y`. It does not
+    /// overflow.
+    BceWithLogits,
+    /// `y (ln y − x)`, for a log-probability `x` and a probability `y`. It is 0 where `y` is.
+    KlDiv,
+}
+
+/// What the first operand of a cross-entropy holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scores {
+    Logits,
+    LogProbabilities,
+    Probabilities,
+}
+
+/// Cross-entropy along the last axis, with options. For none, call `cross_entropy`.
+///
+/// The target is an integer label for each row, or a probability for each class of each row. The
+/// rows may span any number of leading axes.
+///
+/// ```
+/// # use shapegrad::prelude::*;
+/// let dev = Cpu::default();
+/// let logits: Tensor<Rank3<1, 2, 4>> = dev.zeros();
+/// let labels = dev.tensor([[3i64, -100]]);
+/// let loss = CrossEntropy::new().ignore(-100).smoothing(0.1).mean(logits, &labels);
+/// assert!((loss.item() - 4f32.ln()).abs() < 1e-6);
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct CrossEntropy {
+    pub(crate) scores: Scores,
+    pub(crate) temperature: f64,
+    pub(crate) smoothing: f64,
+    pub(crate) ignore: Option<i64>,
+    pub(crate) weights: Option<Vec<f64>>,
+}
+
+/// Logits at temperature 1, with no smoothing, ignored label or weights.
+impl Default for CrossEntropy {
+    fn default() -> Self {
+        let scores = Scores::Logits;
+        Self { scores, temperature: 1.0, smoothing: 0.0, ignore: None, weights: None }
+    }
+}
+
+fn require(valid: bool, op: &str, setting: &str, value: f64, range: &str) -> Result<()> {
+    match valid {
+        true => Ok(()),
+        false => Err(Error::Argument(format!("{op}: {setting} must be {range}, not {value}"))),
+    }
+}
+
+/// `logits / temperature`, in the working type if that takes a step.
+pub fn at_temperature(op: &str, logits: Var, temperature: f64) -> Result<Var> {
+    let valid = temperature > 0.0 && temperature.is_finite();
+    require(valid, op, "the temperature", temperature, "finite and above 0")?;
+    Ok(if temperature == 1.0 { logits } else { logits.widen() / temperature })
+}
+
+/// The sum of all elements over `divisor`, as a scalar. It is one node on the tape.
+fn total(x: Var, divisor: f64) -> Var {
+    let (record, dims) = (Record::of("sum", [&x], Save::Nothing), *x.dims());
+    let sum = x.array().backend().reduce(Reduction::Sum, x.array(), Axes::all(x.rank()));
+    let y = sum.reshape(Dims::default()).binary(Binary::Div, divisor);
+    record.finish(y, move |_, dy| [Some((dy / divisor).broadcast(dims))])
+}
+
+impl Reduce {
+    fn of(self, losses: Var) -> Var {
+        let count = losses.dims().count() as f64;
+        match self {
+            Self::Each => losses,
+            Self::Sum => total(losses, 1.0),
+            Self::Mean => total(losses, count),
+        }
+    }
+}
+
+fn equals(x: &Var, value: f64) -> Var {
+    x.clone().with_scalar(Binary::Equal, value.into())
+}
+
+/// `chance * logarithm`, where a chance of 0 cancels even a logarithm of −∞.
+fn expected(chance: Var, logarithm: Var) -> Var {
+    let finite = equals(&logarithm, f64::NEG_INFINITY).fill_where(logarithm.clone(), 0);
+    equals(&chance, 0.0).select(finite, logarithm) * chance
+}
+
+fn huber(difference: Var, delta: f64) -> Var {
+    let distance = difference.clone().abs();
+    let near = distance.clone().with_scalar(Binary::Less, delta.into());
+    near.select(difference.square() * 0.5, (distance - 0.5 * delta) * delta)
+}
+
+impl ElementLoss {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Squared => "mse_loss",
+            Self::Absolute => "l1_loss",
+            Self::Huber(_) => "huber_loss",
+            Self::SmoothL1(_) => "smooth_l1_loss",
+            Self::BceWithLogits => "bce_with_logits",
+            Self::KlDiv => "kl_div",
+        }
+    }
+
+    /// The separate losses, in the working type of the float `x`.
+    fn terms(self, x: Var, target: Var) -> Result<Var> {
+        let op = self.name();
+        same_device(op, &x, &target)?;
+        if x.dims() != target.dims() {
+            return Err(Error::mismatch(op, x.dims(), target.dims()));
+        }
+        let [x, y] = share_tape([x, target.into_target()]);
+        let x = x.widen();
+        let y = y.cast(x.dtype());
+        Ok(match self {
+            Self::Squared => (x - y).square(),
+            Self::Absolute | Self::SmoothL1(0.0) => (x - y).abs(),
+            Self::Huber(delta) => {
+                require(
+                    delta > 0.0 && delta.is_finite(),
+                    op,
+                    "delta",
+                    delta,
+                    "finite and above 0",
+                )?;
+                huber(x - y, delta)
+            }
+            Self::SmoothL1(beta) => {
+                require(beta > 0.0 && beta.is_finite(), op, "beta", beta, "finite and at least 0")?;
+                huber(x - y, beta) / beta
+            }
+            Self::BceWithLogits => {
+                let no = expected(-y.clone() + 1.0, (-x.clone()).log_sigmoid());
+                -(expected(y, x.log_sigmoid()) + no)
+            }
+            Self::KlDiv => -expected(y.clone(), x - equals(&y, 0.0).fill_where(y, 1).ln()),
+        })
+    }
+
+    /// `x` is a float, and the result has its type.
+    pub(crate) fn run(self, x: Var, target: Var, reduce: Reduce) -> Result<Var> {
+        let dtype = x.dtype();
+        Ok(reduce.of(self.terms(x, target)?).cast(dtype))
+    }
+}
+
+/// The divergence along the last axis, averaged over the others.
+pub fn kl_div(x: Var, target: Var) -> Result<Var> {
+    let (dtype, rows) = (x.dtype(), x.dims().iter().rev().skip(1).product::<usize>());
+    Ok(total(ElementLoss::KlDiv.terms(x, target)?, rows as f64).cast(dtype))
+}
+
+/// Which rows are labelled `ignore`.
+fn ignored(labels: &Array, ignore: i64) -> Var {
+    labels.clone().binary(Binary::Equal, ignore).into()
+}
+
+/// `values`, with 0 in the rows that are labelled `ignore`.
+fn without_ignored(values: Var, labels: &Array, ignore: Option<i64>) -> Var {
+    match ignore {
+        Some(ignore) => ignored(labels, ignore).fill_where(values, 0),
+        None => values,
+    }
+}
+
+/// From `[rows, classes]`, each row's element at its label, or 0 if that is `ignore`.
+fn pick(table: Var, labels: &Array, ignore: Option<i64>) -> Result<Var> {
+    let index = without_ignored(labels.clone().into(), labels, ignore).unsqueeze(1);
+    let picked = gather(table, &index, 1).map_err(|error| match error {
+        Error::Index(cause) => {
+            Error::Index(format!("cross_entropy: a label is no class ({cause})"))
+        }
+        other => other,
+    })?;
+    Ok(without_ignored(picked.squeeze(Axes::one(1)), labels, ignore))
+}
+
+/// `−ln softmax(logits)[label]` for each of `[rows, classes]`, in the working type.
+fn surprisal(logits: Var, labels: &Array, ignore: Option<i64>) -> Result<Var> {
+    let composed = move |logits: Var, labels: &Array| {
+        pick(logits.widen().softmax(1, true), labels, ignore).map(|picked| -picked)
+    };
+    let backend = labels.backend();
+    let fused =
+        (logits.dims().count() > 0).then(|| backend.cross_entropy(logits.array(), labels, ignore));
+    let Some((losses, statistics)) = fused.flatten().transpose()? else {
+        return composed(logits, labels);
+    };
+    let labels = labels.clone();
+    Ok(Record::of("cross_entropy", [&logits], Save::Inputs).finish(losses, move |cx, dy| {
+        if !cx.is_recording()
+            && let Some(dx) = backend.cross_entropy_gradient(
+                cx.array(0),
+                &labels,
+                ignore,
+                &statistics,
+                dy.array(),
+            )
+        {
+            return vec![Some(dx.into())];
+        }
+        cx.through(dy, |inputs| composed(inputs[0].clone(), &labels).or_panic())
+    }))
+}
+
+impl CrossEntropy {
+    /// The classes are the last axis of the float `x`. A float `target` is probabilities, and any
+    /// other is labels. The result has the type of `x`.
+    pub(crate) fn run(&self, x: Var, target: Var, reduce: Reduce) -> Result<Var> {
+        const OP: &str = "cross_entropy";
+        same_device(OP, &x, &target)?;
+        require((0.0..=1.0).contains(&self.smoothing), OP, "smoothing", self.smoothing, "0 to 1")?;
+        let (dtype, dims, soft) = (x.dtype(), *x.dims(), target.dtype().is_float());
+        let lead = match dims.split_last() {
+            Some((_, lead)) if target.dims()[..] == *(if soft { &dims[..] } else { lead }) => lead,
+            _ => return Err(Error::mismatch(OP, &dims, target.dims())),
+        };
+        let weights = self.weights_for(&x)?;
+        let [x, target] = share_tape([x, target.into_target()]);
+        let x = match self.scores {
+            // The floor keeps the loss and its gradient finite where a probability is 0.
+            Scores::Probabilities => x.widen().clamp(f32::MIN_POSITIVE, f32::INFINITY).ln(),
+            _ => x,
+        };
+        let x = at_temperature(OP, x, self.temperature)?.into_rows();
+        let (losses, shares) = match soft {
+            true => (self.against_probabilities(x, target.into_rows(), weights)?, None),
+            false => self.against_labels(x, target.into_array(), weights)?,
+        };
+        let loss = match (reduce, shares) {
+            (Reduce::Each, _) => losses.reshape(Dims::new(lead)),
+            (Reduce::Mean, Some(shares)) => total(losses, 1.0) / total(shares, 1.0),
+            _ => reduce.of(losses),
+        };
+        Ok(loss.cast(dtype))
+    }
+
+    /// The `[classes]` weights, in the working type of `x`.
+    fn weights_for(&self, x: &Var) -> Result<Option<Var>> {
+        let Some(weights) = &self.weights else { return Ok(None) };
+        let (given, classes) = (weights.len(), x.dims()[x.rank() - 1]);
+        if given != classes {
+            return Err(Error::Shape(format!(
+                "cross_entropy: {given} weights for {classes} classes"
+            )));
+        }
+        let weights = Array::from_slice(x.array().place(), &[classes], weights)?;
+        Ok(Some(weights.cast(x.dtype().working()).into()))
+    }
+
+    /// Log-probabilities at a temperature no longer add up to 1, so they count as logits.
+    fn normalizes(&self) -> bool {
+        self.scores == Scores::Logits || self.temperature != 1.0
+    }
+
+    fn log_probabilities(&self, x: Var) -> Var {
+        if self.normalizes() { x.widen().softmax(1, true) } else { x.widen() }
+    }
+
+    /// Each row's loss.
+    fn against_probabilities(&self, x: Var, target: Var, weights: Option<Var>) -> Result<Var> {
+        if let Some(label) = self.ignore {
+            let message = format!("cross_entropy: cannot ignore label {label} in probabilities");
+            return Err(Error::Argument(message));
+        }
+        let logarithms = self.log_probabilities(x);
+        let mut chances = target.cast(logarithms.dtype());
+        if self.smoothing > 0.0 {
+            chances =
+                chances * (1.0 - self.smoothing) + self.smoothing / logarithms.dims()[1] as f64;
+        }
+        Ok(weighted_surprisal(chances, logarithms, weights))
+    }
+
+    /// Each row's loss, and its share in the divisor of the mean unless those are all 1.
+    fn against_labels(
+        &self,
+        x: Var,
+        labels: Array,
+        weights: Option<Var>,
+    ) -> Result<(Var, Option<Var>)> {
+        let (dims, ignore) = (*x.dims(), self.ignore);
+        let labels = labels.cast(DType::I64).reshape(Dims::new(&dims[..1]));
+        let spread = (self.smoothing > 0.0).then(|| {
+            let logarithms = self.log_probabilities(x.clone());
+            let even = logarithms.scalar_like(self.smoothing / dims[1] as f64);
+            without_ignored(weighted_surprisal(even, logarithms, weights.clone()), &labels, ignore)
+        });
+        let mut losses = match self.normalizes() {
+            true => surprisal(x, &labels, ignore)?,
+            false => -pick(x.widen(), &labels, ignore)?,
+        };
+        let shares = match weights {
+            Some(weights) => {
+                let shares = pick(weights.broadcast(dims), &labels, ignore)?;
+                losses = losses * shares.clone();
+                Some(shares)
+            }
+            None => ignore
+                .map(|_| without_ignored(losses.full_like(*labels.dims(), 1), &labels, ignore)),
+        };
+        if let Some(spread) = spread {
+            losses = losses * (1.0 - self.smoothing) + spread;
+        }
+        Ok((losses, shares))
+    }
+}
+
+/// `−Σ weight · chance · logarithm` for each of `[rows, classes]`.
+fn weighted_surprisal(chances: Var, logarithms: Var, weights: Option<Var>) -> Var {
+    let chances = weights.into_iter().fold(chances, |chances, weights| chances * weights);
+    -expected(chances, logarithms).sum(Axes::one(1)).squeeze(Axes::one(1))
+}
