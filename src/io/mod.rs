@@ -1,1 +1,58 @@
-//! Saving and loading.
+//! Files: safetensors for models and whole runs, NumPy's formats, and IDX.
+
+mod atomic;
+mod idx;
+mod stream;
+mod weights;
+
+pub use idx::load_idx;
+pub use weights::{LoadReport, Safetensors, Save};
+
+use crate::error::Error;
+use std::{io, path::Path, sync::Arc};
+
+/// What went wrong with a file, before the file's name is added.
+enum Fault {
+    Io(io::Error),
+    Other(Error),
+}
+
+impl Fault {
+    fn format(message: impl ToString) -> Self {
+        Self::Other(Error::Format(message.to_string()))
+    }
+
+    /// The error for the user, which starts with `path`.
+    fn at(self, path: &Path) -> Error {
+        use io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
+        let named = |message: &str| format!("{}: {message}", path.display());
+        match self {
+            Self::Io(error) => match (error.kind(), error.raw_os_error()) {
+                (UnexpectedEof, _) => Error::Format(named("the file is cut short")),
+                (InvalidData | InvalidInput, None) => Error::Format(named(&error.to_string())),
+                _ => Error::Io { path: path.into(), source: Arc::new(error) },
+            },
+            Self::Other(Error::Format(message)) => Error::Format(named(&message)),
+            Self::Other(Error::Shape(message)) => Error::Shape(named(&message)),
+            Self::Other(Error::Type(message)) => Error::Type(named(&message)),
+            Self::Other(error) => error,
+        }
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+/// Runs `work`, and names `path` in its error.
+fn about<T>(path: &Path, work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Error> {
+    work().map_err(|fault| fault.at(path))
+}

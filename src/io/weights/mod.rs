@@ -1,0 +1,226 @@
+//! Saving and loading anything with [`Params`], as safetensors.
+
+mod container;
+mod load;
+mod save;
+mod shards;
+
+use super::stream::Order;
+use crate::error::Error;
+use crate::module::Params;
+use container::Archive;
+use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
+
+/// Saving and loading, for a tensor, a model, or a tuple of all that a run needs to resume.
+///
+/// Files are safetensors with PyTorch's names and layouts. [`Safetensors`] has the options.
+///
+/// ```
+/// # use shapegrad::prelude::*;
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("run.safetensors");
+/// let mut dev = Cpu::seeded(1);
+/// let mut model: Linear<4, 2> = dev.build();
+/// let mut adam = Adam::new(&model, AdamConfig::default());
+///
+/// (&dev, &model, &adam).save(&path)?;
+/// (&mut dev, &mut model, &mut adam).load(&path)?;
+/// # Ok::<(), Error>(())
+/// ```
+pub trait Save: Params {
+    /// Writes a file. Once this returns the file is on the disk, and until then any old file at
+    /// `path` stays whole.
+    fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        Safetensors::new().save(self, path)
+    }
+
+    /// Takes every value from a file, and keeps the ids. Float types convert.
+    ///
+    /// On an error nothing has changed. It lists each tensor that is missing, extra, or of the
+    /// wrong shape or type.
+    fn load(&mut self, path: impl AsRef<Path>) -> Result<(), Error> {
+        Safetensors::new().load(self, path).map(drop)
+    }
+
+    /// The bytes that [`save`](Self::save) would write.
+    fn save_bytes(&self) -> Result<Vec<u8>, Error> {
+        Safetensors::new().save_bytes(self)
+    }
+
+    /// [`load`](Self::load), from the bytes of a file.
+    fn load_bytes(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        Safetensors::new().load_bytes(self, bytes).map(drop)
+    }
+}
+
+impl<P: Params + ?Sized> Save for P {}
+
+type Rule<T> = Arc<dyn Fn(&str) -> T + Send + Sync>;
+
+/// How a model lies in a safetensors file. One value serves both saving and loading.
+///
+/// A path that ends in `.json`, such as `model.safetensors.index.json`, is the index of a set of
+/// shards beside it.
+///
+/// ```
+/// # use shapegrad::prelude::*;
+/// let dev = Cpu::default();
+/// let mut model: Linear<4, 2> = dev.build();
+///
+/// // As Flax has it: `dense.kernel` is [4, 2].
+/// let flax = Safetensors::new()
+///     .prefix("dense")
+///     .rename(|path| path.replace("weight", "kernel"))
+///     .transpose(|path| path == "weight");
+/// let bytes = flax.clone().metadata("epoch", 3).save_bytes(&model)?;
+/// assert_eq!(flax.load_bytes(&mut model, &bytes)?.metadata["epoch"], "3");
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Default)]
+#[must_use = "the options do nothing until they save or load"]
+pub struct Safetensors {
+    prefix: String,
+    renames: Vec<Rule<String>>,
+    transposes: Vec<Rule<bool>>,
+    ignores: Vec<Rule<bool>>,
+    lenient: bool,
+    ties_once: bool,
+    shard_size: Option<u64>,
+    metadata: BTreeMap<String, String>,
+}
+
+/// What a load found, besides the values.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LoadReport {
+    /// The names that the file lacks, in the model's order. Their tensors are as they were.
+    pub missing: Vec<String>,
+    /// The names in the file that the model has no place for, sorted.
+    pub extra: Vec<String>,
+    /// The file's metadata.
+    pub metadata: BTreeMap<String, String>,
+}
+
+impl Safetensors {
+    /// The options of [`Save`]: strict, with each tensor under its path.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Puts `prefix` and a dot before each name. A load passes over the names outside it, so the
+    /// prefix `1` takes just the model from a file of `(device, model, optimizer)`.
+    pub fn prefix(mut self, prefix: &str) -> Self {
+        self.prefix = prefix.trim_end_matches('.').into();
+        self
+    }
+
+    /// Turns each path in the model into its name in the file, before the prefix is added. Several
+    /// calls apply in order.
+    pub fn rename(mut self, name: impl Fn(&str) -> String + Send + Sync + 'static) -> Self {
+        self.renames.push(Arc::new(name));
+        self
+    }
+
+    /// Picks the tensors, by their path in the model, whose last two axes are swapped in the file.
+    /// It leaves vectors and scalars alone.
+    pub fn transpose(mut self, pick: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        self.transposes.push(Arc::new(pick));
+        self
+    }
+
+    /// Picks the tensors, by their full name in the file, that a load does not count as extra.
+    pub fn ignore(mut self, pick: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        self.ignores.push(Arc::new(pick));
+        self
+    }
+
+    /// With `false`, missing and extra tensors go in the [`LoadReport`] and are no error. A wrong
+    /// shape or type still is one.
+    pub fn strict(mut self, strict: bool) -> Self {
+        self.lenient = !strict;
+        self
+    }
+
+    /// Saves a tied tensor under one name, and maps its other names to that one in the metadata,
+    /// as Python's `safetensors.torch.save_model` does. Otherwise each name has a copy, as in a
+    /// `state_dict`. A load takes both forms.
+    pub fn ties_once(mut self) -> Self {
+        self.ties_once = true;
+        self
+    }
+
+    /// The most bytes of data in a shard, unless one tensor is larger; 5 GB if not set. Saving
+    /// then needs the path of an index.
+    pub fn shard_size(mut self, bytes: u64) -> Self {
+        self.shard_size = Some(bytes);
+        self
+    }
+
+    /// Saves `value` under `key` in the file's metadata.
+    pub fn metadata(mut self, key: &str, value: impl ToString) -> Self {
+        self.metadata.insert(key.into(), value.to_string());
+        self
+    }
+
+    /// [`Save::save`] with these options.
+    pub fn save(
+        &self,
+        value: &(impl Params + ?Sized),
+        path: impl AsRef<Path>,
+    ) -> Result<(), Error> {
+        save::to_path(self, &value, path.as_ref())
+    }
+
+    /// [`Save::save_bytes`] with these options.
+    pub fn save_bytes(&self, value: &(impl Params + ?Sized)) -> Result<Vec<u8>, Error> {
+        save::to_bytes(self, &value)
+    }
+
+    /// [`Save::load`] with these options.
+    pub fn load(
+        &self,
+        mut value: &mut (impl Params + ?Sized),
+        path: impl AsRef<Path>,
+    ) -> Result<LoadReport, Error> {
+        load::load(self, &mut value, shards::open(path.as_ref())?)
+    }
+
+    /// [`Save::load_bytes`] with these options.
+    pub fn load_bytes(
+        &self,
+        mut value: &mut (impl Params + ?Sized),
+        bytes: &[u8],
+    ) -> Result<LoadReport, Error> {
+        load::load(self, &mut value, Archive::of_bytes(bytes)?)
+    }
+
+    /// The name in the file of the tensor at `path`.
+    fn name(&self, path: &str) -> String {
+        let name = self.renames.iter().fold(path.to_string(), |name, rename| rename(&name));
+        match (self.prefix.as_str(), name.as_str()) {
+            ("", "") => "tensor".into(),
+            ("", only) | (only, "") => only.into(),
+            (prefix, name) => format!("{prefix}.{name}"),
+        }
+    }
+
+    fn order(&self, path: &str) -> Order {
+        let transposed = self.transposes.iter().any(|pick| pick(path));
+        if transposed { Order::Transposed } else { Order::RowMajor }
+    }
+
+    /// Whether the model should have a place for the file's tensor `name`.
+    fn expects(&self, name: &str) -> bool {
+        let inside =
+            |rest: &str| self.prefix.is_empty() || rest.is_empty() || rest.starts_with('.');
+        name.strip_prefix(&self.prefix).is_some_and(inside)
+            && !self.ignores.iter().any(|pick| pick(name))
+    }
+}
+
+impl fmt::Debug for Safetensors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Safetensors");
+        fields.field("prefix", &self.prefix).field("strict", &!self.lenient).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,60 @@
+//! From a model to named arrays, and from those to a file.
+
+use super::container::{self, IN_MEMORY, METADATA_KEY};
+use super::{Safetensors, shards};
+use crate::array::Array;
+use crate::autodiff::IdMap;
+use crate::error::{Error, Result};
+use crate::io::{about, atomic};
+use crate::module::{Params, Paths, Slot, entries};
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+
+const DEFAULT_SHARD_SIZE: u64 = 5_000_000_000;
+
+/// The arrays under their names in the file, and the metadata.
+fn contents(
+    options: &Safetensors,
+    value: &dyn Params,
+) -> Result<(Vec<(String, Array)>, BTreeMap<String, String>)> {
+    let (mut tensors, mut metadata) = (Vec::<(String, Array)>::new(), options.metadata.clone());
+    let (mut names, mut first) = (HashSet::from([METADATA_KEY.to_string()]), IdMap::default());
+    for entry in entries(value, Paths::Named) {
+        let name = options.name(&entry.path);
+        if !names.insert(name.clone()) {
+            return Err(Error::Argument(format!("save: the name `{name}` is used twice")));
+        }
+        let array = match entry.slot {
+            Slot::Tensor(var) => var.array().clone(),
+            Slot::State(state) => state.pack()?,
+        };
+        let array = array.with_layout(|layout| options.order(&entry.path).view(layout));
+        let earlier = entry.tensor().map(|var| *first.entry(var.id()).or_insert(tensors.len()));
+        match earlier.and_then(|n| tensors.get(n)) {
+            Some((kept, same)) if options.ties_once && same.is_same(&array) => {
+                metadata.insert(name, kept.clone());
+            }
+            _ => tensors.push((name, array)),
+        }
+    }
+    Ok((tensors, metadata))
+}
+
+pub(super) fn to_path(options: &Safetensors, value: &dyn Params, path: &Path) -> Result<()> {
+    let (tensors, metadata) = contents(options, value)?;
+    match (shards::is_index(path), options.shard_size) {
+        (true, size) => shards::save(&tensors, &metadata, path, size.unwrap_or(DEFAULT_SHARD_SIZE)),
+        (false, None) => atomic::replace(path, |file| container::write(&tensors, &metadata, file)),
+        (false, Some(_)) => Err(Error::Argument(format!(
+            "save: shards need the path of an index, such as `{}.index.json`",
+            path.display()
+        ))),
+    }
+}
+
+pub(super) fn to_bytes(options: &Safetensors, value: &dyn Params) -> Result<Vec<u8>> {
+    let (tensors, metadata) = contents(options, value)?;
+    let mut bytes = Vec::new();
+    about(Path::new(IN_MEMORY), || container::write(&tensors, &metadata, &mut bytes))?;
+    Ok(bytes)
+}
