@@ -1,1 +1,217 @@
-//! attention
+//! Scaled dot-product attention, and the growing store of past keys and values.
+
+use crate::array::Array;
+use crate::autodiff::{Record, Save, Var, share_tape};
+use crate::element::DType;
+use crate::error::{Error, Result};
+use crate::kernel::{Attention, Binary, Reduction};
+use crate::ops::same_device;
+use crate::shape::{Axes, Dims, Layout};
+
+/// Which keys each query may see.
+#[derive(Clone, Default)]
+pub struct Visible {
+    /// `bool`s that broadcast to `[batch, heads, queries, keys]`.
+    pub allowed: Option<Array>,
+    /// Query `i` sees only the keys up to `i + keys - queries`.
+    pub causal: bool,
+}
+
+impl Visible {
+    /// Both conditions as one array, or `None` if every key is visible.
+    fn mask(&self, scores: &Array) -> Option<Array> {
+        let (queries, keys) = (scores.dims()[2], scores.dims()[3]);
+        if !self.causal || queries == 1 {
+            return self.allowed.clone();
+        }
+        let ones =
+            |dims: &[usize]| Var::from(scores.full_like(Dims::new(dims), 1)).cast(DType::I64);
+        let count = |dims: &[usize]| scores.backend().scan(ones(dims).array(), 0, 1.0, false);
+        let last_seen = count(&[queries, 1]).binary(Binary::Add, keys as i64 - queries as i64);
+        let earlier = count(&[keys]).binary(Binary::LessOrEqual, last_seen);
+        Some(self.allowed.iter().cloned().fold(earlier, |a, b| a.binary(Binary::Minimum, b)))
+    }
+}
+
+/// `[batch, heads, queries, keys]`, if the operands fit each other.
+fn score_dims([query, key, value]: &[Var; 3], visible: &Visible) -> Result<Dims> {
+    same_device("attention", query, key)?;
+    same_device("attention", query, value)?;
+    let (q, k, v) = (query.dims(), key.dims(), value.dims());
+    if q.len() != 4 || k.len() != 4 || q[0] != k[0] || q[3] != k[3] {
+        return Err(Error::mismatch("attention's queries and keys", q, k));
+    }
+    if v.len() != 4 || k[..3] != v[..3] {
+        return Err(Error::mismatch("attention's keys and values", k, v));
+    }
+    check_sharing(q[1], k[1])?;
+    let scores = Dims::checked(&q.with(3, k[2]))?;
+    if let Some(allowed) = &visible.allowed {
+        same_device("attention", query, &allowed.clone().into())?;
+        if scores.broadcast(allowed.dims()) != Some(scores) {
+            return Err(Error::mismatch("attention's scores and mask", &scores, allowed.dims()));
+        }
+    }
+    Ok(scores)
+}
+
+pub fn check_sharing(heads: usize, groups: usize) -> Result<()> {
+    match heads.is_multiple_of(groups) {
+        true => Ok(()),
+        false => Err(Error::Shape(format!(
+            "attention: {heads} query heads cannot share {groups} key heads evenly"
+        ))),
+    }
+}
+
+fn scale(depth: usize) -> f64 {
+    (depth.max(1) as f64).sqrt().recip()
+}
+
+/// `[batch, heads, rows, _] × [batch, groups, _, columns]`. The heads of a group are stacked as
+/// more rows, so no key or value is repeated.
+fn grouped_matmul(a: Var, b: Var) -> Var {
+    let (dims, groups, columns) = (*a.dims(), b.dims()[1], b.dims()[3]);
+    let stacked = dims.with(1, groups).with(2, dims[1] / groups.max(1) * dims[2]);
+    a.reshape(stacked).matmul(b).reshape(dims.with(3, columns))
+}
+
+/// The definition. `alter` is given the `[batch, heads, queries, keys]` weights.
+fn composed(
+    inputs: [Var; 3],
+    visible: &Visible,
+    alter: impl FnOnce(Var) -> Result<Var>,
+) -> Result<Var> {
+    let (dtype, scale) = (inputs[0].dtype(), scale(inputs[0].dims()[3]));
+    let [query, key, value] = share_tape(inputs).map(Var::widen);
+    let scores = grouped_matmul(query * scale, key.transposed());
+    let mask = (scores.dims().count() > 0).then(|| visible.mask(scores.array()));
+    let weights = match mask.flatten().map(Var::from) {
+        None => scores.softmax(3, false),
+        Some(mask) => {
+            // A row of −∞ alone would give NaN, so a query that sees nothing scores zeros.
+            let keys = Axes::one(mask.rank().saturating_sub(1));
+            let sees = if mask.rank() == 0 {
+                mask.clone()
+            } else {
+                mask.clone().extreme(Reduction::Max, keys)
+            };
+            let hidden = sees.clone().fill_where(scores.scalar_like(0), f64::NEG_INFINITY);
+            let sees = sees.cast(scores.dtype());
+            mask.select(scores, hidden).softmax(3, false) * sees
+        }
+    };
+    Ok(grouped_matmul(alter(weights)?, value).cast(dtype))
+}
+
+/// `softmax(query keyᵀ / √depth) value`, with the shapes of [`Attention`]. Strided views go to the
+/// kernel as they are.
+pub fn attention(inputs: [Var; 3], visible: Visible) -> Result<Var> {
+    fn describe<'a>(
+        inputs: [&'a Array; 3],
+        allowed: Option<&'a Array>,
+        causal: bool,
+    ) -> Attention<'a> {
+        let [query, key, value] = inputs;
+        Attention { query, key, value, allowed, causal, scale: scale(query.dims()[3]) }
+    }
+    let scores = score_dims(&inputs, &visible)?;
+    let allowed = visible.allowed.clone().map(|mask| mask.with_layout(|l| l.broadcast(scores)));
+    let (backend, arrays) = (inputs[0].array().backend(), inputs.each_ref().map(Var::array));
+    let fused = (arrays.iter().all(|array| array.count() > 0))
+        .then(|| backend.attention(describe(arrays, allowed.as_ref(), visible.causal)));
+    let Some((output, statistics)) = fused.flatten() else {
+        return composed(inputs, &visible, Ok);
+    };
+    Ok(Record::of("attention", &inputs, Save::InputsAndOutput).finish(output, move |cx, dy| {
+        let call = describe([0, 1, 2].map(|n| cx.array(n)), allowed.as_ref(), visible.causal);
+        let kernel = |dy| backend.attention_gradient(call, cx.output().array(), &statistics, &dy);
+        cx.fused_or(dy, kernel, |inputs| {
+            composed([0, 1, 2].map(|n| inputs[n].clone()), &visible, Ok).expect("`Ok` cannot fail")
+        })
+    }))
+}
+
+/// The same with a change to the weights, such as dropout. It holds the whole score matrix.
+pub fn attention_altered(
+    inputs: [Var; 3],
+    visible: Visible,
+    alter: impl FnOnce(Var) -> Result<Var>,
+) -> Result<Var> {
+    score_dims(&inputs, &visible)?;
+    composed(inputs, &visible, alter)
+}
+
+/// `[batch, groups, positions, depth]` values in a buffer that has room for more positions.
+#[derive(Clone)]
+pub struct Past {
+    values: Var,
+    capacity: usize,
+}
+
+impl Past {
+    const AXIS: usize = 2;
+
+    /// No positions yet, and otherwise like `new`.
+    pub fn before(new: &Var) -> Self {
+        Self { values: new.full_like(new.dims().with(Self::AXIS, 0), 0), capacity: 0 }
+    }
+
+    pub fn values(&self) -> &Var {
+        &self.values
+    }
+
+    pub fn len(&self) -> usize {
+        self.values.dims()[Self::AXIS]
+    }
+
+    pub fn detach(&mut self) {
+        self.values = self.values.detach();
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.values = self.values.clone().slice(Self::AXIS, 0, len.min(self.len()), 1);
+    }
+
+    /// Does all that can fail in appending `new`, and changes no value. Afterwards the buffer has
+    /// room for it, and no other owner.
+    pub fn make_room(&mut self, new: &Var) -> Result<()> {
+        let (old, dtype) = (*self.values.dims(), self.values.dtype());
+        same_device("the key-value cache", &self.values, new)?;
+        if dtype != new.dtype() {
+            let message = format!("a key-value cache of {dtype} is given {}", new.dtype());
+            return Err(Error::Type(message));
+        }
+        if old.with(Self::AXIS, 0) != new.dims().with(Self::AXIS, 0) {
+            return Err(Error::mismatch("the key-value cache", &old, new.dims()));
+        }
+        self.values.clone().traced_if(new.is_traced()).publish()?;
+        let len = self.len() + new.dims()[Self::AXIS];
+        if len > self.capacity || !self.values.array().is_unique() {
+            // A tape keeps each step's buffer, so spare room would be wasted.
+            let capacity = if new.is_traced() { len } else { len.next_power_of_two() };
+            let layout = Layout::contiguous(Dims::checked(&old.with(Self::AXIS, capacity))?);
+            let mut buffer = new.array().backend().empty(layout, dtype)?;
+            let region = Layout { dims: old, ..layout };
+            buffer.backend().write(&mut buffer, &region, &self.values.array().clone().into());
+            let record = Record::of("move", [&self.values], Save::Nothing);
+            self.values = record.finish(buffer.view(region), |_, dy| [Some(dy)]);
+            self.capacity = capacity;
+        }
+        Ok(())
+    }
+
+    /// Writes `new` in place, after `make_room`. The result is traced only if `new` is.
+    pub fn append(self, new: Var) -> Self {
+        let old = if new.is_traced() { self.values } else { self.values.split_tape().0 };
+        let record = Record::of("append", [&old, &new], Save::Nothing);
+        let sizes = [&old, &new].map(|part| part.dims()[Self::AXIS]);
+        let mut buffer = old.into_array();
+        let whole = Layout::contiguous(buffer.dims().with(Self::AXIS, self.capacity));
+        let region = whole.sliced(Self::AXIS, sizes[0], sizes[1], 1);
+        buffer.backend().write(&mut buffer, &region, &new.into_array().into());
+        let values = buffer.view(whole.sliced(Self::AXIS, 0, sizes[0] + sizes[1], 1));
+        let backward = move |dy: Var| dy.split(Self::AXIS, &sizes).into_iter().map(Some);
+        Self { values: record.finish(values, move |_, dy| backward(dy)), capacity: self.capacity }
+    }
+}

@@ -1,1 +1,190 @@
-//! norm
+//! Normalisation of rows, of groups of channels, and of each channel over a batch.
+
+use crate::array::Array;
+use crate::autodiff::{Record, Save, Var, share_tape};
+use crate::error::{Error, Result};
+use crate::kernel::Normalized;
+use crate::ops::{reduce::terms, same_device};
+use crate::shape::{Axes, Dims};
+
+/// Checks `epsilon`, and that each parameter has one number per position of `axis`.
+fn check<'a>(
+    op: &str,
+    x: &Var,
+    axis: usize,
+    parameters: impl IntoIterator<Item = &'a Var>,
+    epsilon: f64,
+) -> Result<()> {
+    if !(0.0..f64::INFINITY).contains(&epsilon) {
+        return Err(Error::Argument(format!("{op}: epsilon must be 0 or more, not {epsilon}")));
+    }
+    let dims = x.dims();
+    for parameter in parameters {
+        same_device(op, x, parameter)?;
+        let width = parameter.dims().count();
+        if dims.get(axis) != Some(&width) {
+            let message = format!("{op}: axis {axis} of shape {dims:?} must have size {width}");
+            return Err(Error::Shape(message));
+        }
+    }
+    Ok(())
+}
+
+/// `[(x - mean) / √(variance + epsilon), mean, variance]` over `axes`, in the working type.
+fn standardize(x: Var, axes: Axes, epsilon: f64, centre: bool) -> [Var; 3] {
+    let x = x.widen();
+    let mean = if centre { x.clone().mean(axes) } else { x.scalar_like(0) };
+    let centred = if centre { x - mean.clone() } else { x };
+    let variance = centred.clone().square().mean(axes);
+    [centred * (variance.clone() + epsilon).rsqrt(), mean, variance]
+}
+
+/// A `[channels]` parameter in the working type, shaped to meet axis 1 of `x`.
+fn per_channel(parameter: Var, x: &Dims) -> Var {
+    parameter.widen().reshape(x.reduced(Axes::all(x.len())).with(1, x[1]))
+}
+
+/// Every axis but the channels.
+fn off_channel(x: &Dims) -> Axes {
+    (0..x.len()).filter(|&axis| axis != 1).collect()
+}
+
+/// `inputs` is `x`, then the weight if there is one, then the bias if there is one.
+fn composed_row_norm(inputs: &[Var], epsilon: f64, centre: bool) -> Var {
+    let (x, traced) = (&inputs[0], inputs.iter().any(Var::is_traced));
+    let input = |n: usize| inputs[n].clone().traced_if(traced).widen();
+    let [y, ..] = standardize(input(0), Axes::one(x.rank() - 1), epsilon, centre);
+    let y = match inputs.len() {
+        1 => y,
+        2 => y * input(1),
+        _ => y.mul_add(input(1), input(2)),
+    };
+    y.cast(x.dtype())
+}
+
+/// Layer norm along the last axis if `centre`, and RMS norm if not. `affine` is nothing, a weight,
+/// or a weight and a bias.
+pub fn row_norm(x: Var, affine: &[&Var], epsilon: f64, centre: bool) -> Result<Var> {
+    let name = if centre { "layer_norm" } else { "rms_norm" };
+    let Some(last) = x.rank().checked_sub(1) else {
+        return Err(Error::Shape(format!("{name}: shape [] has no last axis")));
+    };
+    check(name, &x, last, affine.iter().copied(), epsilon)?;
+    let (backend, inputs) = (x.array().backend(), [&x].into_iter().chain(affine.iter().copied()));
+    let [weight, bias] = [0, 1].map(|n| affine.get(n).map(|parameter| parameter.array()));
+    let fused =
+        (x.dims().count() > 0).then(|| backend.row_norm(x.array(), weight, bias, epsilon, centre));
+    let Some(Normalized { output, mean, variance }) = fused.flatten() else {
+        return Ok(composed_row_norm(&inputs.cloned().collect::<Vec<_>>(), epsilon, centre));
+    };
+    Ok(Record::of(name, inputs, Save::Inputs).finish(output, move |cx, dy| {
+        let (x, weight) = (cx.array(0), (cx.inputs() > 1).then(|| cx.array(1)));
+        let kernel =
+            |dy| backend.row_norm_gradient(x, weight, [&mean, &variance], epsilon, centre, dy);
+        cx.fused_or(dy, kernel, |inputs| composed_row_norm(inputs, epsilon, centre))
+    }))
+}
+
+/// Normalises each of `groups` runs of channels in each sample of `[batch, channels, ..]`.
+pub fn group_norm(x: Var, weight: &Var, bias: &Var, groups: usize, epsilon: f64) -> Result<Var> {
+    check("group_norm", &x, 1, [weight, bias], epsilon)?;
+    let (dims, dtype) = (*x.dims(), x.dtype());
+    check_groups(groups, dims[1])?;
+    let [x, weight, bias] = share_tape([x, weight.clone(), bias.clone()]);
+    let rows = Dims::new(&[dims[0], groups, dims[1..].iter().product::<usize>() / groups]);
+    let y = row_norm(x.widen().reshape(rows), &[], epsilon, true)?.reshape(dims);
+    Ok(y.mul_add(per_channel(weight, &dims), per_channel(bias, &dims)).cast(dtype))
+}
+
+pub fn check_groups(groups: usize, channels: usize) -> Result<()> {
+    match groups > 0 && channels.is_multiple_of(groups) {
+        true => Ok(()),
+        false => {
+            Err(Error::Shape(format!("cannot split {channels} channels into {groups} groups")))
+        }
+    }
+}
+
+/// What one batch says of each channel, in the working type.
+pub struct BatchStatistics {
+    pub mean: Array,
+    /// The mean squared distance from `mean`.
+    pub variance: Array,
+    /// How many values each channel had.
+    pub count: usize,
+}
+
+/// The output, the mean and the variance.
+fn composed_batch_norm(inputs: &[Var], epsilon: f64) -> [Var; 3] {
+    let [x, weight, bias] = share_tape([0, 1, 2].map(|n| inputs[n].clone()));
+    let (dims, dtype) = (*x.dims(), x.dtype());
+    let [y, mean, variance] = standardize(x, off_channel(&dims), epsilon, true);
+    [y.mul_add(per_channel(weight, &dims), per_channel(bias, &dims)).cast(dtype), mean, variance]
+}
+
+/// Normalises each channel of `[batch, channels, ..]` by the batch's own statistics.
+pub fn batch_norm(
+    x: Var,
+    weight: &Var,
+    bias: &Var,
+    epsilon: f64,
+) -> Result<(Var, BatchStatistics)> {
+    check("batch_norm", &x, 1, [weight, bias], epsilon)?;
+    let (dims, backend) = (*x.dims(), x.array().backend());
+    let count = terms(&dims, off_channel(&dims));
+    if count == 1 {
+        let message = format!("batch_norm: shape {dims:?} has 1 value a channel; training needs 2");
+        return Err(Error::Shape(message));
+    }
+    let fused = (dims.count() > 0)
+        .then(|| backend.batch_norm(x.array(), weight.array(), bias.array(), epsilon));
+    let Some(Normalized { output, mean, variance }) = fused.flatten() else {
+        let [y, mean, variance] = composed_batch_norm(&[x, weight.clone(), bias.clone()], epsilon);
+        let [mean, variance] = [mean, variance].map(|s| s.into_array().reshape(*weight.dims()));
+        return Ok((y, BatchStatistics { mean, variance, count }));
+    };
+    let statistics = BatchStatistics { mean: mean.clone(), variance: variance.clone(), count };
+    let record = Record::of("batch_norm", [&x, weight, bias], Save::Inputs);
+    let y = record.finish(output, move |cx, dy| {
+        let (x, weight) = (cx.array(0), cx.array(1));
+        let kernel = |dy| backend.batch_norm_gradient(x, weight, [&mean, &variance], epsilon, dy);
+        cx.fused_or(dy, kernel, |inputs| {
+            let [y, ..] = composed_batch_norm(inputs, epsilon);
+            y
+        })
+    });
+    Ok((y, statistics))
+}
+
+/// The same by given `[mean, variance]`, which are constants in the working type. It is one pass
+/// over `x`, and keeps its memory order.
+pub fn batch_norm_by(
+    x: Var,
+    weight: &Var,
+    bias: &Var,
+    [mean, variance]: [&Var; 2],
+    epsilon: f64,
+) -> Result<Var> {
+    check("batch_norm", &x, 1, [weight, bias, mean, variance], epsilon)?;
+    let [x, weight, bias] = share_tape([x, weight.clone(), bias.clone()]);
+    let (dims, dtype) = (*x.dims(), x.dtype());
+    let scale = weight.widen() * (variance.detach() + epsilon).rsqrt();
+    let shift = bias.widen() - mean.detach() * scale.clone();
+    Ok(x.widen().mul_add(per_channel(scale, &dims), per_channel(shift, &dims)).cast(dtype))
+}
+
+impl crate::autodiff::Context<'_> {
+    /// The gradients of three inputs from a fused `kernel`, or through `composed` if that declines
+    /// or the pass is recorded.
+    pub(super) fn fused_or(
+        &self,
+        dy: Var,
+        kernel: impl FnOnce(Array) -> Option<[Array; 3]>,
+        composed: impl FnOnce(&[Var]) -> Var,
+    ) -> Vec<Option<Var>> {
+        match (!self.is_recording()).then(|| kernel(dy.array().clone())).flatten() {
+            Some(gradients) => gradients.map(|gradient| Some(gradient.into())).into(),
+            None => self.through(dy, composed),
+        }
+    }
+}

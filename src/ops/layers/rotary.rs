@@ -1,1 +1,120 @@
-//! rotary
+//! Rotary position embedding: pairs of features turn by an angle that grows with the position.
+
+use crate::array::{Array, Place};
+use crate::autodiff::{Record, Save, Var};
+use crate::element::DType;
+use crate::error::{Error, OrPanic, Result};
+use crate::kernel::{Binary, Formula, Operand};
+use crate::shape::Layout;
+use std::ops::Range;
+
+/// A table has at least this many positions, so that generation seldom makes a new one.
+const AHEAD: usize = 256;
+
+/// All that a table depends on, but its positions.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Settings {
+    base: f64,
+    interleaved: bool,
+    width: usize,
+    dtype: DType,
+    place: Place,
+}
+
+/// `[positions, width]` factors, such that the rotation is `x * cos + partner(x) * sin`.
+#[derive(Debug)]
+pub struct Table {
+    settings: Settings,
+    positions: Range<usize>,
+    cos: Array,
+    sin: Array,
+}
+
+impl Table {
+    /// The angles are worked out in `f64`, since `f32` would lose a late position's phase.
+    fn new(settings: Settings, positions: Range<usize>) -> Result<Self> {
+        let Settings { base, interleaved, width, dtype, place } = settings;
+        let half = width / 2;
+        // The first of a pair has the angle negated, which gives its sine the minus sign.
+        let frequency = |feature: usize| {
+            let (pair, side) = if interleaved {
+                (feature / 2, feature % 2)
+            } else {
+                (feature % half, feature / half)
+            };
+            [-1.0, 1.0][side] * base.powf(-(pair as f64) / half as f64)
+        };
+        let frequencies: Vec<f64> = (0..width).map(frequency).collect();
+        let tabulate = |function: fn(f64) -> f64| {
+            let entry = |n| function((positions.start + n / width) as f64 * frequencies[n % width]);
+            Array::from_fn(place, &[positions.len(), width], entry).map(|table| table.cast(dtype))
+        };
+        Ok(Self { cos: tabulate(f64::cos)?, sin: tabulate(f64::sin)?, settings, positions })
+    }
+}
+
+/// Rotates `[.., positions, width]`, whose first position is `offset`. `cache` keeps the table
+/// from call to call.
+pub fn rotary(
+    x: Var,
+    offset: usize,
+    base: f64,
+    interleaved: bool,
+    cache: &mut Option<Table>,
+) -> Result<Var> {
+    let dims = *x.dims();
+    let (len, width) = match dims[..] {
+        [.., len, width] if width.is_multiple_of(2) => (len, width),
+        _ => {
+            let message = format!("rotary: shape {dims:?} must end in positions and an even width");
+            return Err(Error::Shape(message));
+        }
+    };
+    if !(base > 0.0 && base.is_finite()) {
+        return Err(Error::Argument(format!("rotary: the base must be above 0, not {base}")));
+    }
+    let Some(end) = offset.checked_add(len.max(AHEAD)) else {
+        return Err(Error::Argument(format!("rotary: the offset {offset} is too large")));
+    };
+    if dims.count() == 0 {
+        return Ok(x);
+    }
+    let (dtype, place) = (x.dtype().working(), x.array().place());
+    let settings = Settings { base, interleaved, width, dtype, place };
+    cache.take_if(|Table { settings: old, positions, .. }| {
+        *old != settings || offset < positions.start || offset + len > positions.end
+    });
+    let table = match cache {
+        Some(table) => table,
+        None => cache.insert(Table::new(settings, offset..end)?),
+    };
+    let rows = |layout: &Layout| layout.sliced(0, offset - table.positions.start, len, 1);
+    let [cos, sin] = [&table.cos, &table.sin].map(|factors| factors.clone().with_layout(rows));
+    Ok(rotate(x, cos, sin, interleaved))
+}
+
+/// `x` in the working type, with the two features of each pair swapped.
+fn partners(x: &Array, interleaved: bool) -> Array {
+    let (last, layout) = (x.rank() - 1, x.layout().packed());
+    let half = x.dims()[last] / 2;
+    let side = |layout: &Layout, side: usize| match interleaved {
+        true => layout.sliced(last, side, half, 2),
+        false => layout.sliced(last, side * half, half, 1),
+    };
+    let mut y = x.backend().empty(layout, x.dtype().working()).or_panic();
+    for (to, from) in [(0, 1), (1, 0)] {
+        let source = x.clone().with_layout(|layout| side(layout, from));
+        x.backend().write(&mut y, &side(&layout, to), &source.into());
+    }
+    y
+}
+
+/// A rotation's gradient is the rotation back.
+fn rotate(x: Var, cos: Array, sin: Array, interleaved: bool) -> Var {
+    let (record, dtype) = (Record::of("rotary", [&x], Save::Nothing), x.dtype());
+    let across = partners(x.array(), interleaved).binary(Binary::Mul, sin.clone());
+    let mut operands = [x.into_array(), cos.clone(), across].map(Operand::Array);
+    record.finish(Array::map(Formula::MulAdd, &mut operands, dtype, dtype), move |_, dy| {
+        [Some(rotate(dy, cos.clone(), sin.clone().binary(Binary::Mul, -1), interleaved))]
+    })
+}

@@ -1,0 +1,185 @@
+//! Batch norm, and its running statistics.
+
+use crate::array::Array;
+use crate::autodiff::Var;
+use crate::element::Float;
+use crate::error::{Error, OrPanic};
+use crate::kernel::{Binary, Formula};
+use crate::module::{Build, Convert, Converter, Mapping, Mode, Module};
+use crate::ops::layers::norm::{BatchStatistics, batch_norm, batch_norm_by};
+use crate::shape::{Axis, Const, Dim, Dims, Feeds, HasAxis, StaticAxis, assertions, resolve_axis};
+use crate::tensor::{Cpu, Device, Tape, Tensor};
+use shapegrad_derive::Params;
+
+/// `(x - mean) / √(variance + epsilon) * weight + bias` for each channel, where the channels are
+/// axis `AXIS` and the statistics are over all the others.
+///
+/// Training uses the batch's own statistics, and moves the running ones toward them; it needs
+/// more than one value a channel. Evaluation uses the running ones.
+///
+/// ```
+/// # use shapegrad::prelude::*;
+/// let dev = Cpu::default();
+/// let mut norm: BatchNorm1d<1> = dev.build();
+/// let _ = norm.forward_mut(dev.tensor([[2.0], [6.0]]));
+/// ```
+#[derive(Clone, Params)]
+#[non_exhaustive]
+pub struct BatchNorm<C: Dim, const AXIS: isize = 1, E: Float = f32, D: Device = Cpu> {
+    /// `[channels]`
+    pub weight: Tensor<(C,), E, D>,
+    /// `[channels]`
+    pub bias: Tensor<(C,), E, D>,
+    /// Zeros at first. A half-type layer keeps it in `f32`.
+    #[shapegrad(buffer)]
+    running_mean: Var,
+    /// Ones at first. It follows each batch's unbiased variance.
+    #[shapegrad(buffer)]
+    running_var: Var,
+    /// How many batches it has trained on.
+    pub num_batches_tracked: Tensor<(), i64, D>,
+    /// The share of each new batch in the running statistics, from 0 to 1; `0.1` at first.
+    #[shapegrad(skip)]
+    pub momentum: f64,
+    /// Added to the variance; `1e-5` at first.
+    #[shapegrad(skip)]
+    pub epsilon: f64,
+    mode: Mode,
+}
+
+/// A [`BatchNorm`] for `[batch, C]` or `[batch, C, length]`.
+pub type BatchNorm1d<const C: usize, E = f32, D = Cpu> = BatchNorm<Const<C>, 1, E, D>;
+
+/// A [`BatchNorm`] for `[.., C, height, width]`.
+pub type BatchNorm2d<const C: usize, E = f32, D = Cpu> = BatchNorm<Const<C>, -3, E, D>;
+
+impl<C: Dim, const AXIS: isize, E: Float, D: Device> BatchNorm<C, AXIS, E, D> {
+    /// A layer with this many channels, which may be a run-time number.
+    pub fn new(device: &D, channels: C) -> Result<Self, Error> {
+        let statistic = |value: f64| {
+            Ok::<_, Error>(Var::leaf(
+                device.full_shaped((channels,), value)?.var.into_array().cast(E::DTYPE.working()),
+                false,
+            ))
+        };
+        Ok(Self {
+            weight: device.ones_shaped((channels,))?.trainable(),
+            bias: device.zeros_shaped((channels,))?.trainable(),
+            running_mean: statistic(0.0)?,
+            running_var: statistic(1.0)?,
+            num_batches_tracked: device.zeros_shaped(())?,
+            momentum: 0.1,
+            epsilon: super::EPSILON,
+            mode: Mode::default(),
+        })
+    }
+
+    pub(crate) fn run(&self, x: Var) -> Result<Var, Error> {
+        let pass = Pass {
+            affine: [&self.weight.var, &self.bias.var],
+            running: [&self.running_mean, &self.running_var],
+            batches: &self.num_batches_tracked.var,
+            momentum: self.momentum,
+            epsilon: self.epsilon,
+            mode: &self.mode,
+        };
+        pass.along(x, AXIS)
+    }
+}
+
+/// The layer without its types, so that the pass is compiled once.
+struct Pass<'a> {
+    affine: [&'a Var; 2],
+    running: [&'a Var; 2],
+    batches: &'a Var,
+    momentum: f64,
+    epsilon: f64,
+    mode: &'a Mode,
+}
+
+impl Pass<'_> {
+    fn along(&self, x: Var, axis: isize) -> Result<Var, Error> {
+        let dims = *x.dims();
+        let axis = resolve_axis("batch_norm", axis, &dims)?;
+        if axis == 1 {
+            return self.run(x);
+        }
+        let (batch, rest) = (dims[..axis].iter().product(), dims[axis + 1..].iter().product());
+        Ok(self.run(x.reshape(Dims::new(&[batch, dims[axis], rest])))?.reshape(dims))
+    }
+
+    fn run(&self, x: Var) -> Result<Var, Error> {
+        let ([weight, bias], momentum) = (self.affine, self.momentum);
+        if !self.mode.is_training() {
+            return batch_norm_by(x, weight, bias, self.running, self.epsilon);
+        }
+        if !(0.0..=1.0).contains(&momentum) {
+            let message = format!("batch_norm: the momentum must be from 0 to 1, not {momentum}");
+            return Err(Error::Argument(message));
+        }
+        let (y, BatchStatistics { mean, variance, count }) =
+            batch_norm(x, weight, bias, self.epsilon)?;
+        if count > 0 {
+            self.blend(self.running[0], mean, 1.0)?;
+            self.blend(self.running[1], variance, count as f64 / (count - 1) as f64)?;
+        }
+        self.mode.stage(self.batches, |batches| Ok(batches.binary(Binary::Add, 1)))?;
+        Ok(y)
+    }
+
+    /// Moves `running` toward `batch * factor`.
+    fn blend(&self, running: &Var, batch: Array, factor: f64) -> Result<(), Error> {
+        let (dtype, share) = (batch.dtype(), batch.binary(Binary::Mul, self.momentum * factor));
+        self.mode.stage(running, |old| {
+            let mut operands = [old.into(), (1.0 - self.momentum).into(), share.into()];
+            Ok(Array::map(Formula::MulAdd, &mut operands, dtype, dtype))
+        })
+    }
+}
+
+impl<C: Dim + StaticAxis, const AXIS: isize, E: Float, D: Device> Build<D>
+    for BatchNorm<C, AXIS, E, D>
+{
+    fn build(device: &D) -> Self {
+        Self::new(device, C::default()).or_panic()
+    }
+}
+
+/// By hand, because the running statistics never become a half type.
+impl<C: Dim, const AXIS: isize, E: Float, D: Device> Convert for BatchNorm<C, AXIS, E, D> {
+    type To<M: Mapping> = BatchNorm<C, AXIS, M::Float<E>, M::Device<D>>;
+
+    fn convert<M: Mapping>(&self, converter: &mut Converter<M>) -> Self::To<M> {
+        let (dtype, device) = (
+            <M::Float<E> as crate::element::Element>::DTYPE.working(),
+            converter.mapping.device(self.weight.device()),
+        );
+        BatchNorm {
+            weight: converter.tensor(&self.weight),
+            bias: converter.tensor(&self.bias),
+            running_mean: converter.var(&self.running_mean, dtype, &device),
+            running_var: converter.var(&self.running_var, dtype, &device),
+            num_batches_tracked: converter.tensor(&self.num_batches_tracked),
+            momentum: self.momentum,
+            epsilon: self.epsilon,
+            mode: Mode::default(),
+        }
+    }
+}
+
+impl<C: Dim, const AXIS: isize, E: Float, D: Device, S: HasAxis<AXIS, At: Feeds<C>>, T: Tape>
+    Module<Tensor<S, E, D, T>> for BatchNorm<C, AXIS, E, D>
+{
+    type Output = Tensor<S, E, D, T>;
+
+    fn try_forward(&self, x: Self::Output) -> Result<Self::Output, Error> {
+        const { assertions::feeds(<S::At as Axis>::SIZE, C::SIZE) };
+        x.try_apply(|x| self.run(x))
+    }
+}
+
+impl<C: Dim, const AXIS: isize, E: Float, D: Device> std::fmt::Debug for BatchNorm<C, AXIS, E, D> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("BatchNorm").field("weight", &self.weight).finish_non_exhaustive()
+    }
+}

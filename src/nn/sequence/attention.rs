@@ -1,0 +1,131 @@
+//! Scaled dot-product attention on tensors whose heads are already split.
+
+use crate::element::Float;
+use crate::error::Error;
+use crate::ops::layers::attention::{self as op, Visible};
+use crate::shape::{Axis, Shape, assertions};
+use crate::tensor::{Device, Merge, Merged, Tape, Tensor};
+
+/// Mixes the values for each query by `softmax(query · keyᵀ / √depth)`.
+///
+/// | argument | shape |
+/// | --- | --- |
+/// | `query`, and the result | `[batch, heads, queries, depth]` |
+/// | `key`, `value` | `[batch, groups, keys, depth]` |
+///
+/// `groups` divides `heads`, and each run of `heads / groups` heads shares its keys and values.
+/// Memory is linear in the lengths, forward and backward. With no keys, the result is zeros.
+///
+/// ```
+/// # use shapegrad::prelude::*;
+/// let dev = Cpu::default();
+/// let query: Tensor<Rank4<1, 4, 2, 8>> = dev.sample_normal();
+/// let key: Tensor<Rank4<1, 2, 5, 8>> = dev.sample_normal();
+/// let mixed: Tensor<Rank4<1, 4, 2, 8>> = attention(query, key.clone(), key);
+/// ```
+///
+/// # Panics
+/// If run-time sizes do not fit. `cargo build` compares the static depths and head counts.
+#[track_caller]
+pub fn attention<
+    B: Axis,
+    H: Axis,
+    L: Axis,
+    K: Axis,
+    G: Axis,
+    M: Axis,
+    J: Axis,
+    E: Float,
+    D: Device,
+    T: Tape + Merge<U>,
+    U: Tape,
+>(
+    query: Tensor<(B, H, L, K), E, D, T>,
+    key: Tensor<(B, G, M, J), E, D, U>,
+    value: Tensor<(B, G, M, J), E, D, U>,
+) -> Tensor<(B, H, L, K), E, D, Merged<T, U>> {
+    attend(query, [key, value], Visible::default())
+}
+
+/// [`attention`] in which no query sees a later key.
+///
+/// The last query lines up with the last key, so query `i` sees the keys up to
+/// `i + keys - queries`. That is what new tokens need beside a
+/// [`KeyValueCache`](super::KeyValueCache).
+#[track_caller]
+pub fn causal_attention<
+    B: Axis,
+    H: Axis,
+    L: Axis,
+    K: Axis,
+    G: Axis,
+    M: Axis,
+    J: Axis,
+    E: Float,
+    D: Device,
+    T: Tape + Merge<U>,
+    U: Tape,
+>(
+    query: Tensor<(B, H, L, K), E, D, T>,
+    key: Tensor<(B, G, M, J), E, D, U>,
+    value: Tensor<(B, G, M, J), E, D, U>,
+) -> Tensor<(B, H, L, K), E, D, Merged<T, U>> {
+    attend(query, [key, value], Visible { allowed: None, causal: true })
+}
+
+/// [`attention`] in which a query sees a key only where `allowed` is true.
+///
+/// `allowed` broadcasts to `[batch, heads, queries, keys]`. A query that sees nothing gives zeros.
+#[track_caller]
+pub fn masked_attention<
+    B: Axis,
+    H: Axis,
+    L: Axis,
+    K: Axis,
+    G: Axis,
+    M: Axis,
+    J: Axis,
+    E: Float,
+    D: Device,
+    T: Tape + Merge<U>,
+    U: Tape,
+    S: Shape,
+>(
+    query: Tensor<(B, H, L, K), E, D, T>,
+    key: Tensor<(B, G, M, J), E, D, U>,
+    value: Tensor<(B, G, M, J), E, D, U>,
+    allowed: &Tensor<S, bool, D>,
+) -> Tensor<(B, H, L, K), E, D, Merged<T, U>> {
+    const { assertions::aligned::<(B, H, L, M), S>() };
+    // Only the types say which axes stretch, so a run-time size of 1 does not.
+    let scores = query.var.dims().with(3, key.dims()[2]);
+    let mut pairs = allowed.dims().iter().zip(S::STRETCHES).rev().zip(scores.iter().rev());
+    if !pairs.all(|((size, &stretches), needed)| stretches || size == needed) {
+        Error::mismatch("attention's scores and mask", &scores, allowed.dims()).panic();
+    }
+    attend(
+        query,
+        [key, value],
+        Visible { allowed: Some(allowed.var.array().clone()), causal: false },
+    )
+}
+
+#[track_caller]
+fn attend<Q: Shape, K: Shape, E: Float, D: Device, T: Tape, U: Tape, V: Tape>(
+    query: Tensor<Q, E, D, T>,
+    [key, value]: [Tensor<K, E, D, U>; 2],
+    visible: Visible,
+) -> Tensor<Q, E, D, V> {
+    const {
+        assertions::equal(
+            "queries of depth # cannot meet keys of depth #",
+            Q::SIZES[3],
+            K::SIZES[3],
+        );
+        if let Some(groups) = K::SIZES[1] {
+            let message = "# query heads cannot share # key heads evenly";
+            assertions::divisible(message, Q::SIZES[1], groups);
+        }
+    }
+    query.apply(|query| op::attention([query, key.var, value.var], visible))
+}
