@@ -1,1 +1,7 @@
-//! What a training loop needs around the step: progress, metrics and plots.
+//! What surrounds a training loop: its progress, its metrics and their plot.
+
+mod metrics;
+mod monitor;
+mod plot;
+
+pub use monitor::Monitor;
