@@ -3,12 +3,15 @@
 mod builtin;
 mod config;
 mod engine;
+mod gradients;
 mod parameters;
+mod scaler;
 
 pub use builtin::{Adagrad, Adam, AdamW, RmsProp, Sgd};
 pub use config::{
     AdagradConfig, AdamConfig, AdamWConfig, Momentum, RmsPropConfig, SgdConfig, WeightDecay,
 };
+pub use scaler::LossScaler;
 
 use crate::autodiff::Gradients;
 use crate::error::Error;
