@@ -1,10 +1,11 @@
 //! Copies of a model: in another float type, on another device, independent, or constant.
 
+use super::successors::Successors;
 use super::{Mode, Params, Paths, Slot, VisitorMut};
 use crate::array::Array;
-use crate::autodiff::{IdMap, Var};
+use crate::autodiff::Var;
 use crate::element::{BoolKind, Element, Float, FloatKind, Generator, IntKind};
-use crate::error::{OrPanic, Result};
+use crate::error::OrPanic;
 use crate::shape::Shape;
 use crate::tensor::{Device, Tensor};
 use std::marker::PhantomData;
@@ -84,22 +85,7 @@ impl<N: Device> Mapping for ToDevice<N> {
 /// One conversion in progress. It remembers the tensors that it has made, so ties are kept.
 pub struct Converter<M> {
     pub(crate) mapping: M,
-    made: IdMap<Var>,
-}
-
-/// A leaf with a new id for `old`: the same one for handles that were equal or tied.
-fn successor(
-    made: &mut IdMap<Var>,
-    old: &Var,
-    trainable: bool,
-    array: impl FnOnce(&Array) -> Result<Array>,
-) -> Result<Var> {
-    let new = match made.get(&old.id()) {
-        Some(new) => new.clone(),
-        None => Var::leaf(array(old.array())?, trainable),
-    };
-    made.insert(old.id(), new.clone());
-    Ok(new.with_tie(old.is_tied()))
+    made: Successors,
 }
 
 impl<M: Mapping> Converter<M> {
@@ -111,7 +97,7 @@ impl<M: Mapping> Converter<M> {
         device: &impl Device,
     ) -> Var {
         let copy = |array: &Array| array.clone().cast(dtype).to_place(device.place());
-        successor(&mut self.made, old, old.is_trainable(), copy).or_panic()
+        self.made.of(old, old.is_trainable(), copy).or_panic()
     }
 
     /// The tensor on the new device, with the element type `F` whatever the mapping. Running
@@ -142,12 +128,18 @@ pub trait Convert {
 
     /// A copy whose floats are `F`.
     fn cast<F: Float>(&self) -> Self::To<ToElement<F>> {
-        self.convert(&mut Converter { mapping: ToElement(PhantomData), made: IdMap::default() })
+        self.convert(&mut Converter {
+            mapping: ToElement(PhantomData),
+            made: Successors::default(),
+        })
     }
 
     /// A copy on `device`, whose dropout draws from that device's stream.
     fn to_device<N: Device>(&self, device: &N) -> Self::To<ToDevice<N>> {
-        self.convert(&mut Converter { mapping: ToDevice(device.clone()), made: IdMap::default() })
+        self.convert(&mut Converter {
+            mapping: ToDevice(device.clone()),
+            made: Successors::default(),
+        })
     }
 }
 
@@ -177,11 +169,11 @@ impl Convert for Mode {
 
 /// Makes each tensor a leaf with a new id, trainable only if it was and `trainable` is true.
 pub(crate) fn renew(model: &mut dyn Params, trainable: bool) {
-    let mut made = IdMap::default();
+    let mut made = Successors::default();
     for entry in VisitorMut::over(model, Paths::Unnamed).writable().or_panic().entries {
         if let Slot::Tensor(var) = entry.slot {
             let trainable = trainable && var.is_trainable();
-            *var = successor(&mut made, var, trainable, |array| Ok(array.clone())).or_panic();
+            *var = made.of(var, trainable, |array| Ok(array.clone())).or_panic();
         }
     }
 }

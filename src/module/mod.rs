@@ -7,6 +7,7 @@ mod declare;
 mod forward;
 mod mode;
 mod params;
+mod successors;
 mod tuples;
 mod visitor;
 

@@ -140,8 +140,11 @@ macro_rules! visitor {
                 value.$visit(self);
             }
 
+            /// A part that never trains. Its modes are not collected, so it stays in evaluation.
             pub(crate) fn frozen(&mut self, value: &'a $($mut)? impl Params) {
+                let outside = self.modes.len();
                 self.with_kind(Kind::Frozen, value);
+                self.modes.truncate(outside);
             }
 
             pub(crate) fn tensor(&mut self, var: &'a $($mut)? Var) {
