@@ -33,12 +33,24 @@ fn pairwise(a: &[String], relation: &str, b: &[String]) -> Vec<String> {
 fn has_axis(a: &[String], index: usize, name: isize) -> String {
     let (before, after) = (&a[..index], &a[index + 1..]);
     let body = format!(
-        "const INDEX: usize = {index}; type At = {}; type Without = {}; type With<N: Axis> = {};",
+        "const INDEX: usize = {index}; type At = {}; type Before = {}; type After = {}; \
+         type Without = {}; type With<N: Axis> = {};",
         a[index],
+        tuple(&[before]),
+        tuple(&[after]),
         tuple(&[before, after]),
         tuple(&[before, &["N".to_string()], after]),
     );
     implement(&[a], format!("HasAxis<{name}> for {}", tuple(&[a])), &[], body)
+}
+
+fn flattens(a: &[String], index: usize, name: isize) -> String {
+    let (kept, merged) = a.split_at(index);
+    let product = merged[1..].iter().fold(merged[0].clone(), |a, b| format!("Times<{a}, {b}>"));
+    let factors = merged.iter().filter(|_| merged.len() > 1);
+    let bounds: Vec<String> = factors.map(|axis| format!("{axis}: Extent")).collect();
+    let body = format!("type Output = {};", tuple(&[kept, &[product]]));
+    implement(&[a], format!("Flattens<{name}> for {}", tuple(&[a])), &bounds, body)
 }
 
 fn has_gap(a: &[String], index: usize, name: isize) -> String {
@@ -100,8 +112,9 @@ pub fn impls() -> String {
     for rank in 0..=MAX_RANK {
         let a = &axes('A', rank);
         for index in 0..rank {
-            source += &has_axis(a, index, index as isize);
-            source += &has_axis(a, index, index as isize - rank as isize);
+            for name in [index as isize, index as isize - rank as isize] {
+                source += &(has_axis(a, index, name) + &flattens(a, index, name));
+            }
         }
         for index in (0..=rank).filter(|_| rank < MAX_RANK) {
             source += &has_gap(a, index, index as isize);

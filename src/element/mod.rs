@@ -93,6 +93,8 @@ pub trait Number: Element {}
     label = "`cast` it first"
 )]
 pub trait Float: Number + Element<Kind = FloatKind> {
+    /// The type that its arithmetic is carried out in: `f64` for `f64`, and otherwise `f32`.
+    type Working: Float;
     /// Positive infinity.
     const INFINITY: Self;
     /// Negative infinity.
@@ -148,11 +150,12 @@ macro_rules! number {
 }
 
 macro_rules! floats {
-    ($($Type:ident $dtype:ident $zero:expr, $one:expr;)*) => {$(
+    ($($Type:ident $dtype:ident in $Working:ty, $zero:expr, $one:expr;)*) => {$(
         number!($Type, $dtype, FloatKind, Float, $zero, $one);
 
         #[diagnostic::do_not_recommend]
         impl Float for $Type {
+            type Working = $Working;
             const INFINITY: Self = $Type::INFINITY;
             const NEG_INFINITY: Self = $Type::NEG_INFINITY;
             const NAN: Self = $Type::NAN;
@@ -170,10 +173,10 @@ macro_rules! integers {
 }
 
 floats! {
-    f64 F64 0.0, 1.0;
-    f32 F32 0.0, 1.0;
-    f16 F16 f16::ZERO, f16::ONE;
-    bf16 BF16 bf16::ZERO, bf16::ONE;
+    f64 F64 in f64, 0.0, 1.0;
+    f32 F32 in f32, 0.0, 1.0;
+    f16 F16 in f32, f16::ZERO, f16::ONE;
+    bf16 BF16 in f32, bf16::ZERO, bf16::ONE;
 }
 
 integers! {

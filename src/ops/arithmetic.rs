@@ -1,12 +1,13 @@
 //! Elementwise ops of two or three operands.
 
-use super::same_device;
+use super::logic::{as_stored, holds_anywhere};
+use super::{movement, same_device};
 use crate::array::Array;
 use crate::autodiff::{Context, Record, Save, Var};
 use crate::element::{DType, Scalar};
 use crate::error::{Error, Result};
-use crate::kernel::{Binary, Formula, Operand, Reduction};
-use crate::shape::{Axes, Dims};
+use crate::kernel::{Binary, Formula, Operand};
+use crate::shape::Dims;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 pub fn name(op: Binary) -> &'static str {
@@ -41,11 +42,8 @@ fn division_by_zero(op: Binary) -> Error {
 /// `a` and `b` have one element type.
 pub fn binary(op: Binary, a: Var, b: Var) -> Result<Var> {
     let dims = broadcast_dims(name(op), &a, &b)?;
-    if divides_integers(op, a.dtype()) && dims.count() > 0 {
-        let zeros = b.array().clone().binary(Binary::Equal, 0);
-        if zeros.backend().reduce(Reduction::Max, &zeros, Axes::all(b.rank())).item()? {
-            return Err(division_by_zero(op));
-        }
+    if divides_integers(op, a.dtype()) && dims.count() > 0 && holds_anywhere(b.is_zero())? {
+        return Err(division_by_zero(op));
     }
     Ok(a.binary(op, b))
 }
@@ -63,7 +61,9 @@ pub fn scalar_binary(op: Binary, scalar: Scalar, x: Var) -> Result<Var> {
     if matches!(op, Binary::Add | Binary::Mul) {
         return Ok(x.with_scalar(op, scalar));
     }
-    let (dtype, x) = (x.dtype(), x.widen());
+    let dtype = x.dtype();
+    let scalar = if op.is_comparison() { as_stored(scalar, dtype) } else { scalar };
+    let x = x.cast(dtype.working());
     let y = binary(op, x.scalar_like(scalar), x)?;
     Ok(if op.is_comparison() { y } else { y.cast(dtype) })
 }
@@ -71,9 +71,16 @@ pub fn scalar_binary(op: Binary, scalar: Scalar, x: Var) -> Result<Var> {
 /// `then` where the `bool` `mask` is true, and `otherwise` elsewhere.
 pub fn select(mask: Var, then: Var, otherwise: Var) -> Result<Var> {
     for (a, b) in [(&mask, &then), (&mask, &otherwise), (&then, &otherwise)] {
-        broadcast_dims("select", a, b)?;
+        broadcast_dims("choose", a, b)?;
     }
     Ok(mask.select(then, otherwise))
+}
+
+/// `value` where the `bool` `mask`, which broadcasts to `x`, is true.
+pub fn mask_fill(x: Var, mask: &Var, value: Scalar) -> Result<Var> {
+    same_device("mask_fill", &x, mask)?;
+    movement::expands("mask_fill", mask.dims(), x.dims())?;
+    Ok(mask.detach().fill_where(x, value))
 }
 
 /// The gradient of operand `side`, 0 or 1, in the shape of the result.
@@ -87,13 +94,12 @@ fn partial(op: Binary, side: usize, cx: &Context<'_>, dy: Var) -> Var {
         (Binary::Div, _) => -(dy * (a() / b()) / b()),
         (Binary::Rem | Binary::Fmod, _) => -(dy * ((a() - cx.output()) / b()).round()),
         (Binary::Pow, 0) => {
-            let base = b().with_scalar(Binary::Equal, 0.into()).fill_where(a(), 1);
-            dy * b() * base.binary(Binary::Pow, b() - 1.0)
+            // At 0⁰ the slope is 0, where the formula would give 0 · ∞.
+            let (dtype, a, b) = (dy.dtype(), a().widen(), b().widen());
+            let base = a.is_zero().binary(Binary::Minimum, b.is_zero()).fill_where(a, 1);
+            (dy.widen() * b.clone() * base.binary(Binary::Pow, b - 1.0)).cast(dtype)
         }
-        (Binary::Pow, _) => {
-            let base = a().with_scalar(Binary::Equal, 0.into()).fill_where(a(), 1);
-            dy * cx.output() * base.ln()
-        }
+        (Binary::Pow, _) => dy * cx.output() * a().is_zero().fill_where(a(), 1).ln(),
         // The winner has the gradient, and a tie shares it.
         (Binary::Maximum | Binary::Minimum, _) => {
             let (own, other) = (cx.input(side), cx.input(1 - side));
@@ -132,9 +138,13 @@ impl Var {
     /// `self op scalar`
     pub fn with_scalar(self, op: Binary, scalar: Scalar) -> Var {
         if op.is_comparison() {
+            let scalar = as_stored(scalar, self.dtype());
             return self.into_array().binary(op, scalar).into();
         }
-        if matches!(op, Binary::Pow | Binary::Maximum | Binary::Minimum) {
+        if op == Binary::Pow {
+            return self.powf(scalar);
+        }
+        if matches!(op, Binary::Maximum | Binary::Minimum) && self.dtype().is_float() {
             let other = self.scalar_like(scalar);
             return self.binary(op, other);
         }

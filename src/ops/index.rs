@@ -41,6 +41,23 @@ pub fn scatter_add(x: Var, index: &Var, source: Var, axis: usize) -> Result<Var>
     }))
 }
 
+/// One element from each line along `axis`. `index` and the result lack that axis.
+pub fn pick(x: Var, index: Var, axis: usize) -> Result<Var> {
+    if *index.dims() != x.dims().without(Axes::one(axis)) {
+        return Err(Error::mismatch(&format!("pick on axis {axis}"), x.dims(), index.dims()));
+    }
+    Ok(gather(x, &index.unsqueeze(axis), axis)?.squeeze(Axes::one(axis)))
+}
+
+/// A constant of `dtype` with a new last axis: 1 at each index, and 0 elsewhere.
+pub fn one_hot(index: &Var, classes: usize, dtype: DType) -> Result<Var> {
+    let (axis, dims) = (index.rank(), Dims::checked(&[&index.dims()[..], &[classes]].concat())?);
+    let zeros = Var::from(Array::full(index.array().place(), dims, dtype, 0.into())?);
+    let index = index.detach().unsqueeze(axis);
+    let ones = zeros.scalar_like(1).broadcast(*index.dims());
+    scatter_add(zeros, &index, ones, axis)
+}
+
 /// Whole slices of `x`: the axes of `index` take the place of `axis`. On axis 0 of a table, this
 /// is an embedding.
 pub fn index_select(x: Var, index: Var, axis: usize) -> Result<Var> {

@@ -8,10 +8,15 @@
 pub mod arithmetic;
 pub mod index;
 pub mod layers;
+pub mod logic;
 pub mod matmul;
 pub mod movement;
 pub mod pointwise;
+pub mod print;
 pub mod reduce;
+pub mod sample;
+pub mod scan;
+pub mod slicing;
 pub mod softmax;
 
 use crate::autodiff::Var;

@@ -1,6 +1,7 @@
 //! Ops that rearrange elements. Most are views, and copy nothing.
 
 use super::same_device;
+use super::slicing::part_size;
 use crate::array::Array;
 use crate::autodiff::{Record, Save, Var};
 use crate::error::{Error, OrPanic, Result};
@@ -15,6 +16,73 @@ pub fn reshape(x: Var, dims: &[usize]) -> Result<Var> {
         return Err(Error::Shape(message));
     }
     Ok(x.reshape(to))
+}
+
+/// Removes `axis`, which must have size 1.
+pub fn squeeze(x: Var, axis: usize) -> Result<Var> {
+    match x.dims()[axis] {
+        1 => Ok(x.squeeze(Axes::one(axis))),
+        _ => Err(Error::Shape(format!("squeeze: axis {axis} of {:?} is not 1 long", x.dims()))),
+    }
+}
+
+/// Inserts an axis of size 1 at `axis`, which is at most the rank.
+pub fn unsqueeze(x: Var, axis: usize) -> Result<Var> {
+    let dims = Dims::checked(&[&x.dims()[..axis], &[1], &x.dims()[axis..]].concat())?;
+    Ok(x.reshape(dims))
+}
+
+/// Merges `axis` and all that follow it into one.
+pub fn flatten(x: Var, axis: usize) -> Var {
+    let (kept, merged) = x.dims().split_at(axis);
+    let dims = kept.iter().copied().chain([merged.iter().product()]).collect();
+    x.reshape(dims)
+}
+
+/// Axis `n` of the result is axis `order[n]` of `x`.
+pub fn permute(x: Var, order: &[usize]) -> Result<Var> {
+    if order.len() != x.rank() || !(0..x.rank()).all(|axis| order.contains(&axis)) {
+        let message = format!("permute: {order:?} does not name each axis of {:?} once", x.dims());
+        return Err(Error::Shape(message));
+    }
+    Ok(x.permute(order))
+}
+
+/// Refuses a shape `from` that does not broadcast to exactly `to`.
+pub fn expands(op: &str, from: &Dims, to: &Dims) -> Result<()> {
+    match from.broadcast(to) == Some(*to) {
+        true => Ok(()),
+        false => Err(Error::Shape(format!("{op}: shape {from:?} does not broadcast to {to:?}"))),
+    }
+}
+
+pub fn broadcast(x: Var, dims: &[usize]) -> Result<Var> {
+    let dims = Dims::checked(dims)?;
+    expands("broadcast", x.dims(), &dims).map(|()| x.broadcast(dims))
+}
+
+/// `[.., length, heads * width]` to `[.., heads, length, width]`, for a rank from 2 to 7.
+pub fn split_heads(x: Var, heads: usize) -> Result<Var> {
+    let (last, dims) = (x.rank() - 1, *x.dims());
+    let width = part_size("split_heads", dims[last], heads)?;
+    let dims = Dims::checked(&dims.with(last, width).inserted(last, heads))?;
+    Ok(x.reshape(dims).transpose(last - 1, last))
+}
+
+/// The inverse of `split_heads`, for a rank of 3 or more.
+pub fn merge_heads(x: Var) -> Var {
+    let heads = x.rank() - 3;
+    flatten(x.transpose(heads, heads + 1), heads + 1)
+}
+
+/// Joins one or more `parts` of one shape and element type along a new `axis`.
+pub fn stack(parts: Vec<Var>, axis: usize) -> Result<Var> {
+    if let Some(odd) = parts.iter().find(|part| part.dims() != parts[0].dims()) {
+        return Err(Error::mismatch("stack", parts[0].dims(), odd.dims()));
+    }
+    let traced = parts.iter().any(Var::is_traced);
+    let parts = parts.into_iter().map(|part| unsqueeze(part.traced_if(traced), axis));
+    concat(parts.collect::<Result<_>>()?, axis)
 }
 
 /// Joins one or more `parts` of one element type along `axis`, which the first has.

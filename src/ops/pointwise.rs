@@ -2,7 +2,7 @@
 
 use crate::array::Array;
 use crate::autodiff::{Record, Save, Var};
-use crate::element::{DType, Scalar};
+use crate::element::{DType, Scalar, bf16, f16};
 use crate::kernel::pointwise::with_pointwise_ops;
 use crate::kernel::{Binary, Formula, Instruction, MAX_OPERANDS, Operand, Program, Unary};
 use crate::shape::Dims;
@@ -96,13 +96,26 @@ impl Var {
         self.full_like(Dims::default(), value)
     }
 
+    /// `nan` for each NaN, and the finite number nearest to each infinity.
+    pub fn nan_to_num(self, nan: Scalar) -> Var {
+        let largest: f64 = match self.dtype() {
+            DType::F64 => f64::MAX,
+            DType::F32 => f32::MAX.into(),
+            DType::F16 => f16::MAX.into(),
+            DType::BF16 => bf16::MAX.into(),
+            _ => return self,
+        };
+        self.is_nan().fill_where(self.clamp(-largest, largest), nan)
+    }
+
     /// `xⁿ`. A small power is a few exact-as-possible products, by repeated squaring.
     pub fn powi(self, n: i32) -> Var {
         let dtype = self.dtype();
         let power = match n {
-            1 => self,
-            2..=16 if n % 2 == 0 => self.widen().powi(n / 2).square(),
-            2..=16 => {
+            1 => self.alias(),
+            2 => self.square(),
+            3..=16 if n % 2 == 0 => self.widen().powi(n / 2).square(),
+            3..=16 => {
                 let x = self.widen();
                 x.clone().powi(n - 1) * x
             }

@@ -33,6 +33,42 @@ pub fn min(x: Var, axes: Axes) -> Result<Var> {
     not_empty("min", &x, axes).map(|()| x.extreme(Reduction::Min, axes))
 }
 
+/// A tree of products, so its derivatives of every order are exact at zeros.
+pub fn prod(x: Var, axes: Axes) -> Result<Var> {
+    let dtype = x.dtype();
+    if terms(x.dims(), axes) == 0 {
+        return Ok(x.sum(axes).with_scalar(Binary::Add, 1.into()));
+    }
+    let mut x = x.alias().widen();
+    for axis in (0..x.rank()).filter(|&axis| axes.contains(axis)) {
+        while x.dims()[axis] > 1 {
+            let (half, odd) = (x.dims()[axis] / 2, x.dims()[axis] % 2);
+            let parts = x.split(axis, &[half, half, odd]);
+            let pairs = parts[0].clone() * parts[1].clone();
+            x = if odd == 0 { pairs } else { Var::concat(vec![pairs, parts[2].clone()], axis) };
+        }
+    }
+    Ok(x.cast(dtype))
+}
+
+pub fn logsumexp(x: Var, axes: Axes) -> Result<Var> {
+    Ok(x.logsumexp(axes))
+}
+
+/// `Σ (x − mean)² / (terms − correction)`
+pub fn var(x: Var, axes: Axes, correction: usize) -> Result<Var> {
+    let (dtype, freedom) = (x.dtype(), terms(x.dims(), axes).saturating_sub(correction));
+    let x = x.widen();
+    Ok(((x.clone() - x.mean(axes)).square().sum(axes) / freedom as f64).cast(dtype))
+}
+
+/// The root of `var`. Where that is 0, so is the gradient.
+pub fn std(x: Var, axes: Axes, correction: usize) -> Result<Var> {
+    let (dtype, variance) = (x.dtype(), var(x.widen(), axes, correction)?);
+    let flat = variance.is_zero();
+    Ok(flat.clone().fill_where(flat.fill_where(variance, 1).sqrt(), 0).cast(dtype))
+}
+
 /// Untraced `i64` positions, without `axis`.
 pub fn arg_extreme(x: &Var, axis: usize, largest: bool) -> Result<Var> {
     not_empty(if largest { "argmax" } else { "argmin" }, x, Axes::one(axis))?;

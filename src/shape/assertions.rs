@@ -41,6 +41,16 @@ pub const fn equal(template: &str, left: Option<usize>, right: Option<usize>) {
     }
 }
 
+/// `template` takes `wanted`, then `size`.
+#[track_caller]
+pub const fn at_most(template: &str, wanted: usize, size: Option<usize>) {
+    if let Some(size) = size
+        && wanted > size
+    {
+        fail(template, &[wanted, size]);
+    }
+}
+
 /// `template` takes `size`, then `parts`.
 #[track_caller]
 pub const fn divisible(template: &str, size: Option<usize>, parts: usize) {
@@ -66,6 +76,33 @@ pub const fn aligned<S: Shape, R: Shape>() {
         if !S::STRETCHES[left] && !R::STRETCHES[right] {
             equal("axes of sizes # and # must be equal", S::SIZES[left], R::SIZES[right]);
         }
+    }
+}
+
+/// That `S` and `R` have one rank, and no axis whose sizes are known to differ.
+#[track_caller]
+pub const fn alike<S: Shape, R: Shape>() {
+    equal(
+        "a shape of rank # cannot become one of rank #",
+        Some(S::SIZES.len()),
+        Some(R::SIZES.len()),
+    );
+    let mut axis = 0;
+    while axis < S::SIZES.len() {
+        equal("an axis of size # cannot become one of size #", S::SIZES[axis], R::SIZES[axis]);
+        axis += 1;
+    }
+}
+
+/// That no axis is named twice.
+#[track_caller]
+pub const fn distinct(axes: &[usize]) {
+    let (mut seen, mut n) = (0u8, 0);
+    while n < axes.len() {
+        if seen >> axes[n] & 1 == 1 {
+            fail("axis # is named twice", &[axes[n]]);
+        }
+        (seen, n) = (seen | 1 << axes[n], n + 1);
     }
 }
 

@@ -10,6 +10,7 @@ mod dims;
 pub(crate) mod extent;
 mod layout;
 pub(crate) mod nat;
+mod parts;
 pub(crate) mod relations;
 mod tuples;
 
@@ -17,9 +18,10 @@ pub use axis::{Axis, Const, Dim, One, Per, Scaled, StaticAxis};
 pub(crate) use dims::{Axes, Dims, MAX_RANK, resolve_axis};
 pub use extent::{Big, Extent, Minus, Over, Plus, Times};
 pub(crate) use layout::Layout;
+pub use parts::{Divides, HasHeads, IsHead, Repeats};
 pub use relations::{
-    At, Broadcast, Broadcasted, Feeds, HasAxis, HasGap, Inner, IsScalar, Join, Lead, MatMul,
-    SameShape, Split, With, WithLast,
+    At, Broadcast, Broadcasted, Expands, Feeds, Flattens, HasAxis, HasGap, Inner, IsScalar, Join,
+    Lead, MatMul, SameShape, Split, Unit, With, WithLast,
 };
 pub use tuples::{
     ArrayShape, Rank0, Rank1, Rank2, Rank3, Rank4, Rank5, Rank6, Rank7, Rank8, Shape, StaticShape,

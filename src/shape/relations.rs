@@ -3,7 +3,7 @@
 //! `build/ranks.rs` writes the impls for each rank.
 
 use super::axis::Calculated;
-use super::{Axis, Const, Dim, One, Shape};
+use super::{Axis, Const, Dim, Extent, One, Shape, Times};
 
 /// A shape with an axis number `I`; negative numbers count from the end.
 #[diagnostic::on_unimplemented(
@@ -15,6 +15,10 @@ pub trait HasAxis<const I: isize>: Shape {
     const INDEX: usize;
     /// The axis itself.
     type At: Axis;
+    /// The axes before it.
+    type Before: Shape;
+    /// The axes after it.
+    type After: Shape;
     /// The shape without it.
     type Without: Shape;
     /// The shape with `N` in its place.
@@ -136,6 +140,16 @@ pub trait Join<R> {
     type Output: Shape;
 }
 
+/// A shape whose axes from `I` on can be merged into one.
+#[diagnostic::on_unimplemented(
+    message = "cannot flatten shape `{Self}` from axis {I}",
+    label = "no such axis, or one of those to merge is not an `Extent`"
+)]
+pub trait Flattens<const I: isize>: HasAxis<I> {
+    /// The shape with the merged axis at its end.
+    type Output: Shape;
+}
+
 /// Two shapes that are [`Same`] on every axis.
 pub trait Alike<R> {}
 
@@ -167,6 +181,21 @@ impl<A: Axis + Same<I>, I> Feeds<I> for A {}
 pub trait SameShape<R> {}
 #[diagnostic::do_not_recommend]
 impl<S: Alike<R>, R> SameShape<R> for S {}
+
+/// A shape that broadcasts to exactly `R`.
+#[diagnostic::on_unimplemented(
+    message = "shape `{Self}` does not broadcast to `{R}`",
+    label = "aligned from the right, axes must be equal or `One`"
+)]
+pub trait Expands<R> {}
+#[diagnostic::do_not_recommend]
+impl<S, R: Broadcast<S, Output: Alike<R>>> Expands<R> for S {}
+
+/// An axis that may have size 1.
+#[diagnostic::on_unimplemented(message = "an axis of size 1 is needed, but it is `{Self}`")]
+pub trait Unit {}
+#[diagnostic::do_not_recommend]
+impl<A: Same<One>> Unit for A {}
 
 /// The shape of a single number.
 #[diagnostic::on_unimplemented(

@@ -1,48 +1,59 @@
 //! The operators, on tensors and plain numbers, owned or borrowed.
 
-use super::{Device, IntoTensor, Merge, Merged, Tape, Tensor};
-use crate::autodiff::Var;
+use super::operand::{Erased, check_broadcast};
+use super::{Device, IntoTensor, Merge, Merged, Tape, Tensor, TensorOrNumber};
 use crate::element::{Element, Float, Number};
-use crate::error::{Error, Result};
 use crate::kernel::Binary;
 use crate::ops::arithmetic;
-use crate::shape::{Broadcast, Broadcasted, Shape, assertions};
+use crate::shape::{Broadcast, Broadcasted, Expands, Shape};
 use std::ops::{Add, Div, Mul, Neg, Rem, Sub};
-
-/// Compares the sizes that pair up from the right, after skipping the last `skip`. Only the types
-/// say which axes stretch, so a run-time size of 1 does not.
-fn check_sizes(op: &str, [a, b]: [(&Var, &[bool]); 2], skip: usize) -> Result<()> {
-    let left = a.0.dims().iter().zip(a.1).rev();
-    let mut pairs = left.zip(b.0.dims().iter().zip(b.1).rev()).skip(skip);
-    match pairs.all(|((m, &m_stretches), (n, &n_stretches))| m == n || m_stretches || n_stretches) {
-        true => Ok(()),
-        false => Err(Error::mismatch(op, a.0.dims(), b.0.dims())),
-    }
-}
-
-/// What `S: Broadcast<R>` leaves to build time and to run time.
-#[inline]
-pub(crate) fn check_broadcast<S: Shape, R: Shape>(op: &str, a: &Var, b: &Var) -> Result<()> {
-    const { assertions::aligned::<S, R>() };
-    check_sizes(op, [(a, S::STRETCHES), (b, R::STRETCHES)], 0)
-}
-
-/// The same for the axes before two matrices.
-pub(super) fn check_batches<S: Shape, R: Shape>(a: &Var, b: &Var) -> Result<()> {
-    check_sizes("matmul", [(a, S::STRETCHES), (b, R::STRETCHES)], 2)
-}
+use std::ops::{AddAssign, DivAssign, MulAssign, RemAssign, SubAssign};
 
 impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     /// `self op other`, with broadcasting.
     #[track_caller]
-    pub(crate) fn binary<R: Shape, U, O: Shape, F: Element, V: Tape>(
+    pub(crate) fn binary<Y: TensorOrNumber<E, D>, R: Shape, U: Tape>(
         self,
         op: Binary,
-        other: Tensor<R, E, D, U>,
-    ) -> Tensor<O, F, D, V> {
-        let checked = check_broadcast::<S, R>(arithmetic::name(op), &self.var, &other.var);
-        self.apply(|x| checked.and_then(|()| arithmetic::binary(op, x, other.var)))
+        other: Y,
+    ) -> Tensor<R, E, D, U> {
+        self.apply(|x| match other.erase() {
+            Erased::Number(number) => arithmetic::binary_scalar(op, x, number),
+            Erased::Tensor(y) => {
+                check_broadcast::<S, Y::Shape>(arithmetic::name(op), &x, &y)?;
+                arithmetic::binary(op, x, y)
+            }
+        })
     }
+}
+
+macro_rules! methods {
+    ($($(#[$doc:meta])* $method:ident $Op:ident for $Bound:ident;)*) => {
+        impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {$(
+            $(#[$doc])*
+            #[track_caller]
+            pub fn $method<Y: TensorOrNumber<E, D>>(
+                self,
+                other: Y,
+            ) -> Tensor<Broadcasted<S, Y::Shape>, E, D, Merged<T, Y::Tape>>
+            where
+                S: Broadcast<Y::Shape>,
+                E: $Bound,
+                T: Merge<Y::Tape>,
+            {
+                self.binary(Binary::$Op, other)
+            }
+        )*}
+    };
+}
+
+methods! {
+    /// Each element to the power of `other`'s. Where the base is 0, the exponent gets no gradient.
+    pow Pow for Float;
+    /// The larger of each pair. NaN wins, and a tie shares the gradient.
+    maximum Maximum for Number;
+    /// The smaller of each pair. NaN wins, and a tie shares the gradient.
+    minimum Minimum for Number;
 }
 
 macro_rules! with_tensor {
@@ -60,7 +71,7 @@ macro_rules! with_tensor {
 
             #[track_caller]
             fn $method(self, other: $Right) -> Self::Output {
-                self.into_tensor().binary(Binary::$Op, other.into_tensor())
+                self.into_tensor().binary(Binary::$Op, other)
             }
         }
     };
@@ -93,12 +104,31 @@ macro_rules! with_anything {
 }
 
 macro_rules! operators {
-    ($($Op:ident $method:ident)*) => {$(
+    ($($Op:ident $method:ident $Assign:ident $assign:ident;)*) => {$(
         with_anything!($Op $method: Tensor<S, E, D, T>);
         with_anything!($Op $method: &Tensor<S, E, D, T>);
+
+        /// Short for `x = x op y`, so `x` gets a new id. To change a parameter, use `assign`.
+        impl<S: Shape, E: Number, D: Device, T, Y> $Assign<Y> for Tensor<S, E, D, T>
+        where
+            T: Tape + Merge<Y::Tape, Output = T>,
+            Y: TensorOrNumber<E, D, Shape: Expands<S>>,
+        {
+            #[track_caller]
+            fn $assign(&mut self, other: Y) {
+                *self = self.clone().binary(Binary::$Op, other);
+            }
+        }
     )*};
 }
-operators!(Add add Sub sub Mul mul Div div Rem rem);
+
+operators! {
+    Add add AddAssign add_assign;
+    Sub sub SubAssign sub_assign;
+    Mul mul MulAssign mul_assign;
+    Div div DivAssign div_assign;
+    Rem rem RemAssign rem_assign;
+}
 
 impl<S: Shape, E: Number, D: Device, T: Tape> Neg for Tensor<S, E, D, T> {
     type Output = Self;

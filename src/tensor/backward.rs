@@ -37,7 +37,9 @@ impl Gradients {
         &self,
         x: &Tensor<S, E, D, T>,
     ) -> Tensor<S, E, D> {
-        Tensor::from_array(self.find(&x.var).cloned(), &x.device).or_panic()
+        // A half type's gradient is kept in `f32` once it has been scaled or accumulated.
+        let gradient = self.find(&x.var).map(|array| array.clone().cast(E::DTYPE));
+        Tensor::from_array(gradient, &x.device).or_panic()
     }
 
     /// The gradient of `x`, if it has one.

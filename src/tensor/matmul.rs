@@ -1,6 +1,6 @@
 //! The matrix product.
 
-use super::arithmetic::check_batches;
+use super::operand::check_batches;
 use super::{Device, IntoTensor, Merge, Merged, Tape, Tensor};
 use crate::element::{Element, Float};
 use crate::ops::matmul::matmul;

@@ -5,18 +5,25 @@ mod arithmetic;
 mod backward;
 mod device;
 mod display;
+mod index;
+mod join;
 mod literal;
+mod logic;
 mod matmul;
 mod movement;
+mod operand;
 mod pointwise;
 mod read;
 mod reduce;
+mod slicing;
 mod tape;
 mod trace;
 
 pub use device::{Cpu, Device};
+pub use index::Indexing;
+pub use join::{Concat, Tensors};
 pub use literal::Literal;
-pub use movement::Concat;
+pub use operand::TensorOrNumber;
 pub use tape::{IsTraced, Merge, Merged, NoneTape, OwnedTape, Tape};
 pub use trace::{trace, traced};
 
@@ -138,6 +145,24 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     /// The number of elements.
     pub fn num_elements(&self) -> usize {
         self.var.dims().count()
+    }
+
+    /// A constant of zeros, with this shape, element type and device.
+    #[track_caller]
+    pub fn zeros_like(&self) -> Tensor<S, E, D> {
+        self.full_like(E::ZERO)
+    }
+
+    /// A constant of ones, with this shape, element type and device.
+    #[track_caller]
+    pub fn ones_like(&self) -> Tensor<S, E, D> {
+        self.full_like(E::ONE)
+    }
+
+    /// A constant of `value`s, with this shape, element type and device.
+    #[track_caller]
+    pub fn full_like(&self, value: impl Element<Kind = E::Kind>) -> Tensor<S, E, D> {
+        self.device.full_shaped(self.shape(), value.to()).or_panic()
     }
 
     /// The device that made this tensor, with its stream of random numbers.

@@ -30,6 +30,15 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
         self.apply(|x| Ok(x.powi(exponent)))
     }
 
+    /// Replaces each NaN by `nan`, and each infinity by the nearest finite number. Those elements
+    /// get no gradient.
+    pub fn nan_to_num(self, nan: impl Float) -> Self
+    where
+        E: Float,
+    {
+        self.apply(|x| Ok(x.nan_to_num(nan.into())))
+    }
+
     /// Converts each element by the rules of [`Element::to`]. The gradient passes between float
     /// types; any other result is a constant.
     // By reference, so that `Convert::cast` never wins method lookup on a `&Tensor`.

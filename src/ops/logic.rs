@@ -1,0 +1,115 @@
+//! Comparisons and boolean logic. Every result is a constant of `bool`s.
+
+use super::arithmetic::broadcast_dims;
+use crate::array::Array;
+use crate::autodiff::Var;
+use crate::element::{DType, Element, Scalar, bf16, f16};
+use crate::error::Result;
+use crate::kernel::{Binary, Formula, Operand, Reduction};
+use crate::shape::Axes;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    Less,
+    LessOrEqual,
+    Equal,
+    NotEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+impl Comparison {
+    fn of(self, x: &Var, other: Operand) -> Var {
+        let own = Operand::Array(x.array().clone());
+        let (op, mut operands) = match self {
+            Self::Less => (Binary::Less, [own, other]),
+            Self::LessOrEqual => (Binary::LessOrEqual, [own, other]),
+            Self::Equal => (Binary::Equal, [own, other]),
+            Self::NotEqual => (Binary::NotEqual, [own, other]),
+            Self::Greater => (Binary::Less, [other, own]),
+            Self::GreaterOrEqual => (Binary::LessOrEqual, [other, own]),
+        };
+        Array::map(Formula::Binary(op), &mut operands, x.dtype(), DType::Bool).into()
+    }
+}
+
+/// `a` and `b` have one element type.
+pub fn compare(op: Comparison, a: &Var, b: &Var) -> Result<Var> {
+    broadcast_dims("compare", a, b)?;
+    Ok(op.of(a, b.array().clone().into()))
+}
+
+/// `x op scalar`, where `scalar` is an integer if `x` is.
+pub fn compare_scalar(op: Comparison, x: &Var, scalar: Scalar) -> Var {
+    op.of(x, as_stored(scalar, x.dtype()).into())
+}
+
+/// `scalar` as a half type would hold it, so that a tensor made from 0.1 equals 0.1. A number
+/// that would become 0 or infinite stays as it is.
+pub(super) fn as_stored(scalar: Scalar, dtype: DType) -> Scalar {
+    let rounded: f64 = match dtype {
+        DType::F16 => scalar.to::<f16>().to(),
+        DType::BF16 => scalar.to::<bf16>().to(),
+        _ => return scalar,
+    };
+    if rounded.is_normal() { rounded.into() } else { scalar }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Logic {
+    And,
+    Or,
+    Xor,
+}
+
+/// An element of any type counts as true unless it is zero.
+pub fn logic(op: Logic, a: &Var, b: &Var) -> Result<Var> {
+    let (name, op) = match op {
+        Logic::And => ("and", Binary::Minimum),
+        Logic::Or => ("or", Binary::Maximum),
+        Logic::Xor => ("xor", Binary::NotEqual),
+    };
+    broadcast_dims(name, a, b)?;
+    Ok(a.truth().binary(op, b.truth()))
+}
+
+/// Whether any element is true. The axes stay, with size 1.
+pub fn any(x: Var, axes: Axes) -> Result<Var> {
+    Ok(match x.dims().count() {
+        0 => x.truth().full_like(x.dims().reduced(axes), false),
+        _ => x.truth().extreme(Reduction::Max, axes),
+    })
+}
+
+/// Whether no element is false. The axes stay, with size 1.
+pub fn all(x: Var, axes: Axes) -> Result<Var> {
+    Ok(any(x.is_zero(), axes)?.is_zero())
+}
+
+/// Whether any element is true. It waits for the device.
+pub fn holds_anywhere(x: Var) -> Result<bool> {
+    let axes = Axes::all(x.rank());
+    any(x, axes)?.array().item()
+}
+
+impl Var {
+    fn truth(&self) -> Var {
+        self.detach().cast(DType::Bool)
+    }
+
+    /// For `bool`s, this is "not".
+    pub fn is_zero(&self) -> Var {
+        Comparison::Equal.of(self, 0.into())
+    }
+
+    pub fn is_nan(&self) -> Var {
+        Comparison::NotEqual.of(self, self.array().clone().into())
+    }
+
+    pub fn is_finite(&self) -> Var {
+        match self.dtype().is_float() {
+            true => Comparison::Less.of(&self.detach().abs(), f64::INFINITY.into()),
+            false => self.is_nan().is_zero(),
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Drawing classes. Each result is a constant of `i64`s, without the class axis.
+
+use super::logic::{Comparison, compare_scalar, holds_anywhere};
+use super::reduce;
+use crate::autodiff::Var;
+use crate::element::{DType, Distribution, Generator};
+use crate::error::{Error, Result};
+use crate::kernel::Binary;
+use crate::shape::Axes;
+
+fn has_classes(op: &str, x: &Var, axis: usize) -> Result<()> {
+    match x.dims()[axis] {
+        0 => Err(Error::Shape(format!("{op}: shape {:?} has no class to draw", x.dims()))),
+        _ => Ok(()),
+    }
+}
+
+/// Class `i` has the chance `softmax(logits / temperature)[i]`. Temperature 0 takes the largest.
+pub fn from_logits(
+    logits: &Var,
+    axis: usize,
+    temperature: f64,
+    generator: &Generator,
+) -> Result<Var> {
+    if !(0.0..f64::INFINITY).contains(&temperature) {
+        let message = format!("sample_logits: temperature {temperature} is negative or not finite");
+        return Err(Error::Argument(message));
+    }
+    has_classes("sample_logits", logits, axis)?;
+    let logits = logits.detach().cast(DType::F64);
+    let peak = reduce::max(logits.clone(), Axes::one(axis))?;
+    if holds_anywhere(peak.is_finite().is_zero())? {
+        let message = "sample_logits: a logit is NaN or +∞, or all of one draw's logits are −∞";
+        return Err(Error::Argument(message.into()));
+    }
+    if temperature == 0.0 {
+        return reduce::arg_extreme(&logits, axis, true);
+    }
+    draw(((logits - peak) / temperature).exp(), axis, generator)
+}
+
+/// Class `i` has the chance `weights[i] / Σ weights`.
+pub fn from_weights(weights: &Var, axis: usize, generator: &Generator) -> Result<Var> {
+    has_classes("sample_weights", weights, axis)?;
+    let weights = weights.detach().cast(DType::F64);
+    let peak = reduce::max(weights.clone(), Axes::one(axis))?;
+    let weights = weights / peak.abs();
+    // The division has turned each of the other faults into NaN.
+    if holds_anywhere(compare_scalar(Comparison::GreaterOrEqual, &weights, 0.into()).is_zero())? {
+        let message = "sample_weights: weights must be finite, not negative, and not all 0";
+        return Err(Error::Argument(message.into()));
+    }
+    draw(weights, axis, generator)
+}
+
+/// Counts the running totals that a uniform point has passed. A weight of 0 is never drawn.
+fn draw(weights: Var, axis: usize, generator: &Generator) -> Result<Var> {
+    let (last, axes) = (weights.dims()[axis] - 1, Axes::one(axis));
+    let running = weights.cumsum(axis);
+    let total = running.clone().slice(axis, last, 1, 1);
+    let unit = Distribution::Uniform { low: 0.0, high: 1.0 };
+    let point =
+        total.array().backend().random(*total.dims(), DType::F64, unit, generator.draw())?;
+    let passed = running.binary(Binary::LessOrEqual, total * Var::from(point));
+    Ok(passed.cast(DType::I64).sum(axes).squeeze(axes))
+}

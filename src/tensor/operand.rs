@@ -1,0 +1,89 @@
+//! The second operand of an elementwise op, and the size checks that its type leaves open.
+
+use super::{Device, NoneTape, Tape, Tensor};
+use crate::autodiff::Var;
+use crate::element::{Element, Scalar};
+use crate::error::{Error, Result};
+use crate::shape::{Shape, assertions};
+
+/// A [`TensorOrNumber`] with its type erased.
+#[allow(clippy::large_enum_variant)] // it lives for one call
+pub enum Erased {
+    Tensor(Var),
+    Number(Scalar),
+}
+
+/// What combines elementwise with a tensor of `E` on `D`: another such tensor, by value or by
+/// reference, or a plain number of the same kind.
+#[diagnostic::on_unimplemented(
+    message = "a tensor of `{E}` does not combine with `{Self}`",
+    label = "expected a tensor of `{E}` on `{D}`, or a number of that kind"
+)]
+pub trait TensorOrNumber<E, D> {
+    /// Its shape; a number has `()`.
+    type Shape: Shape;
+    /// Its tape; a number has [`NoneTape`].
+    type Tape: Tape;
+
+    #[doc(hidden)]
+    fn erase(self) -> Erased;
+}
+
+macro_rules! tensors {
+    ($($Type:ty, |$x:ident| $var:expr;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<S: Shape, E: Element, D: Device, T: Tape> TensorOrNumber<E, D> for $Type {
+            type Shape = S;
+            type Tape = T;
+
+            fn erase(self) -> Erased {
+                let $x = self;
+                Erased::Tensor($var)
+            }
+        }
+    )*};
+}
+
+tensors! {
+    Tensor<S, E, D, T>, |x| x.var;
+    &Tensor<S, E, D, T>, |x| x.var.clone();
+}
+
+#[diagnostic::do_not_recommend]
+impl<E: Element, D, N: Element<Kind = E::Kind>> TensorOrNumber<E, D> for N {
+    type Shape = ();
+    type Tape = NoneTape;
+
+    fn erase(self) -> Erased {
+        Erased::Number(self.into())
+    }
+}
+
+/// Compares the sizes that pair up from the right, after skipping the last `skip`. Only the types
+/// say which axes stretch, so a run-time size of 1 does not.
+fn check_sizes(op: &str, [a, b]: [(&[usize], &[bool]); 2], skip: usize) -> Result<()> {
+    let left = a.0.iter().zip(a.1).rev();
+    let mut pairs = left.zip(b.0.iter().zip(b.1).rev()).skip(skip);
+    match pairs.all(|((m, &m_stretches), (n, &n_stretches))| m == n || m_stretches || n_stretches) {
+        true => Ok(()),
+        false => Err(Error::mismatch(op, a.0, b.0)),
+    }
+}
+
+/// What `S: Broadcast<R>` leaves to build time and to run time.
+#[inline]
+pub(super) fn check_dims<S: Shape, R: Shape>(op: &str, a: &[usize], b: &[usize]) -> Result<()> {
+    const { assertions::aligned::<S, R>() };
+    check_sizes(op, [(a, S::STRETCHES), (b, R::STRETCHES)], 0)
+}
+
+/// The same for two values.
+#[inline]
+pub(crate) fn check_broadcast<S: Shape, R: Shape>(op: &str, a: &Var, b: &Var) -> Result<()> {
+    check_dims::<S, R>(op, a.dims(), b.dims())
+}
+
+/// The same for the axes before two matrices.
+pub(super) fn check_batches<S: Shape, R: Shape>(a: &Var, b: &Var) -> Result<()> {
+    check_sizes("matmul", [(a.dims(), S::STRETCHES), (b.dims(), R::STRETCHES)], 2)
+}
