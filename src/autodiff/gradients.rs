@@ -1,6 +1,6 @@
 //! The result of a backward pass.
 
-use super::{Goal, Id, IdMap, Order, Var, sweep};
+use super::{Found, Goal, Id, IdMap, Order, Var, sweep};
 use crate::array::Array;
 use crate::error::{Error, Result};
 
@@ -22,18 +22,16 @@ impl Gradients {
 
     /// The gradient of `var`, or the reason why it has none.
     pub(crate) fn find(&self, var: &Var) -> Result<&Array> {
-        self.arrays.get(&var.id()).ok_or_else(|| {
-            let reason = if self.incomplete.contains(&var.id()) {
-                "it was used as a constant before it was traced, so only part of its gradient is \
-                 known. `trace` it before its first use, or `detach` the uses that are constants"
-            } else if var.is_trainable() || var.is_traced() {
-                "the loss does not depend on it, or `backward_for` left it out"
-            } else {
-                "it is not trainable, and no trace of it leads to the loss. Call `trace` on it, or \
-                 make it `trainable`"
-            };
-            Error::Gradient(format!("a tensor of shape {:?} has no gradient: {reason}", var.dims()))
-        })
+        self.arrays.get(&var.id()).ok_or_else(|| no_gradient(var, &self.incomplete))
+    }
+
+    /// The part of a sweep's result that is for `ids`.
+    pub(crate) fn among(found: &Found, ids: &[Id]) -> Self {
+        let array = |id: &Id| Some((*id, found.gradients.get(id)?.array().clone()));
+        Self {
+            arrays: ids.iter().filter_map(array).collect(),
+            incomplete: found.incomplete.clone(),
+        }
     }
 
     /// The number of tensors that have a gradient.
@@ -45,4 +43,19 @@ impl Gradients {
     pub fn is_empty(&self) -> bool {
         self.arrays.is_empty()
     }
+}
+
+#[cold]
+pub(super) fn no_gradient(var: &Var, incomplete: &[Id]) -> Error {
+    let reason = if incomplete.contains(&var.id()) {
+        "it was used as a constant before it was traced, so its gradient was not fully recorded. \
+         `trace` it before its first use, make it `trainable`, or `detach` the uses that are \
+         constants"
+    } else if var.is_differentiable() {
+        "the loss does not depend on it, or `backward_for` left it out"
+    } else {
+        "it is not trainable, and no trace of it leads to the loss. Call `trace` on it, or make it \
+         `trainable`"
+    };
+    Error::Gradient(format!("a tensor of shape {:?} has no gradient: {reason}", var.dims()))
 }

@@ -23,11 +23,13 @@ impl Id {
 pub struct Identity {
     pub id: Id,
     pub trainable: AtomicBool,
+    /// Whether `trace` has ever been called on it.
+    pub traced: AtomicBool,
 }
 
 impl Identity {
     pub fn fresh() -> Arc<Self> {
-        Arc::new(Self { id: Id::fresh(), trainable: false.into() })
+        Arc::new(Self { id: Id::fresh(), trainable: false.into(), traced: false.into() })
     }
 }
 

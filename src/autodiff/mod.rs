@@ -4,6 +4,7 @@
 //! needs, and a closure. A traced value points at its node, so the tape is a shared graph and there
 //! is no global state. This layer knows no op but the add that accumulates gradients.
 
+mod anomaly;
 mod gradients;
 mod graph;
 mod identity;
@@ -11,9 +12,10 @@ mod record;
 mod sweep;
 mod var;
 
+pub use anomaly::{detect_anomaly, index_of};
 pub use gradients::Gradients;
 pub use graph::Edge;
 pub use identity::{Id, IdMap, IdSet};
 pub use record::{Context, Record, Save};
-pub use sweep::{Goal, Order, sweep};
+pub use sweep::{Found, Goal, Order, sweep};
 pub use var::{Var, share_tape};

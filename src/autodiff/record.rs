@@ -8,6 +8,7 @@
 //! A closure captures no `Var`. It gets its inputs from the [`Context`], which hands them out as
 //! constants, or traced when the backward pass is itself recorded for a higher derivative.
 
+use super::anomaly::Watch;
 use super::graph::{Backward, Node, Output};
 use super::identity::Identity;
 use super::var::Origin;
@@ -28,7 +29,7 @@ pub enum Save {
 }
 
 /// An op that has begun. It is made before the kernel runs, which may then consume the inputs.
-pub struct Record(State);
+pub struct Record(State, Option<Box<Watch>>);
 
 enum State {
     /// There is nothing to record, and the outputs will have this origin.
@@ -48,20 +49,30 @@ impl Record {
         save: Save,
     ) -> Self {
         let vars = vars.into_iter();
+        let watch = Watch::forward(name, vars.clone());
         if !vars.clone().any(Var::is_traced) {
             let tainted = vars.clone().any(Var::taints);
-            return Self(State::Unrecorded(if tainted { Origin::OffTape } else { Origin::Plain }));
+            return Self(
+                State::Unrecorded(if tainted { Origin::OffTape } else { Origin::Plain }),
+                watch,
+            );
         }
         let mut inputs = Vec::with_capacity(vars.size_hint().0);
         for var in vars.clone() {
             match var.edge(name, false) {
                 Ok(edge) => inputs.push(edge),
-                Err(mistake) => return Self(State::Unrecorded(mistake)),
+                Err(mistake) => return Self(State::Unrecorded(mistake), watch),
             }
         }
         let live = |n: usize| !matches!(inputs[n], Edge::Constant(_));
         if !(0..inputs.len()).any(live) {
-            return Self(State::Unrecorded(Origin::Traced(Edge::Constant(None))));
+            // The result is a constant. It stands for the one named tensor that went into it, in
+            // case that is traced later; to stand for several takes a node.
+            let mut named = inputs.iter().filter(|edge| matches!(edge, Edge::Constant(Some(_))));
+            if let (edge, None) = (named.next(), named.next()) {
+                let edge = edge.cloned().unwrap_or(Edge::Constant(None));
+                return Self(State::Unrecorded(Origin::Traced(edge)), watch);
+            }
         }
         let saved = match save {
             Save::Nothing | Save::Output => Vec::new(),
@@ -70,11 +81,11 @@ impl Record {
                 vars.zip([1, 0]).map(|(x, other)| live(other).then(|| x.array().clone())).collect()
             }
         };
-        Self(State::Live { name, inputs, saved, save })
+        Self(State::Live { name, inputs, saved, save }, watch)
     }
 
     pub(super) fn from_edges(name: &'static str, inputs: Vec<Edge>) -> Self {
-        Self(State::Live { name, inputs, saved: Vec::new(), save: Save::Nothing })
+        Self(State::Live { name, inputs, saved: Vec::new(), save: Save::Nothing }, None)
     }
 
     /// Whether a backward closure may be called.
@@ -138,8 +149,16 @@ impl Record {
         outputs.into_iter().zip(identities).map(attach).collect()
     }
 
+    #[inline]
+    fn inspect(&self, outputs: &[Array]) {
+        if let Some(watch) = &self.1 {
+            outputs.iter().for_each(|output| watch.inspect(output));
+        }
+    }
+
     /// An integer result is a constant, though it stays traced.
     fn unrecorded(&self, output: Array) -> Var {
+        self.inspect(std::slice::from_ref(&output));
         let origin = match &self.0 {
             State::Unrecorded(Origin::OffTape) if !output.dtype().is_float() => Origin::Plain,
             State::Unrecorded(origin) => origin.clone(),
@@ -149,6 +168,7 @@ impl Record {
     }
 
     fn node(self, arrays: &[Array], identities: &[Arc<Identity>], backward: Backward) -> Arc<Node> {
+        self.inspect(arrays);
         let State::Live { name, inputs, mut saved, save } = self.0 else { unreachable!() };
         if matches!(save, Save::Output | Save::InputsAndOutput) {
             saved.reserve_exact(inputs.len() + arrays.len() - saved.len());
@@ -221,18 +241,30 @@ impl Context<'_> {
 
     /// The saved first output.
     pub fn output(&self) -> Var {
-        self.attach(self.inputs(), || Edge::Node(self.node.outputs[0].id, Arc::clone(self.node)))
+        self.nth_output(0)
+    }
+
+    /// A saved output.
+    #[inline]
+    pub fn nth_output(&self, output: usize) -> Var {
+        let edge = || Edge::Node(self.node.outputs[output].id, Arc::clone(self.node));
+        self.attach(self.inputs() + output, edge)
+    }
+
+    /// A saved input, traced, for a computation that the closure differentiates by a sweep of its
+    /// own. If its gradient is wanted, it has a new id at which that sweep can stop.
+    pub fn restart(&self, input: usize) -> Var {
+        match (self.wants(input), self.is_recording()) {
+            (true, true) => self.input(input).alias(),
+            (true, false) => self.input(input).traced(),
+            (false, _) => self.input(input).traced_if(true),
+        }
     }
 
     /// The gradients of the saved inputs, by differentiating `composed`, a definition of the op
     /// in other ops. This gives a fused op its higher derivatives.
     pub fn through(&self, dy: Var, composed: impl FnOnce(&[Var]) -> Var) -> Vec<Option<Var>> {
-        let start = |n: usize| match (self.wants(n), self.is_recording()) {
-            (true, true) => self.input(n).alias(),
-            (true, false) => self.input(n).traced(),
-            (false, _) => self.input(n).traced_if(true),
-        };
-        let inputs: Vec<Var> = (0..self.inputs()).map(start).collect();
+        let inputs: Vec<Var> = (0..self.inputs()).map(|n| self.restart(n)).collect();
         let id = |n: usize| self.wants(n).then(|| inputs[n].id());
         let ids: IdSet = (0..inputs.len()).filter_map(id).collect();
         let roots = vec![(composed(&inputs), dy)];

@@ -1,5 +1,7 @@
 //! The reverse sweep: plan an order from the graph's structure, then run the closures in it.
 
+use super::anomaly::Watch;
+use super::gradients::no_gradient;
 use super::graph::Node;
 use super::var::{Origin, off_tape};
 use super::{Context, Edge, Id, IdMap, IdSet, Record, Save, Var};
@@ -12,8 +14,10 @@ use std::sync::Arc;
 pub enum Goal<'a> {
     /// Every tensor on the tape that somebody still holds.
     Held,
-    /// These. The sweep does not look past them.
+    /// These, none of which is computed from another. The sweep does not look past them.
     Only(&'a IdSet),
+    /// These, some of which may be computed from others.
+    Each(&'a IdSet),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,9 +30,22 @@ pub enum Order {
 
 pub struct Found {
     pub gradients: IdMap<Var>,
-    /// Tensors that were used as constants before they were traced. Part of their gradient was
-    /// never recorded, so they are given none.
+    /// Tensors whose gradient is asked for, but that some op took for constants. That part of it
+    /// was never recorded, so they are given none.
     pub incomplete: Vec<Id>,
+}
+
+impl Found {
+    /// The gradient of `var`, which is zero if the roots do not depend on it.
+    pub fn or_zeros(&self, var: &Var) -> Result<Var> {
+        match self.gradients.get(&var.id()) {
+            Some(gradient) => Ok(gradient.clone()),
+            None if var.is_differentiable() && !self.incomplete.contains(&var.id()) => {
+                Ok(var.array().full_like(*var.dims(), 0).into())
+            }
+            None => Err(no_gradient(var, &self.incomplete)),
+        }
+    }
 }
 
 struct Plan<'a> {
@@ -50,6 +67,10 @@ fn name_of(node: &Node) -> Id {
 
 impl Plan<'_> {
     fn is_goal(&self, id: Id) -> bool {
+        matches!(self.goal, Goal::Only(ids) | Goal::Each(ids) if ids.contains(&id))
+    }
+
+    fn stops_at(&self, id: Id) -> bool {
         matches!(self.goal, Goal::Only(ids) if ids.contains(&id))
     }
 
@@ -58,7 +79,7 @@ impl Plan<'_> {
         match (edge, self.goal) {
             (Edge::Constant(_), _) => false,
             (Edge::Leaf { holders, .. }, Goal::Held) => holders.strong_count() > 0,
-            (Edge::Leaf { id, .. }, Goal::Only(_)) => self.is_goal(*id),
+            (Edge::Leaf { id, .. }, _) => self.is_goal(*id),
             (Edge::Node(id, node), _) => self.is_goal(*id) || useful(node),
             (Edge::Split(id, node), _) => {
                 self.is_goal(*id) || node.upgrade().is_some_and(|n| useful(&n))
@@ -77,7 +98,7 @@ impl Plan<'_> {
                 let agrees = self.versions.entry(*id).or_insert(*version) == version;
                 return if agrees { Ok(None) } else { Err(stale_clone()) };
             }
-            Edge::Node(id, _) | Edge::Split(id, _) if self.is_goal(*id) => return Ok(None),
+            Edge::Node(id, _) | Edge::Split(id, _) if self.stops_at(*id) => return Ok(None),
             Edge::Node(_, node) => Arc::clone(node),
             Edge::Split(_, node) => {
                 let node = node.upgrade().ok_or_else(lost_tape)?;
@@ -133,9 +154,16 @@ fn id_map<V>() -> IdMap<V> {
     IdMap::with_capacity_and_hasher(EXPECTED, Default::default())
 }
 
-/// Adds `gradient` to what `edge` has been sent so far.
-fn send(pending: &mut IdMap<Var>, edge: &Edge, gradient: Var, order: Order) {
-    let (Edge::Leaf { id, .. } | Edge::Node(id, _) | Edge::Split(id, _)) = *edge else { return };
+/// Adds `gradient` to what `edge` has been sent so far, and returns the total.
+fn send<'a>(
+    pending: &'a mut IdMap<Var>,
+    edge: &Edge,
+    gradient: Var,
+    order: Order,
+) -> Option<&'a Var> {
+    let (Edge::Leaf { id, .. } | Edge::Node(id, _) | Edge::Split(id, _)) = *edge else {
+        return None;
+    };
     let gradient = gradient.traced_if(order == Order::Higher);
     let total = match pending.remove(&id) {
         None => gradient,
@@ -145,7 +173,7 @@ fn send(pending: &mut IdMap<Var>, edge: &Edge, gradient: Var, order: Order) {
             record.finish(sum, |_, dy| [Some(dy.clone()), Some(dy)])
         }
     };
-    pending.insert(id, total);
+    Some(pending.entry(id).or_insert(total))
 }
 
 /// Sends each root's gradient back through the tape. A node is freed as the sweep passes it,
@@ -191,22 +219,28 @@ pub fn sweep(roots: Vec<(Var, Var)>, goal: Goal<'_>, order: Order) -> Result<Fou
         incoming.extend(node.outputs.iter().map(|output| match goal {
             Goal::Held if output.holders.strong_count() > 0 => pending.get(&output.id).cloned(),
             Goal::Only(ids) if ids.contains(&output.id) => None,
+            Goal::Each(ids) if ids.contains(&output.id) => pending.get(&output.id).cloned(),
             _ => pending.remove(&output.id),
         }));
         let start = plan.wanted.len() - node.inputs.len();
         let wanted = &plan.wanted[start..];
         if incoming.iter().any(Option::is_some) && wanted.contains(&true) {
             let cx = Context { node: &node, wanted, order };
+            let watch = Watch::backward(node.name, &incoming);
             (node.backward)(&cx, &mut incoming, &mut |input, gradient| {
                 if cx.wants(input) {
-                    send(&mut pending, &node.inputs[input], gradient, order);
+                    let total = send(&mut pending, &node.inputs[input], gradient, order);
+                    if let Some((watch, total)) = watch.as_ref().zip(total) {
+                        watch.inspect(total.array());
+                    }
                 }
             })?;
         }
         plan.wanted.truncate(start);
     }
-    plan.constants.retain(|id| pending.remove(id).is_some());
-    Ok(Found { gradients: pending, incomplete: plan.constants })
+    let mut incomplete = std::mem::take(&mut plan.constants);
+    incomplete.retain(|&id| pending.remove(&id).is_some() || plan.is_goal(id));
+    Ok(Found { gradients: pending, incomplete })
 }
 
 #[cold]

@@ -1,7 +1,7 @@
 //! An array together with its place on a tape.
 
 use super::identity::{Id, Identity};
-use super::{Edge, Record, Save};
+use super::{Edge, IdSet, Record, Save};
 use crate::array::Array;
 use crate::element::DType;
 use crate::error::{Error, Result};
@@ -80,6 +80,10 @@ impl Var {
     /// For a write that keeps the id. Other handles keep the old values, and become stale.
     pub fn array_mut(&mut self) -> &mut Array {
         self.version = Some(Id::fresh());
+        if let Origin::Split(_) = self.origin {
+            // Its history is that of the old values.
+            self.origin = Origin::OffTape;
+        }
         &mut self.array
     }
 
@@ -144,6 +148,13 @@ impl Var {
         self.array.clone().into()
     }
 
+    /// The same values untraced, as the result of a computation whose tape is gone. If `cut`, a
+    /// gradient should have passed through that, so the value may not enter a tape again.
+    pub fn off_tape(self, cut: bool) -> Self {
+        let origin = if cut && self.dtype().is_float() { Origin::OffTape } else { Origin::Plain };
+        Self::new(self.array, None, origin)
+    }
+
     /// An untraced target of a loss is a constant, unless it is itself a parameter.
     pub fn into_target(self) -> Self {
         if self.is_traced() || self.is_trainable() { self } else { self.array.into() }
@@ -151,7 +162,7 @@ impl Var {
 
     /// Whether an untraced op on this value cuts a path that a gradient should take.
     #[inline]
-    pub(super) fn taints(&self) -> bool {
+    pub fn taints(&self) -> bool {
         !matches!(self.origin, Origin::Plain) || self.is_trainable()
     }
 
@@ -182,7 +193,7 @@ impl Var {
 
     /// Starts recording, and asks for this value's gradient. The id stays.
     pub fn traced(mut self) -> Self {
-        self.identity.get_or_insert_with(Identity::fresh);
+        self.identity.get_or_insert_with(Identity::fresh).traced.store(true, Relaxed);
         self.enter_tape("trace", true)
     }
 
@@ -220,6 +231,39 @@ impl Var {
     /// Whether a gradient could reach anything through this value.
     pub fn has_history(&self) -> bool {
         matches!(&self.origin, Origin::Traced(edge) if !matches!(edge, Edge::Constant(_)))
+    }
+
+    /// Whether ops record the way back to this value, so that to find no gradient means zero.
+    pub(super) fn is_differentiable(&self) -> bool {
+        let was_traced =
+            self.identity.as_ref().is_some_and(|identity| identity.traced.load(Relaxed));
+        was_traced
+            || self.is_trainable()
+            || self.has_history()
+            || matches!(self.origin, Origin::Split(_))
+    }
+
+    /// Whether a gradient of this value would get to a leaf that somebody holds, other than
+    /// through `fence`.
+    pub fn reaches_past(&self, fence: &IdSet) -> bool {
+        let Origin::Traced(root) = &self.origin else { return self.taints() };
+        let (mut edges, mut seen) = (vec![root.clone()], IdSet::default());
+        while let Some(edge) = edges.pop() {
+            match edge {
+                Edge::Leaf { id, .. } | Edge::Node(id, _) | Edge::Split(id, _)
+                    if fence.contains(&id) => {}
+                Edge::Leaf { holders, .. } if holders.strong_count() > 0 => return true,
+                Edge::Node(_, node) if seen.insert(node.outputs[0].id) => {
+                    edges.extend(node.inputs.iter().cloned());
+                }
+                Edge::Split(id, node) => match node.upgrade() {
+                    Some(node) => edges.push(Edge::Node(id, node)),
+                    None => return true,
+                },
+                _ => {}
+            }
+        }
+        false
     }
 }
 

@@ -1,0 +1,186 @@
+//! Whole Jacobians and Hessians, a row for each backward pass.
+
+use super::Inputs;
+use super::call::{Call, seeded};
+use super::frame::{ModelFrame, TensorFrame, for_tuples, into_array};
+use super::inputs::enter;
+use crate::array::Array;
+use crate::autodiff::{Found, Gradients, Order, Var};
+use crate::element::Float;
+use crate::error::{OrPanic, Result};
+use crate::shape::{Dims, IsScalar, Join, Shape};
+use crate::tensor::{Device, IsTraced, Tape, Tensor};
+use std::marker::PhantomData;
+
+/// The derivative of each element of `f(inputs)` for each element of the inputs.
+///
+/// The result has the structure of the [`Inputs`]. For a tensor it has the output's axes and then
+/// that tensor's, and for a module it is a `Vec` with the `Gradients` of each output element in
+/// row-major order. It takes a backward pass for each output element.
+///
+/// ```
+/// # use shapegrad::prelude::*;
+/// let x = Cpu::default().tensor([1.0f32, 3.0]);
+/// assert_eq!(jacobian(&x, |x| x.square()).array(), [[2.0, 0.0], [0.0, 6.0]]);
+/// ```
+#[track_caller]
+pub fn jacobian<I: Inputs, R: Shape, E: Float, D: Device, T: IsTraced>(
+    inputs: I,
+    f: impl FnOnce(I::Args) -> Tensor<R, E, D, T>,
+) -> <I::Frame as Blocks<Rows<R, I::Tape>>>::Output
+where
+    I::Frame: Blocks<Rows<R, I::Tape>>,
+{
+    let (mut call, arguments, frame) = enter(inputs).or_panic();
+    let output = f(arguments).var;
+    call.returned(std::slice::from_ref(&output));
+    frame.blocks(&mut Rows::of(&call, &output).or_panic()).or_panic()
+}
+
+/// The second derivatives of the scalar `f(inputs)`: the [`jacobian`] of its gradient.
+///
+/// For one tensor the result has its axes twice. For several, it has the structure of the inputs
+/// twice: `result.0.1` has the axes of the first and then of the second. A module cannot be an
+/// input; for a product with its Hessian, differentiate [`Tensor::grad`] of its parameters.
+///
+/// ```
+/// # use shapegrad::prelude::*;
+/// let x = Cpu::default().tensor([1.0f64, 2.0]);
+/// assert_eq!(hessian(&x, |x| x.powi(3).sum()).array(), [[6.0, 0.0], [0.0, 12.0]]);
+/// ```
+#[track_caller]
+pub fn hessian<I: Inputs, S: Shape + IsScalar, E: Float, D: Device, T: IsTraced>(
+    inputs: I,
+    f: impl FnOnce(I::Args) -> Tensor<S, E, D, T>,
+) -> <I::Frame as Blocks<Slopes<I::Frame, I::Tape>>>::Output
+where
+    I::Frame: Blocks<Slopes<I::Frame, I::Tape>> + Clone,
+{
+    let (mut call, arguments, frame) = enter(inputs).or_panic();
+    let loss = f(arguments).var;
+    call.returned(std::slice::from_ref(&loss));
+    let found = call.pull(seeded(loss), Order::Higher).or_panic();
+    let mut slopes = Slopes { call, found, next: 0, frame: frame.clone(), tape: PhantomData };
+    frame.blocks(&mut slopes).or_panic()
+}
+
+/// A frame that `B` can fill with the blocks of a matrix.
+#[diagnostic::on_unimplemented(
+    message = "no tensor can hold these derivatives",
+    label = "they would have over 8 axes, or `hessian` is given a module"
+)]
+pub trait Blocks<B> {
+    type Output;
+
+    fn blocks(&self, from: &mut B) -> Result<Self::Output>;
+}
+
+/// The Jacobian of an output of the shape `R`.
+pub struct Rows<R, T> {
+    /// The block for each tensor.
+    blocks: std::vec::IntoIter<Var>,
+    /// The sweep of each row, for the modules.
+    sweeps: Vec<Found>,
+    types: PhantomData<(R, T)>,
+}
+
+impl<R, T> Rows<R, T> {
+    fn of(call: &Call, output: &Var) -> Result<Self> {
+        let (blocks, sweeps) = differentiate(call, output)?;
+        Ok(Self { blocks: blocks.into_iter(), sweeps, types: PhantomData })
+    }
+}
+
+fn differentiate(call: &Call, output: &Var) -> Result<(Vec<Var>, Vec<Found>)> {
+    let (dims, place) = (output.dims(), output.array().place());
+    let row = |row| {
+        let unit = Array::from_fn(place, dims, |n| n == row)?.cast(output.dtype());
+        call.pull(vec![(output.clone(), unit.into())], call.order())
+    };
+    let sweeps = (0..dims.count()).map(row).collect::<Result<Vec<_>>>()?;
+    let block = |argument: &Var| {
+        let dims = Dims::checked(&[&dims[..], argument.dims()].concat())?;
+        let flat = Dims::new(&[argument.dims().count()]);
+        let rows = sweeps.iter().map(|found| Ok(found.or_zeros(argument)?.reshape(flat)));
+        let rows = rows.collect::<Result<Vec<_>>>()?;
+        let block = match rows.is_empty() {
+            true => argument.full_like(dims, 0),
+            false => Var::concat(rows, 0).reshape(dims),
+        };
+        Ok(call.hand_back(block))
+    };
+    Ok((call.arguments.iter().map(block).collect::<Result<_>>()?, sweeps))
+}
+
+impl<R: Join<S>, T: Tape, S, E: Float, D: Device> Blocks<Rows<R, T>> for TensorFrame<S, E, D> {
+    type Output = Tensor<R::Output, E, D, T>;
+
+    fn blocks(&self, from: &mut Rows<R, T>) -> Result<Self::Output> {
+        Tensor::try_wrap(Ok(from.blocks.next().expect("one for each")), self.0.clone())
+    }
+}
+
+impl<R, T: Tape> Blocks<Rows<R, T>> for ModelFrame {
+    type Output = Vec<Gradients>;
+
+    fn blocks(&self, from: &mut Rows<R, T>) -> Result<Self::Output> {
+        Ok(from.sweeps.iter().map(|found| Gradients::among(found, &self.0)).collect())
+    }
+}
+
+/// The recorded gradient of a scalar, for inputs with the frame `F`.
+pub struct Slopes<F, T> {
+    call: Call,
+    found: Found,
+    /// The argument whose gradient is differentiated next.
+    next: usize,
+    frame: F,
+    tape: PhantomData<T>,
+}
+
+impl<F: Blocks<Rows<S, T>>, T, S, E, D> Blocks<Slopes<F, T>> for TensorFrame<S, E, D> {
+    type Output = F::Output;
+
+    fn blocks(&self, from: &mut Slopes<F, T>) -> Result<F::Output> {
+        let slope = from.found.or_zeros(&from.call.arguments[from.next])?;
+        from.next += 1;
+        from.frame.blocks(&mut Rows::of(&from.call, &slope)?)
+    }
+}
+
+impl<B, F: Blocks<B>> Blocks<B> for Vec<F> {
+    type Output = Vec<F::Output>;
+
+    fn blocks(&self, from: &mut B) -> Result<Self::Output> {
+        self.iter().map(|frame| frame.blocks(from)).collect()
+    }
+}
+
+impl<B, F: Blocks<B>, const N: usize> Blocks<B> for [F; N] {
+    type Output = [F::Output; N];
+
+    fn blocks(&self, from: &mut B) -> Result<Self::Output> {
+        self.iter().map(|frame| frame.blocks(from)).collect::<Result<_>>().map(into_array)
+    }
+}
+
+impl<B, F: Blocks<B>> Blocks<B> for Option<F> {
+    type Output = Option<F::Output>;
+
+    fn blocks(&self, from: &mut B) -> Result<Self::Output> {
+        self.as_ref().map(|frame| frame.blocks(from)).transpose()
+    }
+}
+
+macro_rules! tuple {
+    ($($A:ident $n:tt)*) => {
+        impl<B, $($A: Blocks<B>),*> Blocks<B> for ($($A,)*) {
+            type Output = ($($A::Output,)*);
+
+            fn blocks(&self, _from: &mut B) -> Result<Self::Output> {
+                Ok(($(self.$n.blocks(_from)?,)*))
+            }
+        }
+    };
+}
+for_tuples!(tuple);
