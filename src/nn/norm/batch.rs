@@ -22,8 +22,9 @@ use shapegrad_derive::Params;
 /// let dev = Cpu::default();
 /// let mut norm: BatchNorm1d<1> = dev.build();
 /// let _ = norm.forward_mut(dev.tensor([[2.0], [6.0]]));
+/// assert_eq!(norm.running_mean.array(), [0.4]);
 /// ```
-#[derive(Clone, Params)]
+#[derive(Clone, Debug, Params)]
 #[non_exhaustive]
 pub struct BatchNorm<C: Dim, const AXIS: isize = 1, E: Float = f32, D: Device = Cpu> {
     /// `[channels]`
@@ -32,10 +33,10 @@ pub struct BatchNorm<C: Dim, const AXIS: isize = 1, E: Float = f32, D: Device = 
     pub bias: Tensor<(C,), E, D>,
     /// Zeros at first. A half-type layer keeps it in `f32`.
     #[shapegrad(buffer)]
-    running_mean: Var,
+    pub running_mean: Tensor<(C,), E::Working, D>,
     /// Ones at first. It follows each batch's unbiased variance.
     #[shapegrad(buffer)]
-    running_var: Var,
+    pub running_var: Tensor<(C,), E::Working, D>,
     /// How many batches it has trained on.
     pub num_batches_tracked: Tensor<(), i64, D>,
     /// The share of each new batch in the running statistics, from 0 to 1; `0.1` at first.
@@ -56,17 +57,11 @@ pub type BatchNorm2d<const C: usize, E = f32, D = Cpu> = BatchNorm<Const<C>, -3,
 impl<C: Dim, const AXIS: isize, E: Float, D: Device> BatchNorm<C, AXIS, E, D> {
     /// A layer with this many channels, which may be a run-time number.
     pub fn new(device: &D, channels: C) -> Result<Self, Error> {
-        let statistic = |value: f64| {
-            Ok::<_, Error>(Var::leaf(
-                device.full_shaped((channels,), value)?.var.into_array().cast(E::DTYPE.working()),
-                false,
-            ))
-        };
         Ok(Self {
             weight: device.ones_shaped((channels,))?.trainable(),
             bias: device.zeros_shaped((channels,))?.trainable(),
-            running_mean: statistic(0.0)?,
-            running_var: statistic(1.0)?,
+            running_mean: device.zeros_shaped((channels,))?,
+            running_var: device.ones_shaped((channels,))?,
             num_batches_tracked: device.zeros_shaped(())?,
             momentum: 0.1,
             epsilon: super::EPSILON,
@@ -77,7 +72,7 @@ impl<C: Dim, const AXIS: isize, E: Float, D: Device> BatchNorm<C, AXIS, E, D> {
     pub(crate) fn run(&self, x: Var) -> Result<Var, Error> {
         let pass = Pass {
             affine: [&self.weight.var, &self.bias.var],
-            running: [&self.running_mean, &self.running_var],
+            running: [&self.running_mean.var, &self.running_var.var],
             batches: &self.num_batches_tracked.var,
             momentum: self.momentum,
             epsilon: self.epsilon,
@@ -150,15 +145,11 @@ impl<C: Dim, const AXIS: isize, E: Float, D: Device> Convert for BatchNorm<C, AX
     type To<M: Mapping> = BatchNorm<C, AXIS, M::Float<E>, M::Device<D>>;
 
     fn convert<M: Mapping>(&self, converter: &mut Converter<M>) -> Self::To<M> {
-        let (dtype, device) = (
-            <M::Float<E> as crate::element::Element>::DTYPE.working(),
-            converter.mapping.device(self.weight.device()),
-        );
         BatchNorm {
             weight: converter.tensor(&self.weight),
             bias: converter.tensor(&self.bias),
-            running_mean: converter.var(&self.running_mean, dtype, &device),
-            running_var: converter.var(&self.running_var, dtype, &device),
+            running_mean: converter.tensor(&self.running_mean),
+            running_var: converter.tensor(&self.running_var),
             num_batches_tracked: converter.tensor(&self.num_batches_tracked),
             momentum: self.momentum,
             epsilon: self.epsilon,
@@ -175,11 +166,5 @@ impl<C: Dim, const AXIS: isize, E: Float, D: Device, S: HasAxis<AXIS, At: Feeds<
     fn try_forward(&self, x: Self::Output) -> Result<Self::Output, Error> {
         const { assertions::feeds(<S::At as Axis>::SIZE, C::SIZE) };
         x.try_apply(|x| self.run(x))
-    }
-}
-
-impl<C: Dim, const AXIS: isize, E: Float, D: Device> std::fmt::Debug for BatchNorm<C, AXIS, E, D> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("BatchNorm").field("weight", &self.weight).finish_non_exhaustive()
     }
 }

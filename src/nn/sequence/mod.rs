@@ -1,11 +1,26 @@
-//! Layers for sequences, which are `[batch, length, width]`.
+//! Layers for sequences.
 
 mod attention;
 mod cache;
 mod embedding;
+mod multi_head;
+mod options;
+mod recurrent;
 mod rotary;
+mod transformer;
 
 pub use attention::{attention, causal_attention, masked_attention};
 pub use cache::KeyValueCache;
 pub use embedding::{Embedding, Lookup};
+pub use multi_head::{
+    GroupedQueryAttention, MultiHead, MultiHeadAttention, MultiHeadAttentionNoBias,
+};
+pub use options::AttentionOptions;
+pub use recurrent::{Gru, GruCell, Lstm, LstmCell, Recurrent, RecurrentCell};
 pub use rotary::Rotary;
+pub use transformer::{
+    DecoderBlock, EncoderBlock, FeedForward, TransformerDecoderLayer, TransformerEncoderLayer,
+};
+
+/// `[batch, length, width]`
+type Steps<B, L, C, E, D, T> = crate::tensor::Tensor<(B, L, C), E, D, T>;

@@ -3,7 +3,8 @@
 use crate::autodiff::Var;
 use crate::element::Float;
 use crate::error::Error;
-use crate::module::{Build, Module};
+use crate::module::Module;
+use crate::nn::basic::stateless;
 use crate::ops::layers::rotary::{Table, rotary};
 use crate::shape::{HasAxis, assertions};
 use crate::tensor::{Device, Tape, Tensor};
@@ -58,13 +59,7 @@ impl Default for Rotary {
     }
 }
 
-crate::__no_params!([] [Rotary] []);
-
-impl<D> Build<D> for Rotary {
-    fn build(_: &D) -> Self {
-        Self::default()
-    }
-}
+stateless!([] Rotary);
 
 impl<S: HasAxis<-2>, E: Float, D: Device, T: Tape> Module<Tensor<S, E, D, T>> for Rotary {
     type Output = Tensor<S, E, D, T>;
