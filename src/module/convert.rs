@@ -2,7 +2,7 @@
 
 use super::successors::Successors;
 use super::{Mode, Params, Paths, Slot, VisitorMut};
-use crate::array::Array;
+use crate::array::{Array, Place};
 use crate::autodiff::Var;
 use crate::element::{BoolKind, Element, Float, FloatKind, Generator, IntKind};
 use crate::error::OrPanic;
@@ -44,6 +44,9 @@ pub trait Mapping: sealed::Sealed {
     fn device<D: Device>(&self, old: &D) -> Self::Device<D>;
     #[doc(hidden)]
     fn generator(&self, old: &Generator) -> Generator;
+    /// Where everything goes, if it moves.
+    #[doc(hidden)]
+    fn place(&self) -> Option<Place>;
 }
 
 /// The mapping of [`Convert::cast`].
@@ -66,6 +69,10 @@ impl<F: Float> Mapping for ToElement<F> {
     fn generator(&self, old: &Generator) -> Generator {
         old.clone()
     }
+
+    fn place(&self) -> Option<Place> {
+        None
+    }
 }
 
 impl<N> sealed::Sealed for ToDevice<N> {}
@@ -79,6 +86,10 @@ impl<N: Device> Mapping for ToDevice<N> {
 
     fn generator(&self, _: &Generator) -> Generator {
         self.0.generator().clone()
+    }
+
+    fn place(&self) -> Option<Place> {
+        Some(self.0.place())
     }
 }
 

@@ -54,7 +54,7 @@ pub trait Params {
     /// Each tensor, in order.
     fn params(&self) -> Vec<ParamInfo> {
         let describe = |super::Entry { path, kind, slot }| match slot {
-            Slot::Tensor(var) => Some(info(path, kind, var)),
+            Slot::Tensor(var) => Some(ParamInfo::of(path, kind, var)),
             Slot::State(_) => None,
         };
         entries(self, Paths::Named).into_iter().filter_map(describe).collect()
@@ -69,8 +69,10 @@ pub trait Params {
     }
 }
 
-fn info(path: String, kind: Kind, var: &Var) -> ParamInfo {
-    ParamInfo { path, kind, dims: var.dims().to_vec(), dtype: var.dtype(), id: var.id() }
+impl ParamInfo {
+    pub(crate) fn of(path: String, kind: Kind, var: &Var) -> Self {
+        Self { path, kind, dims: var.dims().to_vec(), dtype: var.dtype(), id: var.id() }
+    }
 }
 
 pub(crate) fn trainable_ids(model: &(impl Params + ?Sized)) -> IdSet {

@@ -1,18 +1,21 @@
 //! The built-in optimizers. Each is the shared engine with one rule.
 
-use super::engine::{Engine, Settings};
+use super::engine::Engine;
+use super::settings::Settings;
 use super::{AdagradConfig, AdamConfig, AdamWConfig, RmsPropConfig, SgdConfig};
 use super::{Momentum, Optimizer, WeightDecay};
 use crate::autodiff::Gradients;
 use crate::error::{Error, OrPanic};
-use crate::kernel::Rule;
-use crate::module::Params;
+use crate::kernel::{Coefficients, Rule};
+use crate::module::{Convert, Converter, Mapping, Params};
 
 macro_rules! optimizers {
     ($($(#[$doc:meta])* $Name:ident($config:ident: $Config:ident) $settings:block)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Debug)]
-        pub struct $Name(Engine);
+        pub struct $Name {
+            engine: Engine,
+        }
 
         impl $Name {
             /// An optimizer for `model`, whose float tensors become trainable unless they are
@@ -22,29 +25,40 @@ macro_rules! optimizers {
             /// If a setting is out of range.
             #[track_caller]
             pub fn new(model: &(impl Params + ?Sized), $config: $Config) -> Self {
-                Self(Engine::new(&model, $settings).or_panic())
+                let settings = $settings;
+                Self { engine: Engine::new(&model, settings, settings.rule.state_names()).or_panic() }
             }
 
-            /// Leaves a parameter with no gradient as it is, where that would be an error.
-            pub fn allow_missing_gradients(mut self) -> Self {
-                self.0.allow_missing = true;
-                self
+            engine_methods!();
+        }
+
+        crate::__params!([] [$Name] [] AsConstant { inline engine "" });
+
+        /// The copy is for a converted model, and [attaches](Self::attach) to the first one that
+        /// it updates.
+        impl Convert for $Name {
+            type To<M: Mapping> = Self;
+
+            fn convert<M: Mapping>(&self, converter: &mut Converter<M>) -> Self {
+                Self { engine: self.engine.converted(converter.mapping.place()).or_panic() }
             }
         }
 
-        crate::__params!([] [$Name] [] AsConstant { inline 0 "" });
-
         impl Optimizer for $Name {
             fn update(&mut self, model: &mut dyn Params, gradients: &Gradients) -> Result<(), Error> {
-                self.0.update(model, gradients)
+                self.engine.update(model, gradients, None)
             }
 
             fn lr(&self) -> f64 {
-                self.0.settings.lr
+                self.engine.settings.lr
             }
 
             fn set_lr(&mut self, lr: f64) {
-                self.0.settings.lr = lr;
+                self.engine.settings.lr = lr;
+            }
+
+            fn repeat_update(&mut self) -> Result<Vec<Coefficients<f64>>, Error> {
+                self.engine.repeat_update()
             }
         }
     )*};

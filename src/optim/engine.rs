@@ -1,104 +1,212 @@
-//! What the built-in optimizers share: their state, and the step.
+//! What the optimizers share: their state, and the step.
 
-use super::WeightDecay;
+use super::member::Member;
 use super::parameters::{Parameter, Refusal, gradient, parameters};
-use crate::array::Array;
-use crate::autodiff::{Gradients, Id, IdMap, Var};
-use crate::element::DType;
+use super::settings::{ParamGroup, Settings};
+use crate::array::{Array, Place};
+use crate::autodiff::{Gradients, IdMap, IdSet, Var};
 use crate::error::{Error, Result};
-use crate::kernel::{Binary, Coefficients, Rule, Update};
-use crate::module::{Params, Paths, Visitor, VisitorMut, entries};
-use std::fmt;
+use crate::kernel::{Coefficients, Update};
+use crate::module::{ParamInfo, Params, Paths, Visitor, VisitorMut, entries};
+use std::{collections::HashMap, fmt};
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Settings {
-    pub rule: Rule,
-    pub lr: f64,
-    /// Of the first moment, and of the second.
-    pub decays: [f64; 2],
-    pub eps: f64,
-    pub weight_decay: Option<WeightDecay>,
+/// A user's rule in place of the fused one. From a member, its weight and gradient in the working
+/// type, and the coefficients, it makes the new weight and the new moments.
+pub(super) type Composed<'a> =
+    &'a dyn Fn(&Member, Var, Var, Coefficients<f64>) -> Result<(Array, Vec<Array>)>;
+
+/// One tensor's part in a step.
+struct Task<'a> {
+    parameter: Parameter<'a>,
+    member: &'a mut Member,
+    position: usize,
+    gradient: &'a Array,
+    coefficients: Coefficients<f64>,
 }
 
-impl Settings {
-    /// The L2 and the decoupled decay.
-    fn weight_decays(&self) -> [f64; 2] {
-        match self.weight_decay {
-            None => [0.0, 0.0],
-            Some(WeightDecay::L2(decay)) => [decay, 0.0],
-            Some(WeightDecay::Decoupled(decay)) => [0.0, decay],
-        }
-    }
-
-    fn check(&self) -> Result<()> {
-        let ([first, second], [l2, decoupled]) = (self.decays, self.weight_decays());
-        let ranges = [
-            ("lr", self.lr, f64::INFINITY),
-            ("eps", self.eps, f64::INFINITY),
-            ("weight_decay", l2 + decoupled, f64::INFINITY),
-            ("the momentum or first beta", first, 1.0),
-            ("alpha or the second beta", second, 1.0),
-        ];
-        match ranges.into_iter().find(|(_, value, limit)| !(0.0..*limit).contains(value)) {
-            None => Ok(()),
-            Some((name, value, limit)) => Err(Error::Argument(format!(
-                "{name} is {value}, but must be at least 0 and under {limit}"
-            ))),
-        }
-    }
-
-    /// For a tensor's `step`th update, counted from 1.
-    fn coefficients(&self, step: u64) -> Coefficients<f64> {
-        let [l2, decoupled] = self.weight_decays();
-        let [first, second] = self.decays.map(|decay| [decay, 1.0 - decay]);
-        let [first_bias, second_bias] = match self.rule {
-            Rule::Adam => self.decays.map(|decay| 1.0 - decay.powf(step as f64)),
-            _ => [1.0; 2],
-        };
-        let (rate, keep) = (self.lr / first_bias, 1.0 - self.lr * decoupled);
-        Coefficients {
-            rate,
-            l2,
-            keep,
-            first,
-            second,
-            unbias: second_bias.sqrt().recip(),
-            epsilon: self.eps,
-        }
-    }
-}
-
-/// What is kept for one parameter.
 #[derive(Clone)]
-struct Member {
-    path: String,
-    step: u64,
-    /// One for each of the rule's `state_names`.
-    moments: Vec<Var>,
-    /// A half-type parameter in `f32`, where small steps are not rounded away.
-    master: Option<Var>,
-    /// The parameter's version when `master` last agreed with it.
-    version: Option<Id>,
+pub(super) struct Engine {
+    pub settings: Settings,
+    pub allow_missing: bool,
+    pub groups: Vec<ParamGroup>,
+    /// What each member's moments are called in a file.
+    names: &'static [&'static str],
+    members: Vec<Member>,
+    /// Empty after a conversion, until a model is attached.
+    positions: IdMap<usize>,
+    /// The members that the last update moved, in its order.
+    moved: Vec<usize>,
 }
 
-impl Member {
-    fn new(path: String, var: &Var, rule: Rule) -> Result<Self> {
-        let (weight, working) = (var.array(), var.dtype().working());
-        let zeros =
-            |_| Ok(Var::leaf(Array::full(weight.place(), *var.dims(), working, 0.into())?, false));
-        let moments = rule.state_names().iter().map(zeros).collect::<Result<_>>()?;
-        let master =
-            (working != var.dtype()).then(|| Var::leaf(weight.clone().cast(working), false));
-        Ok(Self { path, step: 0, moments, master, version: var.version() })
+/// Each trainable tensor once, under its first path.
+fn trainables(model: &dyn Params) -> impl Iterator<Item = (ParamInfo, &Var)> {
+    let mut seen = IdSet::default();
+    entries(model, Paths::Named).into_iter().filter_map(move |entry| {
+        let var = *entry.trainable().filter(|var| seen.insert(var.id()))?;
+        Some((ParamInfo::of(entry.path, entry.kind, var), var))
+    })
+}
+
+impl Engine {
+    pub fn new(
+        model: &dyn Params,
+        settings: Settings,
+        names: &'static [&'static str],
+    ) -> Result<Self> {
+        settings.check()?;
+        let (groups, members, positions, moved) = Default::default();
+        let mut engine =
+            Self { settings, allow_missing: false, groups, names, members, positions, moved };
+        engine.enrol(model, |info, var| Member::new(info, var, names.len()))?;
+        Ok(engine)
     }
 
-    /// Where the user has written the parameter since the last step, the master takes its value.
-    fn catch_up(&mut self, var: &Var) {
-        if let Some(master) = self.master.as_mut().filter(|_| self.version != var.version()) {
-            let agrees = master.detach().cast(var.dtype()).binary(Binary::Equal, var.detach());
-            *master.array_mut() =
-                agrees.select(master.detach(), var.detach().cast(DType::F32)).into_array();
+    /// Replaces the members with one for each of `model`'s tensors, and makes those trainable.
+    fn enrol(
+        &mut self,
+        model: &dyn Params,
+        member: impl Fn(ParamInfo, &Var) -> Result<Member>,
+    ) -> Result<()> {
+        self.members =
+            trainables(model).map(|(info, var)| member(info, var)).collect::<Result<_>>()?;
+        self.positions = self.members.iter().map(|member| member.info.id).zip(0..).collect();
+        self.moved.clear();
+        trainables(model).for_each(|(_, var)| var.make_trainable());
+        Ok(())
+    }
+
+    pub fn attach(&mut self, model: &dyn Params) -> Result<()> {
+        let old: HashMap<_, _> =
+            self.members.iter().map(|member| (member.info.path.clone(), member.clone())).collect();
+        let new: HashMap<_, _> = trainables(model).map(|(info, var)| (info.path, var)).collect();
+        let lacking = |path: &str, whole: &str| {
+            Error::Argument(format!("attach: the {whole} has no trainable tensor `{path}`"))
+        };
+        if let Some(member) = self.members.iter().find(|old| !new.contains_key(&old.info.path)) {
+            return Err(lacking(&member.info.path, "model"));
         }
+        self.enrol(model, |info, var| {
+            old.get(&info.path).ok_or_else(|| lacking(&info.path, "optimizer"))?.attached(info, var)
+        })
+    }
+
+    /// A copy that waits for a model to attach to.
+    pub fn converted(&self, place: Option<Place>) -> Result<Self> {
+        let mut copy = Self { positions: IdMap::default(), ..self.clone() };
+        if let Some(place) = place {
+            copy.members.iter_mut().try_for_each(|member| member.move_to(place))?;
+        }
+        Ok(copy)
+    }
+
+    pub fn add_group(
+        &mut self,
+        name: &str,
+        select: &dyn Fn(&ParamInfo) -> bool,
+    ) -> Result<&mut ParamGroup> {
+        let refuse = |reason: &str| Err(Error::Argument(format!("group `{name}`: {reason}")));
+        let picked: Vec<_> =
+            self.members.iter_mut().filter(|member| select(&member.info)).collect();
+        if self.groups.iter().any(|group| group.name == name) {
+            return refuse("there is already one of that name");
+        } else if picked.is_empty() {
+            return refuse("no trainable tensor was selected");
+        } else if let Some((info, other)) = picked.iter().find_map(|m| Some((&m.info, m.group?))) {
+            let other = &self.groups[other].name;
+            return refuse(&format!("`{}` is already in the group `{other}`", info.path));
+        }
+        let (position, weight_decay) = (self.groups.len(), self.settings.weight_decay);
+        picked.into_iter().for_each(|member| member.group = Some(position));
+        self.groups.push(ParamGroup { name: name.into(), lr_scale: 1.0, weight_decay });
+        Ok(&mut self.groups[position])
+    }
+
+    /// Settings can be changed and loaded, so each step checks them.
+    fn check(&self) -> Result<()> {
+        self.settings.check()?;
+        self.groups.iter().try_for_each(|group| {
+            let checked = self.settings.within(Some(group)).check();
+            checked.map_err(|reason| Error::Argument(format!("group `{}`: {reason}", group.name)))
+        })
+    }
+
+    pub fn update(
+        &mut self,
+        model: &mut dyn Params,
+        gradients: &Gradients,
+        composed: Option<Composed<'_>>,
+    ) -> Result<()> {
+        self.check()?;
+        if self.positions.len() != self.members.len() {
+            self.attach(model)?;
+        }
+        self.step(model, gradients, composed).map_err(|refusal| refusal.explain(model))
+    }
+
+    pub fn repeat_update(&mut self) -> Result<Vec<Coefficients<f64>>> {
+        self.check()?;
+        let mut coefficients = next_coefficients(self.settings, &self.groups);
+        let repeat = |&position: &usize| {
+            let member = &mut self.members[position];
+            let next = coefficients(member);
+            member.step += 1;
+            next
+        };
+        Ok(self.moved.iter().map(repeat).collect())
+    }
+
+    fn step(
+        &mut self,
+        model: &mut dyn Params,
+        gradients: &Gradients,
+        composed: Option<Composed<'_>>,
+    ) -> Result<(), Refusal> {
+        let mut members: Vec<Option<&mut Member>> = self.members.iter_mut().map(Some).collect();
+        let mut tasks = Vec::with_capacity(members.len());
+        let mut coefficients = next_coefficients(self.settings, &self.groups);
+        for parameter in parameters(model)? {
+            let id = parameter.var.id();
+            let position = *self.positions.get(&id).ok_or(Refusal::Unknown(id))?;
+            let member = members[position].take().expect("each parameter comes once");
+            if let Some(gradient) = gradient(gradients, parameter.var, self.allow_missing)? {
+                member.catch_up(parameter.var);
+                let coefficients = coefficients(member);
+                tasks.push(Task { parameter, member, position, gradient, coefficients });
+            }
+        }
+
+        // Everything has been checked, so from here on things change.
+        match composed {
+            None => fused_step(&self.settings, &mut tasks),
+            Some(rule) => composed_step(rule, &mut tasks)?,
+        }
+        self.moved.clear();
+        for Task { mut parameter, member, position, .. } in tasks {
+            if let Some(master) = &member.master {
+                let weight = writable(parameter.var);
+                let whole = *weight.layout();
+                weight.backend().write(weight, &whole, &master.array().clone().into());
+            }
+            (member.step, member.version) = (member.step + 1, parameter.var.version());
+            parameter.restore_ties();
+            self.moved.push(position);
+        }
+        Ok(())
+    }
+}
+
+/// The coefficients of a member's next step. Neighbours mostly have the same, so the last is kept.
+fn next_coefficients(
+    settings: Settings,
+    groups: &[ParamGroup],
+) -> impl FnMut(&Member) -> Coefficients<f64> {
+    let mut last = (None, Coefficients::default());
+    move |&Member { group, step, .. }| {
+        if last.0 != Some((group, step)) {
+            let settings = settings.within(group.map(|position| &groups[position]));
+            last = (Some((group, step)), settings.coefficients(step + 1));
+        }
+        last.1
     }
 }
 
@@ -108,85 +216,51 @@ fn writable(var: &mut Var) -> &mut Array {
     array
 }
 
-#[derive(Clone)]
-pub(super) struct Engine {
-    pub settings: Settings,
-    pub allow_missing: bool,
-    members: Vec<Member>,
-    positions: IdMap<usize>,
-}
-
-impl Engine {
-    pub fn new(model: &dyn Params, settings: Settings) -> Result<Self> {
-        settings.check()?;
-        let (mut members, mut positions) = (Vec::new(), IdMap::default());
-        for entry in entries(model, Paths::Named) {
-            if let Some(var) = entry.trainable().filter(|var| !positions.contains_key(&var.id())) {
-                var.make_trainable();
-                positions.insert(var.id(), members.len());
-                members.push(Member::new(entry.path.clone(), var, settings.rule)?);
-            }
-        }
-        Ok(Self { settings, allow_missing: false, members, positions })
+fn fused_step(settings: &Settings, tasks: &mut [Task<'_>]) {
+    let mut updates = Vec::with_capacity(tasks.len());
+    for Task { parameter, member, gradient, coefficients, .. } in tasks {
+        parameter.release_ties();
+        let weight = writable(member.master.as_mut().unwrap_or(parameter.var));
+        updates.push(Update {
+            gradient: (*gradient).clone().contiguous_as(weight.dtype()),
+            weight,
+            state: member.moments.iter_mut().map(writable).collect(),
+            coefficients: *coefficients,
+        });
     }
-
-    pub fn update(&mut self, model: &mut dyn Params, gradients: &Gradients) -> Result<()> {
-        self.settings.check()?;
-        self.step(model, gradients).map_err(|refusal| refusal.explain(model))
-    }
-
-    fn step(&mut self, model: &mut dyn Params, gradients: &Gradients) -> Result<(), Refusal> {
-        let mut members: Vec<Option<&mut Member>> = self.members.iter_mut().map(Some).collect();
-        let mut work: Vec<(Parameter<'_>, &mut Member, &Array)> = Vec::with_capacity(members.len());
-        for parameter in parameters(model)? {
-            let id = parameter.var.id();
-            let member = self.positions.get(&id).and_then(|&n| members[n].take());
-            let member = member.ok_or(Refusal::Unknown(id))?;
-            let gradient = gradient(gradients, parameter.var, self.allow_missing)?;
-            work.extend(gradient.map(|gradient| (parameter, member, gradient)));
-        }
-
-        // Everything has been checked, so from here on things change.
-        let mut updates = Vec::with_capacity(work.len());
-        for (parameter, member, gradient) in &mut work {
-            member.catch_up(parameter.var);
-            parameter.release_ties();
-            member.step += 1;
-            let weight = writable(member.master.as_mut().unwrap_or(parameter.var));
-            updates.push(Update {
-                gradient: (*gradient).clone().contiguous_as(weight.dtype()),
-                weight,
-                state: member.moments.iter_mut().map(writable).collect(),
-                coefficients: self.settings.coefficients(member.step),
-            });
-        }
-        for run in updates.chunk_by_mut(|a, b| a.weight.place() == b.weight.place()) {
-            run[0].weight.backend().update(self.settings.rule, run);
-        }
-        for (mut parameter, member, _) in work {
-            if let Some(master) = &member.master {
-                let weight = writable(parameter.var);
-                let whole = *weight.layout();
-                weight.backend().write(weight, &whole, &master.array().clone().into());
-            }
-            member.version = parameter.var.version();
-            parameter.restore_ties();
-        }
-        Ok(())
+    for run in updates.chunk_by_mut(|a, b| a.weight.place() == b.weight.place()) {
+        run[0].weight.backend().update(settings.rule, run);
     }
 }
 
-/// On disk: `lr`, and `state.PATH.NAME` for each parameter.
+/// Works out every tensor before it writes any, so a rule that fails changes nothing.
+fn composed_step(rule: Composed<'_>, tasks: &mut [Task<'_>]) -> Result<()> {
+    let outcome = |Task { parameter, member, gradient, coefficients, .. }: &Task<'_>| {
+        let weight = member.master.as_ref().unwrap_or(parameter.var).detach();
+        let gradient = (*gradient).clone().cast(weight.dtype());
+        rule(member, weight, gradient.into(), *coefficients)
+    };
+    let outcomes = tasks.iter().map(outcome).collect::<Result<Vec<_>>>()?;
+    for (Task { parameter, member, .. }, (weight, moments)) in tasks.iter_mut().zip(outcomes) {
+        *member.master.as_mut().unwrap_or(parameter.var).array_mut() = weight;
+        member.moments.iter_mut().zip(moments).for_each(|(old, new)| *old.array_mut() = new);
+    }
+    Ok(())
+}
+
+/// On disk: `lr`, `groups.NAME.lr_scale` for each group, and `state.PATH.NAME` for each parameter.
 macro_rules! visit {
     ($visit:ident, $Visitor:ident $(, $mut:tt)?) => {
         fn $visit<'a>(&'a $($mut)? self, visitor: &mut $Visitor<'a>) {
-            let names = self.settings.rule.state_names();
             visitor.state("lr", &$($mut)? self.settings.lr);
-            for Member { path, step, moments, master, .. } in &$($mut)? self.members {
-                let dot = if path.is_empty() { "" } else { "." };
+            for ParamGroup { name, lr_scale, .. } in &$($mut)? self.groups {
+                visitor.state(format_args!("groups.{name}.lr_scale"), lr_scale);
+            }
+            for Member { info, step, moments, master, .. } in &$($mut)? self.members {
+                let (path, dot) = (&info.path, if info.path.is_empty() { "" } else { "." });
                 visitor.state(format_args!("state.{path}{dot}step"), step);
-                let kept = moments.into_iter().zip(names).chain(master.into_iter().zip(&["master"]));
-                for (var, name) in kept {
+                let master = master.into_iter().zip(&["master"]);
+                for (var, name) in moments.into_iter().zip(self.names).chain(master) {
                     visitor.buffer(format_args!("state.{path}{dot}{name}"), var);
                 }
             }

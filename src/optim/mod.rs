@@ -1,23 +1,42 @@
-//! Optimizers. Each step is one fused pass over each parameter, and agrees with PyTorch's.
+//! Optimizers, and what goes with them: schedules, clipping, loss scaling and weight averaging.
+//!
+//! A built-in optimizer's step is one fused pass over each parameter, and agrees with PyTorch's.
 
+#[macro_use]
+mod methods;
+
+mod average;
 mod builtin;
 mod config;
+mod custom;
 mod engine;
 mod gradients;
+mod member;
 mod parameters;
+mod plateau;
 mod scaler;
+mod schedule;
+mod settings;
 
+pub use average::WeightAverage;
 pub use builtin::{Adagrad, Adam, AdamW, RmsProp, Sgd};
 pub use config::{
     AdagradConfig, AdamConfig, AdamWConfig, Momentum, RmsPropConfig, SgdConfig, WeightDecay,
 };
+pub use custom::{CustomOptimizer, UpdateRule, UpdateStep};
+pub use plateau::Plateau;
 pub use scaler::LossScaler;
+pub use schedule::Schedule;
+pub use settings::ParamGroup;
 
 use crate::autodiff::Gradients;
 use crate::error::Error;
+use crate::kernel::Coefficients;
 use crate::module::Params;
 
 /// Turns gradients into changes of a model. Its state is saved and loaded as any [`Params`] is.
+///
+/// For a formula of your own, implement [`UpdateRule`]. Implement this trait to wrap an optimizer.
 pub trait Optimizer: Params {
     /// One step on each trainable tensor of `model`, in place.
     ///
@@ -30,4 +49,11 @@ pub trait Optimizer: Params {
 
     /// Changes the learning rate, as a schedule does.
     fn set_lr(&mut self, lr: f64);
+
+    /// The host's part of the last `update` once more, for a captured step: counts a step for each
+    /// tensor that it moved, and gives their coefficients in the order in which they were moved.
+    #[doc(hidden)]
+    fn repeat_update(&mut self) -> Result<Vec<Coefficients<f64>>, Error> {
+        Err(Error::Argument("only the built-in optimizers can be captured".into()))
+    }
 }

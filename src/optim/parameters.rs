@@ -34,6 +34,12 @@ pub(super) enum Refusal {
     Other(Error),
 }
 
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
 impl Refusal {
     #[cold]
     pub fn explain(self, model: &dyn Params) -> Error {
@@ -51,7 +57,11 @@ impl Refusal {
                 format!("{} are one tensor, which is trainable in only some places", paths(id))
             }
             Self::Unknown(id) => {
-                format!("{} was not in the model that this optimizer was made for", paths(id))
+                format!(
+                    "{} was not in the model that this optimizer was made for. For a copy of that \
+                     model, call `attach`",
+                    paths(id)
+                )
             }
             Self::NoGradient(id, reason) => format!(
                 "{}: {reason}. To leave it as it is, use `Frozen` or `allow_missing_gradients`",
@@ -64,7 +74,7 @@ impl Refusal {
 
 /// Each trainable tensor once, in the model's order.
 pub(super) fn parameters(model: &mut dyn Params) -> Result<Vec<Parameter<'_>>, Refusal> {
-    let entries = entries_mut(model, Paths::Unnamed).map_err(Refusal::Other)?;
+    let entries = entries_mut(model, Paths::Unnamed)?;
     let mut found: Vec<Parameter<'_>> = Vec::with_capacity(entries.len());
     let mut positions = IdMap::with_capacity_and_hasher(entries.len(), Default::default());
     for entry in entries {

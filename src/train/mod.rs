@@ -1,7 +1,9 @@
-//! What surrounds a training loop: its progress, its metrics and their plot.
+//! What surrounds a training loop: a summary of the model, progress, metrics and their plot.
 
 mod metrics;
 mod monitor;
 mod plot;
+mod summary;
 
 pub use monitor::Monitor;
+pub use summary::Summary;

@@ -1,0 +1,127 @@
+//! A model whose weights are the average of another's over time.
+
+use super::member::master;
+use crate::autodiff::{IdMap, Var};
+use crate::error::{Error, OrPanic, Result};
+use crate::module::{Duplicate, Params, Paths, Slot, entries, entries_mut};
+
+/// The running average of a model's trainable tensors, as PyTorch's `AveragedModel` keeps it.
+///
+/// Buffers and frozen tensors are copied from the latest model. Half types are averaged in `f32`.
+/// It is saved and loaded as any [`Params`] is.
+///
+/// ```
+/// # use shapegrad::prelude::*;
+/// let dev = Cpu::default();
+/// let mut weight = dev.tensor(0.0f32);
+/// let mut average = WeightAverage::uniform(&weight);
+/// for value in [1.0, 2.0, 6.0] {
+///     weight.assign(dev.tensor(value));
+///     average.update(&weight)?;
+/// }
+/// assert_eq!(average.model().item(), 3.0);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct WeightAverage<M> {
+    model: M,
+    /// For each tensor of the model, its `f32` average if it is trainable and of a half type.
+    masters: Vec<Option<Var>>,
+    count: u64,
+    decay: Option<f64>,
+}
+
+crate::__params!([M: Params] [WeightAverage<M>] [] AsConstant {
+    buffer model "module",
+    buffer masters "master",
+    state count "n_averaged",
+});
+
+impl<M: Params + Clone> WeightAverage<M> {
+    /// Each update counts the same, as in stochastic weight averaging.
+    pub fn uniform(model: &M) -> Self {
+        let master =
+            |(var, trainable): (&Var, bool)| master(var, var).or_panic().filter(|_| trainable);
+        let masters = tensors(model).into_iter().map(master).collect();
+        Self { model: model.detached(), masters, count: 0, decay: None }
+    }
+
+    /// `average ← decay · average + (1 − decay) · weight`, from the second update on.
+    ///
+    /// # Panics
+    /// Unless `decay` is from 0 to 1.
+    #[track_caller]
+    pub fn exponential(model: &M, decay: f64) -> Self {
+        assert!((0.0..=1.0).contains(&decay), "the decay is {decay}, and not from 0 to 1");
+        Self { decay: Some(decay), ..Self::uniform(model) }
+    }
+
+    /// Takes in the present weights of `model`. The first update copies them.
+    ///
+    /// It is an error, and nothing changes, if its run-time sizes or device are not the first's.
+    pub fn update(&mut self, model: &M) -> Result<(), Error> {
+        let share = match self.decay {
+            Some(decay) if self.count > 0 => 1.0 - decay,
+            _ => (self.count as f64 + 1.0).recip(),
+        };
+        blend(&mut self.model, &mut self.masters, model, share).map(|()| self.count += 1)
+    }
+
+    /// The averaged model. Its tensors are constants.
+    pub fn model(&self) -> &M {
+        &self.model
+    }
+}
+
+impl<M> std::fmt::Debug for WeightAverage<M> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "WeightAverage of {} updates, with decay {:?}", self.count, self.decay)
+    }
+}
+
+/// Each tensor, and whether it is trainable.
+fn tensors(model: &dyn Params) -> Vec<(&Var, bool)> {
+    let entries = entries(model, Paths::Unnamed);
+    entries
+        .iter()
+        .filter_map(|entry| Some((*entry.tensor()?, entry.trainable().is_some())))
+        .collect()
+}
+
+/// Moves `average` by `share` of the way to `latest`.
+fn blend(
+    average: &mut dyn Params,
+    masters: &mut [Option<Var>],
+    latest: &dyn Params,
+    share: f64,
+) -> Result<()> {
+    let form = |(var, _): &(&Var, bool)| (*var.dims(), var.dtype(), var.array().place());
+    let (old, new) = (tensors(average), tensors(latest));
+    let differs = |&n: &usize| old.get(n).map(form) != new.get(n).map(form);
+    if let Some(n) = (0..old.len().max(new.len())).find(differs) {
+        let path = &if n < new.len() { latest.params() } else { average.params() }[n].path;
+        return Err(Error::Shape(format!(
+            "`{path}` is not as in the model that is being averaged"
+        )));
+    }
+    let slots = entries_mut(average, Paths::Unnamed)?.into_iter().map(|entry| entry.slot);
+    let vars = slots.filter_map(|slot| if let Slot::Tensor(var) = slot { Some(var) } else { None });
+    let mut done = IdMap::<&Var>::default();
+    for ((var, master), (latest, trainable)) in vars.zip(masters).zip(new) {
+        if let Some(tied) = done.get(&var.id()) {
+            var.follow(tied);
+            continue;
+        }
+        let mut mean = latest.detach();
+        if trainable && share < 1.0 {
+            let old = master.as_ref().unwrap_or(var).detach();
+            mean = (mean.widen() - old.clone()) * share + old;
+        }
+        if let Some(master) = master {
+            *master.array_mut() = mean.clone().widen().into_array();
+        }
+        *var.array_mut() = mean.cast(var.dtype()).into_array();
+        done.insert(var.id(), var);
+    }
+    Ok(())
+}

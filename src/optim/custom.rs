@@ -1,0 +1,163 @@
+//! Optimizers whose formula the user writes.
+
+use super::Optimizer;
+use super::engine::Engine;
+use super::member::Member;
+use super::settings::Settings;
+use crate::array::Array;
+use crate::autodiff::{Gradients, Var};
+use crate::element::{DType, Float};
+use crate::error::{Error, OrPanic, Result};
+use crate::kernel::{Coefficients, Rule};
+use crate::module::{Convert, Converter, Mapping, ParamInfo, Params};
+use crate::shape::Dims;
+use crate::tensor::{Cpu, Device, Tensor};
+
+/// The formula of a [`CustomOptimizer`], written in tensor ops.
+///
+/// ```
+/// # use shapegrad::prelude::*;
+/// /// Steps by the sign of a running average of the gradient.
+/// struct Signum;
+///
+/// impl UpdateRule for Signum {
+///     const STATE: &[&str] = &["average"];
+///
+///     fn update<E: Float, D: Device>(&self, step: UpdateStep<E, D>) -> Tensor<(usize,), E, D> {
+///         step.state[0] = step.state[0].clone() * 0.9 + step.gradient * 0.1;
+///         step.weight - step.state[0].clone().sign() * step.lr
+///     }
+/// }
+///
+/// let dev = Cpu::default();
+/// let mut weight = dev.tensor([1.0f32, -1.0]);
+/// let mut optimizer = CustomOptimizer::new(&dev, &weight, Signum, 0.25);
+/// let gradients = weight.trace().square().sum().backward();
+/// optimizer.update(&mut weight, &gradients)?;
+/// assert_eq!(weight.array(), [0.75, -0.75]);
+/// # Ok::<(), Error>(())
+/// ```
+pub trait UpdateRule {
+    /// A name for each number that is kept per weight. They start at zero, and are saved under
+    /// these names. `step` and `master` are taken.
+    const STATE: &'static [&'static str];
+
+    /// Advances the state of one parameter, and returns its new values. `E` is `f64` for an `f64`
+    /// parameter, and otherwise `f32`.
+    fn update<E: Float, D: Device>(&self, step: UpdateStep<'_, E, D>) -> Tensor<(usize,), E, D>;
+}
+
+/// One parameter's turn in an [`UpdateRule`]. Its tensors are constants, flattened in row-major
+/// order.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct UpdateStep<'a, E: Float, D: Device> {
+    /// The parameter, after its group's decoupled weight decay.
+    pub weight: Tensor<(usize,), E, D>,
+    /// The gradient, with its group's L2 weight decay added.
+    pub gradient: Tensor<(usize,), E, D>,
+    /// A tensor for each name in [`UpdateRule::STATE`].
+    pub state: &'a mut [Tensor<(usize,), E, D>],
+    /// The learning rate of this parameter.
+    pub lr: f64,
+    /// Which update of this parameter it is, counted from 1.
+    pub count: u64,
+    /// The parameter's path and true shape.
+    pub info: &'a ParamInfo,
+}
+
+/// An optimizer with the formula `R`, for a model on the device `D`.
+///
+/// All else is as for the built-in ones: ties, the refusals, `f32` master weights, groups, schedules
+/// and saving.
+#[derive(Clone, Debug)]
+pub struct CustomOptimizer<R, D = Cpu> {
+    /// The formula, whose settings can be changed between steps.
+    pub rule: R,
+    device: D,
+    engine: Engine,
+}
+
+crate::__params!([R, D] [CustomOptimizer<R, D>] [] AsConstant { inline engine "" });
+
+impl<R: UpdateRule, D: Device> CustomOptimizer<R, D> {
+    /// An optimizer for `model`, whose float tensors become trainable unless they are frozen or
+    /// buffers.
+    ///
+    /// # Panics
+    /// If `lr` is negative or not finite, or a name in [`UpdateRule::STATE`] is repeated or taken.
+    #[track_caller]
+    pub fn new(device: &D, model: &(impl Params + ?Sized), rule: R, lr: f64) -> Self {
+        for (n, name) in R::STATE.iter().enumerate() {
+            let taken = R::STATE[..n].contains(name) || ["step", "master"].contains(name);
+            assert!(!taken, "the name `{name}` in `UpdateRule::STATE` is taken");
+        }
+        // Plain descent's coefficients are just the rate and the weight decay.
+        let settings =
+            Settings { rule: Rule::Sgd, lr, decays: [0.0; 2], eps: 0.0, weight_decay: None };
+        let engine = Engine::new(&model, settings, R::STATE).or_panic();
+        Self { rule, device: device.clone(), engine }
+    }
+
+    engine_methods!();
+}
+
+/// Runs `rule` on one parameter, whose working type is `E`.
+fn apply<E: Float, D: Device>(
+    (rule, device): (&impl UpdateRule, &D),
+    Member { info, step, moments, .. }: &Member,
+    mut weight: Var,
+    mut gradient: Var,
+    Coefficients { rate: lr, l2, keep, .. }: Coefficients<f64>,
+) -> Result<(Array, Vec<Array>)> {
+    let (path, dims) = (&info.path, *weight.dims());
+    if weight.array().place() != device.place() {
+        return Err(Error::Device(format!("`{path}` is not on the optimizer's device")));
+    }
+    if l2 != 0.0 {
+        gradient = gradient + weight.clone() * l2;
+    }
+    if keep != 1.0 {
+        weight = weight * keep;
+    }
+    let line = Dims::new(&[dims.count()]);
+    let flat = |var: &Var| Tensor::from_array(Ok(var.array().clone().reshape(line)), device);
+    let shaped = |tensor: Tensor<(usize,), E, D>| match *tensor.var.dims() == line {
+        true => Ok(tensor.var.into_array().reshape(dims)),
+        false => Err(Error::mismatch(&format!("the update of `{path}`"), &line, tensor.dims())),
+    };
+    let mut state = moments.iter().map(flat).collect::<Result<Vec<_>>>()?;
+    let (weight, gradient, count) = (flat(&weight)?, flat(&gradient)?, step + 1);
+    let weight = rule.update(UpdateStep { weight, gradient, state: &mut state, lr, count, info });
+    Ok((shaped(weight)?, state.into_iter().map(shaped).collect::<Result<_>>()?))
+}
+
+impl<R: UpdateRule, D: Device> Optimizer for CustomOptimizer<R, D> {
+    fn update(&mut self, model: &mut dyn Params, gradients: &Gradients) -> Result<(), Error> {
+        let own = (&self.rule, &self.device);
+        let rule = |member: &Member, weight: Var, gradient, coefficients| match weight.dtype() {
+            DType::F64 => apply::<f64, D>(own, member, weight, gradient, coefficients),
+            _ => apply::<f32, D>(own, member, weight, gradient, coefficients),
+        };
+        self.engine.update(model, gradients, Some(&rule))
+    }
+
+    fn lr(&self) -> f64 {
+        self.engine.settings.lr
+    }
+
+    fn set_lr(&mut self, lr: f64) {
+        self.engine.settings.lr = lr;
+    }
+}
+
+/// The copy is for a converted model, and [attaches](Self::attach) to the first one that it updates.
+impl<R: Clone, D: Device> Convert for CustomOptimizer<R, D> {
+    type To<M: Mapping> = CustomOptimizer<R, M::Device<D>>;
+
+    fn convert<M: Mapping>(&self, converter: &mut Converter<M>) -> Self::To<M> {
+        let Converter { mapping, .. } = converter;
+        let engine = self.engine.converted(mapping.place()).or_panic();
+        CustomOptimizer { rule: self.rule.clone(), device: mapping.device(&self.device), engine }
+    }
+}
