@@ -1,1 +1,7 @@
 //! The NVIDIA GPU as a device, and captured training steps.
+//!
+//! This device has not been run on hardware: see `docs/gpu.md` for what has been checked.
+
+mod device;
+
+pub use device::Cuda;

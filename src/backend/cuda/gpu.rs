@@ -1,0 +1,177 @@
+//! One GPU: its context, its one stream, and the lock that threads take turns at.
+
+use super::memory::Pool;
+use super::recording::Recording;
+use crate::array::Place;
+use crate::error::{Error, Result};
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+use std::mem::MaybeUninit;
+use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+
+const MAX_GPUS: usize = 64;
+/// CUDA 13.0, as the driver writes it.
+const OLDEST_DRIVER: i32 = 13_000;
+
+static GPUS: [OnceLock<Gpu>; MAX_GPUS] = [const { OnceLock::new() }; MAX_GPUS];
+
+/// A pointer that one of NVIDIA's libraries gave out.
+pub struct Handle<T>(pub *mut T);
+
+// SAFETY: the libraries let any thread use a handle, one at a time, which `Gpu::enter` sees to.
+unsafe impl<T> Send for Handle<T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Handle<T> {}
+
+/// What a call to one of NVIDIA's libraries returns.
+pub trait Status: Sized + PartialEq + std::fmt::Debug {
+    const SUCCESS: Self;
+
+    fn check(self, action: &str) -> Result<()> {
+        match self == Self::SUCCESS {
+            true => Ok(()),
+            false => Err(Error::Device(format!("CUDA failed to {action}: {self:?}"))),
+        }
+    }
+}
+
+impl Status for CUresult {
+    const SUCCESS: Self = Self::CUDA_SUCCESS;
+}
+
+/// The value that `call` writes through its argument.
+///
+/// # Safety
+/// If `call` succeeds, it has written a valid `T`.
+pub unsafe fn obtain<T, S: Status>(action: &str, call: impl FnOnce(*mut T) -> S) -> Result<T> {
+    let mut value = MaybeUninit::uninit();
+    call(value.as_mut_ptr()).check(action)?;
+    // SAFETY: the caller's promise.
+    Ok(unsafe { value.assume_init() })
+}
+
+/// An error that says what to install, unless the library is `present`. cudarc would panic.
+pub fn require(present: unsafe fn() -> bool, library: &str, remedy: &str) -> Result<()> {
+    // SAFETY: it only tries to open one of NVIDIA's libraries.
+    match unsafe { present() } {
+        true => Ok(()),
+        false => Err(Error::Device(format!(
+            "{library} was not found. Install {remedy}, and put its folder on the library path \
+             (LD_LIBRARY_PATH on Linux)"
+        ))),
+    }
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// What only the thread that has entered the GPU may touch.
+#[derive(Default)]
+pub struct State {
+    pub recording: Option<Recording>,
+}
+
+/// It lives as long as the process.
+pub struct Gpu {
+    ordinal: usize,
+    context: Handle<sys::CUctx_st>,
+    pub(super) stream: Handle<sys::CUstream_st>,
+    /// The compute capability: 90 for 9.0.
+    pub(super) architecture: i32,
+    pub(super) pool: Mutex<Pool>,
+    state: Mutex<State>,
+    /// Signalled when a recording ends.
+    pub(super) recorded: Condvar,
+}
+
+impl Gpu {
+    /// How many GPUs the driver shows to this process.
+    pub fn count() -> Result<usize> {
+        let remedy = "NVIDIA's driver, version 580 or later";
+        require(sys::is_culib_present, "The NVIDIA driver (libcuda)", remedy)?;
+        // SAFETY: the library is there, and each call writes one `int`.
+        unsafe {
+            let version = obtain("tell its version", |out| sys::cuDriverGetVersion(out))?;
+            if version < OLDEST_DRIVER {
+                let (major, minor) = (version / 1000, version % 1000 / 10);
+                let message =
+                    format!("the driver has CUDA {major}.{minor}, not 13. Install {remedy}");
+                return Err(Error::Device(message));
+            }
+            match sys::cuInit(0) {
+                CUresult::CUDA_ERROR_NO_DEVICE => return Ok(0),
+                status => status.check("start")?,
+            }
+            Ok(obtain("count the GPUs", |out| sys::cuDeviceGetCount(out))? as usize)
+        }
+    }
+
+    pub fn open(ordinal: usize) -> Result<&'static Self> {
+        static OPENING: Mutex<()> = Mutex::new(());
+        let _alone = lock(&OPENING);
+        if let Some(gpu) = GPUS.get(ordinal).and_then(OnceLock::get) {
+            return Ok(gpu);
+        }
+        let count = Self::count()?.min(MAX_GPUS);
+        if ordinal >= count {
+            return Err(Error::Device(format!(
+                "there is no GPU {ordinal}: the driver shows {count}. Check `nvidia-smi` and \
+                 CUDA_VISIBLE_DEVICES"
+            )));
+        }
+        super::require_libraries()?;
+        let gpu = Self::start(ordinal)?;
+        Ok(GPUS[ordinal].get_or_init(|| gpu))
+    }
+
+    fn start(ordinal: usize) -> Result<Self> {
+        // SAFETY: the driver has been initialised, and each call writes the value asked for.
+        unsafe {
+            let device = obtain("find the GPU", |out| sys::cuDeviceGet(out, ordinal as i32))?;
+            let attribute = |which| {
+                obtain("describe the GPU", |out| sys::cuDeviceGetAttribute(out, which, device))
+            };
+            let major = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+            let minor = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+            if major < 8 {
+                return Err(Error::Device(format!(
+                    "GPU {ordinal} has compute capability {major}.{minor}, but 8.0 (Ampere) or \
+                     later is needed"
+                )));
+            }
+            let context = obtain("open the GPU", |out| sys::cuDevicePrimaryCtxRetain(out, device))?;
+            sys::cuCtxSetCurrent(context).check("select the GPU")?;
+            let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+            let stream = obtain("make a stream", |out| sys::cuStreamCreate(out, flags))?;
+            Ok(Self {
+                ordinal,
+                context: Handle(context),
+                stream: Handle(stream),
+                architecture: 10 * major + minor,
+                pool: Mutex::default(),
+                state: Mutex::default(),
+                recorded: Condvar::new(),
+            })
+        }
+    }
+
+    /// The GPU that an array is on.
+    pub fn at(ordinal: usize) -> &'static Self {
+        GPUS[ordinal].get().expect("an array is on a GPU that was opened")
+    }
+
+    pub fn place(&self) -> Place {
+        Place::Cuda(self.ordinal)
+    }
+
+    /// Takes the stream and makes the context current. It waits while another thread records, whose
+    /// graph would otherwise swallow this one's work. It is not re-entrant, so allocate first.
+    pub(super) fn enter(&self) -> Result<MutexGuard<'_, State>> {
+        let foreign =
+            |state: &mut State| state.recording.as_ref().is_some_and(Recording::is_foreign);
+        let state = self.recorded.wait_while(lock(&self.state), foreign);
+        // SAFETY: the context is never released.
+        unsafe { sys::cuCtxSetCurrent(self.context.0) }.check("select the GPU")?;
+        Ok(state.unwrap_or_else(PoisonError::into_inner))
+    }
+}

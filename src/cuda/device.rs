@@ -1,0 +1,68 @@
+//! The device.
+
+use crate::array::Place;
+use crate::backend::cuda::Gpu;
+use crate::element::Generator;
+use crate::error::Error;
+use crate::tensor::{Device, OnPlace};
+use std::fmt;
+
+/// An NVIDIA GPU of compute capability 8.0 or later.
+///
+/// Ops are queued and return at once; reading a value waits for them. So an index out of range is
+/// reported by the next read or [`synchronize`](Self::synchronize), and not by the op that met it.
+///
+/// ```no_run
+/// # use shapegrad::prelude::*;
+/// let dev = Cuda::new(0)?;
+/// assert_eq!(dev.tensor([1.0f32, 2.0]).square().array(), [1.0, 4.0]);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Cuda {
+    pub(super) gpu: &'static Gpu,
+    generator: Generator,
+}
+
+impl Cuda {
+    /// The GPU with this number, and seed 0.
+    ///
+    /// A missing driver, library or GPU gives an error that says what to install.
+    pub fn new(ordinal: usize) -> Result<Self, Error> {
+        Self::seeded(ordinal, 0)
+    }
+
+    /// The same, with the random numbers of `Cpu::seeded(seed)`, to rounding.
+    pub fn seeded(ordinal: usize, seed: u64) -> Result<Self, Error> {
+        Ok(Self { gpu: Gpu::open(ordinal)?, generator: Generator::seeded(seed) })
+    }
+
+    /// How many GPUs this process can see. A missing driver is an error.
+    pub fn count() -> Result<usize, Error> {
+        Gpu::count()
+    }
+}
+
+impl fmt::Debug for Cuda {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.place().fmt(f)
+    }
+}
+
+impl OnPlace for Cuda {
+    fn place(&self) -> Place {
+        self.gpu.place()
+    }
+
+    fn with_generator(&self, generator: Generator) -> Self {
+        Self { generator, ..*self }
+    }
+}
+
+impl Device for Cuda {
+    fn generator(&self) -> &Generator {
+        &self.generator
+    }
+}
+
+crate::__params!([] [Cuda] [] AsConstant { inline generator "" });
