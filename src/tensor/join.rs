@@ -48,7 +48,7 @@ where
 /// assert_eq!([&a, &b].stack::<-1>().array(), [[1, 3], [2, 4]]);
 /// assert_eq!(vec![a, b].concat::<0>().to_vec(), [1, 2, 3, 4]);
 /// ```
-pub trait Tensors<X: IntoTensor>: IntoIterator<Item = X> + Sized {
+pub trait Stack<X: IntoTensor>: IntoIterator<Item = X> + Sized {
     /// How many there are: `Const<N>` for an array, and `usize` for a `Vec`.
     type Count: Dim;
 
@@ -83,11 +83,11 @@ pub trait Tensors<X: IntoTensor>: IntoIterator<Item = X> + Sized {
     }
 }
 
-impl<X: IntoTensor, const N: usize> Tensors<X> for [X; N] {
+impl<X: IntoTensor, const N: usize> Stack<X> for [X; N] {
     type Count = Const<N>;
 }
 
-impl<X: IntoTensor> Tensors<X> for Vec<X> {
+impl<X: IntoTensor> Stack<X> for Vec<X> {
     type Count = usize;
 }
 

@@ -21,7 +21,7 @@ mod trace;
 
 pub use device::{Cpu, Device};
 pub use index::Indexing;
-pub use join::{Concat, Tensors};
+pub use join::{Concat, Stack};
 pub use literal::Literal;
 pub use operand::TensorOrNumber;
 pub use tape::{IsTraced, Merge, Merged, NoneTape, OwnedTape, Tape};

@@ -1,0 +1,10 @@
+//! The cases for norms, embeddings, attention and recurrent layers.
+
+use super::Call;
+use crate::erased::Any;
+use shapegrad::prelude::*;
+
+/// The result of `call`, if its op is one of these.
+pub fn apply<E: Float>(_call: &Call<E>) -> Option<Any> {
+    None
+}
