@@ -1,0 +1,323 @@
+//! The layers for images, the basic layers and the losses: their types, settings and errors.
+//! Their numbers are checked against PyTorch in `reference`, and by differences in `op_table`.
+
+use shapegrad::prelude::*;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+fn error<T>(result: Result<T, Error>) -> String {
+    result.err().expect("an error").to_string()
+}
+
+fn panic_of<T>(action: impl FnOnce() -> T) -> String {
+    let payload = catch_unwind(AssertUnwindSafe(action)).err().expect("a panic");
+    *payload.downcast::<String>().expect("a message")
+}
+
+#[track_caller]
+fn mentions(message: String, parts: &[&str]) {
+    assert!(parts.iter().all(|part| message.contains(part)), "{message}");
+}
+
+#[track_caller]
+fn close(found: &[f64], expected: &[f64]) {
+    assert_eq!(found.len(), expected.len());
+    let near = found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-10);
+    assert!(near, "{found:?} is not {expected:?}");
+}
+
+fn paths(model: &impl Params) -> Vec<String> {
+    model.params().into_iter().map(|param| param.path).collect()
+}
+
+#[derive(Clone, Debug, Params, Build, Convert)]
+struct Block<const C: usize, E: Float = f32, D: Device = Cpu> {
+    wide: Conv2dNoBias<C, C, 5, 1, 2, E, D>,
+    narrow: Conv2d<C, C, 1, 1, 0, E, D>,
+}
+
+impl<const C: usize, B: Axis, H: Extent, W: Extent, E: Float, D: Device, T: Tape>
+    Module<Tensor<(B, Const<C>, H, W), E, D, T>> for Block<C, E, D>
+{
+    type Output = Tensor<(B, Const<C>, H, W), E, D, T>;
+
+    fn try_forward(&self, x: Self::Output) -> Result<Self::Output, Error> {
+        Ok(self.narrow.try_forward(self.wide.try_forward(x.clone())?.relu())? + x)
+    }
+}
+
+#[test]
+fn a_generic_residual_block_takes_any_image() -> Result<(), Error> {
+    let dev = Cpu::default();
+    let blocks: [Block<2>; 2] = dev.build();
+    let _: Tensor<Rank4<1, 2, 3, 7>> = blocks.forward(dev.zeros::<Rank4<1, 2, 3, 7>, f32>());
+    let y = blocks.cast::<bf16>().forward(dev.zeros_shaped((3, Const::<2>, 4, 5))?);
+    assert_eq!(y.dims(), [3, 2, 4, 5]);
+    Ok(())
+}
+
+/// The types here are the claims; each layer checks its result's run-time sizes against them.
+#[test]
+fn the_compiler_and_the_kernels_agree_on_sizes() {
+    let dev = Cpu::default();
+    let x: Tensor<Rank4<2, 4, 11, 12>> = dev.sample_normal();
+    fn through<M: Build<Cpu> + Module<X>, X: Clone>(_: Option<M>, x: &X) -> M::Output {
+        Cpu::default().build::<M>().forward(x.clone())
+    }
+    macro_rules! sizes {
+        ($($Layer:ty => $Shape:ty;)*) => {$(
+            let y: Tensor<$Shape> = through(None::<$Layer>, &x);
+            assert_eq!(y.shape(), <$Shape>::default());
+        )*};
+    }
+    sizes! {
+        Conv2d<4, 3, 3, 2, 1> => Rank4<2, 3, 6, 6>;
+        Conv2d<4, 3, 1, 2> => Rank4<2, 3, 6, 6>;
+        Conv2d<4, 3, 11, 5> => Rank4<2, 3, 1, 1>;
+        Conv2d<4, 3, 2, 1, 3> => Rank4<2, 3, 16, 17>;
+        GroupedConv2d<4, 6, 2, 3> => Rank4<2, 6, 9, 10>;
+        Convolution<Const<4>, Const<1>, (ConstWindow<3, 1, 0, 4>, ConstWindow<1, 3>)> => Rank4<2, 1, 3, 4>;
+        ConvTranspose2d<4, 3, 3, 2, 1, 1> => Rank4<2, 3, 22, 24>;
+        ConvTranspose2d<4, 3, 3, 1, 1> => Rank4<2, 3, 11, 12>;
+        ConvTranspose2d<4, 3, 1, 3, 2> => Rank4<2, 3, 27, 30>;
+        MaxPool2d<2> => Rank4<2, 4, 5, 6>;
+        MinPool2d<3, 2, 1> => Rank4<2, 4, 6, 6>;
+        AvgPool2d<3, 1, 1> => Rank4<2, 4, 11, 12>;
+        AdaptiveAvgPool2d<1> => Rank4<2, 4, 1, 1>;
+        AdaptiveMaxPool2d<3, 20> => Rank4<2, 4, 3, 20>;
+        GlobalAvgPool => Rank2<2, 4>;
+        Upsample<3, Bilinear> => Rank4<2, 4, 33, 36>;
+        Flatten => Rank2<2, 528>;
+        (Reshape<Rank2<4, 132>>, Conv1d<4, 5, 5, 3>, MaxPool1d<2>) => Rank3<2, 5, 21>;
+    }
+}
+
+#[test]
+fn one_image_gives_what_a_batch_of_one_does() {
+    let dev = Cpu::default();
+    let model: (
+        Conv2d<2, 3, 3>,
+        MaxPool2d<2>,
+        ConvTranspose2d<3, 2, 2, 2>,
+        Upsample,
+        GlobalMaxPool,
+    ) = dev.build();
+    let image: Tensor<Rank3<2, 6, 8>> = dev.sample_normal();
+    let batch = image.clone().reshape::<Rank4<1, 2, 6, 8>>();
+    assert_eq!([model.forward(image).array()], model.forward(batch).array());
+}
+
+#[test]
+fn an_empty_batch_has_zero_gradients() -> Result<(), Error> {
+    let dev = Cpu::default();
+    let model: (Conv2d<2, 3, 3>, MaxPool2d<2>, ConvTranspose2d<3, 2, 2, 2>, Upsample, Flatten) =
+        dev.build();
+    let y = model.forward(dev.zeros_shaped((0, Const::<2>, Const::<6>, Const::<6>))?.traced());
+    assert_eq!(y.dims(), [0, 128]);
+    assert_eq!(y.sum().backward().get(&model.0.weight).to_vec(), [0.0; 54]);
+    Ok(())
+}
+
+#[test]
+fn weights_have_pytorchs_layout_and_range() {
+    let dev = Cpu::default();
+    let grouped: GroupedConv2d<8, 64, 2, 3> = dev.build();
+    let transposed: ConvTranspose2d<32, 4, 3> = dev.build();
+    assert_eq!([grouped.weight.dims(), transposed.weight.dims()], [[64, 4, 3, 3], [32, 4, 3, 3]]);
+    for largest in [grouped.weight.detach().abs().max(), transposed.weight.detach().abs().max()] {
+        assert!((0.16..=1.0 / 6.0).contains(&largest.item()), "the fan-in is 36");
+    }
+    assert_eq!(paths(&dev.build::<Block<2>>()), ["wide.weight", "narrow.weight", "narrow.bias"]);
+    assert_eq!(dev.build::<PReLU<2>>().weight.array(), [0.25; 2]);
+}
+
+#[test]
+fn windows_that_do_not_fit_are_errors_with_the_numbers() -> Result<(), Error> {
+    let dev = Cpu::default();
+    let x = || dev.zeros_shaped::<_, f32>((3, 4, 9)).expect("a small image");
+    mentions(error(dev.build::<Conv2d<3, 1, 7, 1, 1>>().try_forward(x())), &["[7, 7]", "[4, 9]"]);
+    mentions(error(dev.build::<Conv2d<5, 1, 1>>().try_forward(x())), &["5 channels", "has 3"]);
+    mentions(error(MaxPool2d::<5>::default().try_forward(x())), &["[5, 5]", "[4, 9]"]);
+    mentions(error(AvgPool2d::<2, 2, 2>::default().try_forward(x())), &["padding [2, 2]"]);
+    mentions(panic_of(|| x().max_pool(Window::new(2).stride(0).square())), &["stride 0"]);
+    mentions(panic_of(|| x().max_pool(Window::new(usize::MAX).square())), &["kernel 1844"]);
+    let gappy = Window::new(2).dilation(5).padding(1);
+    mentions(panic_of(|| x().max_pool(gappy.square())), &["only padding", "[4, 9]"]);
+    mentions(panic_of(|| x().upsample((0, 3), Nearest)), &["[4, 9]", "[0, 3]"]);
+    mentions(
+        error(dev.build::<ConvTranspose2d<3, 1, 1, 2, 0, 2>>().try_forward(x())),
+        &["stride [2, 2]"],
+    );
+    mentions(error(dev.build::<ConvTranspose2d<3, 1, 1, 1, 2>>().try_forward(x())), &["no pixels"]);
+
+    type Wide = Convolution<usize, usize, SquareWindow<1>>;
+    mentions(
+        error(Wide::with_windows(&dev, (6, 4), Default::default(), 3)),
+        &["4 channels", "3 groups"],
+    );
+    assert_eq!(Wide::new(&dev, (3, 2))?.forward(x()).dims(), [2, 4, 9]);
+    Ok(())
+}
+
+#[test]
+fn a_max_pool_gives_its_winner_the_whole_gradient() {
+    let dev = Cpu::default();
+    let gradient = |image: [[f32; 2]; 2], padding: usize| {
+        let x = dev.tensor([image]);
+        let y = x.trace().max_pool(Window::new(2).stride(2).padding(padding).square());
+        y.sum().backward().get(&x).array()[0]
+    };
+    assert_eq!(gradient([[1.0, 2.0], [3.0, 4.0]], 0), [[0.0, 0.0], [0.0, 1.0]]);
+    assert_eq!(gradient([[1.0, 4.0], [4.0, 4.0]], 0), [[0.0, 1.0], [0.0, 0.0]]);
+    assert_eq!(gradient([[1.0, 2.0], [f32::NAN, 4.0]], 0), [[0.0, 0.0], [1.0, 0.0]]);
+    assert_eq!(gradient([[f32::NEG_INFINITY; 2]; 2], 1), [[1.0; 2]; 2], "padding never wins");
+}
+
+#[test]
+fn the_other_pools_take_what_their_names_say() {
+    let x = Cpu::default().tensor([[[1.0f64, 5.0, 2.0], [4.0, 3.0, 9.0]]]);
+    close(&x.clone().min_pool(Window::new(2).square()).to_vec(), &[1.0, 2.0]);
+    close(&x.clone().adaptive_max_pool((1, 2)).to_vec(), &[5.0, 9.0]);
+    close(&x.clone().global_min_pool().to_vec(), &[1.0]);
+    close(&x.clone().global_max_pool().to_vec(), &[9.0]);
+    close(&x.clone().global_avg_pool().to_vec(), &[4.0]);
+    close(&x.clone().avg_pool((Window::new(3),)).to_vec(), &[8.0 / 3.0, 16.0 / 3.0]);
+    close(&Upsample::<2>::default().forward(x).to_vec()[6..12], &[1.0, 1.0, 5.0, 5.0, 2.0, 2.0]);
+}
+
+#[test]
+fn dropout_drops_its_rate_in_training_only() -> Result<(), Error> {
+    let dev = Cpu::seeded(3);
+    let mut dropout: Dropout<25> = dev.build();
+    let x: Tensor<Rank1<4000>> = dev.ones();
+    assert_eq!(dropout.forward(x.trace()).to_vec(), x.to_vec());
+
+    let y = dropout.forward_mut(x.trace());
+    let kept = y.to_vec();
+    assert!((900..1100).contains(&kept.iter().filter(|&&y| y == 0.0).count()));
+    assert!(kept.iter().all(|&y| y == 0.0 || y == 4.0 / 3.0));
+    assert_eq!(y.sum().backward().get(&x).to_vec(), kept);
+    assert_ne!(dropout.forward_mut(x.clone()).to_vec(), kept);
+
+    dropout.rate = 1.0;
+    assert_eq!(dropout.forward_mut(x.clone()).sum().item(), 0.0);
+    dropout.rate = 1.5;
+    mentions(error(dropout.try_forward(x)), &["1.5", "0 to 1"]);
+    mentions(error(Dropout::<0>::new(&dev, f64::NAN)), &["NaN"]);
+    Ok(())
+}
+
+#[test]
+fn a_frozen_part_evaluates_and_does_not_learn() -> Result<(), Error> {
+    let dev = Cpu::default();
+    let mut model: (Frozen<(Linear<3, 16>, Dropout<50>)>, Residual<Linear<16, 16>>) = dev.build();
+    assert_eq!(paths(&model), ["0.0.weight", "0.0.bias", "1.weight", "1.bias"]);
+    let x = dev.tensor([1.0, 2.0, 3.0]);
+    assert_eq!(model.forward_mut(x.clone()).array(), model.forward(x.clone()).array());
+
+    let before = model.clone();
+    let mut sgd = Sgd::new(&model, SgdConfig { lr: 1.0, momentum: None, weight_decay: None });
+    let gradients = model.forward_mut(x.trace()).sum().backward();
+    assert_ne!(gradients.get(&x).array(), [0.0; 3]);
+    sgd.update(&mut model, &gradients)?;
+    let first = |frozen: &(Linear<3, 16>, Dropout)| frozen.0.weight.array();
+    assert_eq!(first(&model.0), first(&before.0));
+    assert_ne!(model.1.0.weight.array(), before.1.0.weight.array());
+    assert!(model.0.thaw().0.weight.is_trainable());
+    Ok(())
+}
+
+#[test]
+fn branches_are_added_and_never_broadcast() -> Result<(), Error> {
+    let dev = Cpu::default();
+    let x = dev.tensor([-1.0f32, 2.0]);
+    let both = (Branches((ReLU, (), LeakyReLU::new(0.5))), Summed(((), ReLU, ())));
+    let y = both.forward(x.trace());
+    assert_eq!(y.array(), [-0.5, 6.0]);
+    assert_eq!(y.sum().backward().get(&x).array(), [0.5, 3.0]);
+
+    let projected: ProjectedResidual<Linear<2, 3>, LinearNoBias<2, 3>> = dev.build();
+    assert_eq!(paths(&projected), ["body.weight", "body.bias", "skip.weight"]);
+    let expected = projected.body.forward(x.clone()) + projected.skip.forward(x.clone());
+    assert_eq!(projected.forward(x.clone()).array(), expected.array());
+
+    let narrowing = Residual(Dense::<usize, usize>::new(&dev, (2, 1))?);
+    mentions(error(narrowing.try_forward(x)), &["[2]", "[1]"]);
+    Ok(())
+}
+
+#[test]
+fn a_temperature_divides_the_logits() {
+    let x = Cpu::default().tensor([[0.0f64, 2.0 * 3f64.ln()]]);
+    close(&Softmax::<-1>::new(2.0).forward(x.clone()).to_vec(), &[0.25, 0.75]);
+    close(&LogSoftmax::<0>::new(2.0).forward(x.clone()).to_vec(), &[0.0, 0.0]);
+    mentions(error(Softmax::<1>::new(0.0).try_forward(x)), &["temperature", "not 0"]);
+}
+
+#[test]
+fn cross_entropy_is_one_loss_in_all_its_forms() {
+    let dev = Cpu::default();
+    let logits: Tensor<Rank3<1, 2, 3>, f64> = dev.sample_normal();
+    let (labels, chances) =
+        (dev.tensor([[2u8, 0]]), dev.tensor([[[0.0f64, 0.0, 1.0], [1.0, 0.0, 0.0]]]));
+    let tuned =
+        |loss: CrossEntropy| loss.smoothing(0.2).temperature(2.0).class_weights(&[1.0, 2.0, 4.0]);
+    let expected = tuned(CrossEntropy::new()).each(logits.clone(), &labels).to_vec();
+    let forms = [
+        (CrossEntropy::new(), logits.clone()),
+        (CrossEntropy::from_log_probabilities(), logits.clone().log_softmax::<-1>()),
+        (CrossEntropy::from_probabilities(), logits.clone().softmax::<-1>()),
+    ];
+    for (loss, scores) in forms {
+        close(
+            &loss.each(scores.clone(), &chances).to_vec(),
+            &loss.each(scores.clone(), &labels).to_vec(),
+        );
+        close(&tuned(loss).each(scores, &chances).to_vec(), &expected);
+    }
+}
+
+#[test]
+fn a_ruled_out_class_may_have_a_logit_of_minus_infinity() {
+    let dev = Cpu::default();
+    let logits = dev.tensor([[0.0, f32::NEG_INFINITY, 0.0]]);
+    let by_label = cross_entropy(logits.trace(), dev.tensor([0i64]));
+    let by_chance = cross_entropy(logits.trace(), dev.tensor([[1.0f32, 0.0, 0.0]]));
+    for loss in [by_label, by_chance] {
+        assert!((loss.item() - 2f32.ln()).abs() < 1e-6);
+        let gradient = loss.backward().get(&logits);
+        assert!((gradient - dev.tensor([[-0.5, 0.0, 0.5]])).abs().max().item() < 1e-6);
+    }
+}
+
+#[test]
+fn a_half_type_loss_is_summed_in_f32() {
+    let dev = Cpu::default();
+    let x = dev.full::<Rank1<4096>, _>(f16::from_f32(8.0));
+    assert_eq!(mse_loss(x, dev.zeros::<Rank1<4096>, f16>()).item(), f16::from_f32(64.0));
+}
+
+#[test]
+fn an_untraced_target_is_a_constant_and_a_traced_one_is_not() {
+    let dev = Cpu::default();
+    let (teacher, x) = (dev.build::<Linear<2, 2>>(), dev.tensor([1.0, 2.0]));
+    let gradients = mse_loss(x.trace(), teacher.forward(x.clone())).backward();
+    assert!(gradients.try_get(&teacher.weight).is_none());
+    let y = dev.tensor([2.0, 0.0]);
+    assert_eq!(mse_loss(x, y.trace()).backward().get(&y).array(), [1.0, -2.0]);
+}
+
+#[test]
+fn bad_targets_and_settings_are_named() -> Result<(), Error> {
+    let dev = Cpu::default();
+    let x = dev.zeros_shaped::<_, f32>((2, 3))?;
+    let (column, labels) = (dev.zeros_shaped::<_, f32>((2, 1))?, dev.tensor([0i64, 1]));
+    mentions(panic_of(|| mse_loss(x.clone(), &column)), &["mse_loss", "[2, 3]", "[2, 1]"]);
+    mentions(panic_of(|| cross_entropy(x.clone(), dev.tensor([0i64]))), &["[2, 3]", "[1]"]);
+    mentions(panic_of(|| cross_entropy(x.clone(), dev.tensor([0i64, 7]))), &["7", "3"]);
+    mentions(panic_of(|| nll_loss(x.clone(), dev.tensor([0i64, -1]))), &["-1", "3"]);
+    mentions(panic_of(|| huber_loss(x.clone(), &x, -2.0)), &["delta", "-2"]);
+    let with = |loss: CrossEntropy| panic_of(|| loss.mean(x.clone(), &labels));
+    mentions(with(CrossEntropy::new().smoothing(1.5)), &["smoothing", "1.5"]);
+    mentions(with(CrossEntropy::new().class_weights(&[1.0])), &["1 weights for 3 classes"]);
+    Ok(())
+}
