@@ -163,7 +163,7 @@ impl Pass<'_> {
         let (dims, cached) = (*x.dims(), options.cache.as_ref().map_or(0, |cache| cache.len()));
         let keys = memory.as_ref().map_or(cached + dims[1], |memory| memory.dims()[1]);
         let visible = Visible { allowed: options.mask(&x, keys)?, causal: self.causal };
-        let memory = memory.map(|memory| uncached(memory, cached)).transpose()?;
+        let memory = memory.map(|memory| uncached(memory, &dims, cached)).transpose()?;
 
         let [query, key, value] = self.project(x, memory)?;
         let [key, value] = match options.cache {
@@ -206,7 +206,10 @@ impl Pass<'_> {
 }
 
 /// The part of `memory` that is still to be projected: all of it, or none.
-fn uncached(memory: Var, cached: usize) -> Result<Var, Error> {
+fn uncached(memory: Var, input: &Dims, cached: usize) -> Result<Var, Error> {
+    if memory.dims().with(1, input[1]) != *input {
+        return Err(Error::mismatch("attention's input and memory", input, memory.dims()));
+    }
     match memory.dims()[1] {
         _ if cached == 0 => Ok(memory),
         keys if keys == cached => Ok(memory.slice(1, 0, 0, 1)),
