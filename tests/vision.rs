@@ -1,28 +1,14 @@
 //! The layers for images, the basic layers and the losses: their types, settings and errors.
 //! Their numbers are checked against PyTorch in `reference`, and by differences in `op_table`.
 
+mod common;
+
+use common::{assert_close, assert_fails, assert_panics};
 use shapegrad::prelude::*;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
-fn error<T>(result: Result<T, Error>) -> String {
-    result.err().expect("an error").to_string()
-}
-
-fn panic_of<T>(action: impl FnOnce() -> T) -> String {
-    let payload = catch_unwind(AssertUnwindSafe(action)).err().expect("a panic");
-    *payload.downcast::<String>().expect("a message")
-}
-
-#[track_caller]
-fn mentions(message: String, parts: &[&str]) {
-    assert!(parts.iter().all(|part| message.contains(part)), "{message}");
-}
 
 #[track_caller]
 fn close(found: &[f64], expected: &[f64]) {
-    assert_eq!(found.len(), expected.len());
-    let near = found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-10);
-    assert!(near, "{found:?} is not {expected:?}");
+    assert_close(found, expected, 1e-10);
 }
 
 fn paths(model: &impl Params) -> Vec<String> {
@@ -60,12 +46,9 @@ fn a_generic_residual_block_takes_any_image() -> Result<(), Error> {
 fn the_compiler_and_the_kernels_agree_on_sizes() {
     let dev = Cpu::default();
     let x: Tensor<Rank4<2, 4, 11, 12>> = dev.sample_normal();
-    fn through<M: Build<Cpu> + Module<X>, X: Clone>(_: Option<M>, x: &X) -> M::Output {
-        Cpu::default().build::<M>().forward(x.clone())
-    }
     macro_rules! sizes {
         ($($Layer:ty => $Shape:ty;)*) => {$(
-            let y: Tensor<$Shape> = through(None::<$Layer>, &x);
+            let y: Tensor<$Shape> = dev.build::<$Layer>().forward(x.clone());
             assert_eq!(y.shape(), <$Shape>::default());
         )*};
     }
@@ -134,25 +117,25 @@ fn weights_have_pytorchs_layout_and_range() {
 fn windows_that_do_not_fit_are_errors_with_the_numbers() -> Result<(), Error> {
     let dev = Cpu::default();
     let x = || dev.zeros_shaped::<_, f32>((3, 4, 9)).expect("a small image");
-    mentions(error(dev.build::<Conv2d<3, 1, 7, 1, 1>>().try_forward(x())), &["[7, 7]", "[4, 9]"]);
-    mentions(error(dev.build::<Conv2d<5, 1, 1>>().try_forward(x())), &["5 channels", "has 3"]);
-    mentions(error(MaxPool2d::<5>::default().try_forward(x())), &["[5, 5]", "[4, 9]"]);
-    mentions(error(AvgPool2d::<2, 2, 2>::default().try_forward(x())), &["padding [2, 2]"]);
-    mentions(panic_of(|| x().max_pool(Window::new(2).stride(0).square())), &["stride 0"]);
-    mentions(panic_of(|| x().max_pool(Window::new(usize::MAX).square())), &["kernel 1844"]);
+    assert_fails(&["[7, 7]", "[4, 9]"], dev.build::<Conv2d<3, 1, 7, 1, 1>>().try_forward(x()));
+    assert_fails(&["5 channels", "has 3"], dev.build::<Conv2d<5, 1, 1>>().try_forward(x()));
+    assert_fails(&["[5, 5]", "[4, 9]"], MaxPool2d::<5>::default().try_forward(x()));
+    assert_fails(&["padding [2, 2]"], AvgPool2d::<2, 2, 2>::default().try_forward(x()));
+    assert_panics(&["stride 0"], || x().max_pool(Window::new(2).stride(0).square()));
+    assert_panics(&["kernel 1844"], || x().max_pool(Window::new(usize::MAX).square()));
     let gappy = Window::new(2).dilation(5).padding(1);
-    mentions(panic_of(|| x().max_pool(gappy.square())), &["only padding", "[4, 9]"]);
-    mentions(panic_of(|| x().upsample((0, 3), Nearest)), &["[4, 9]", "[0, 3]"]);
-    mentions(
-        error(dev.build::<ConvTranspose2d<3, 1, 1, 2, 0, 2>>().try_forward(x())),
+    assert_panics(&["only padding", "[4, 9]"], || x().max_pool(gappy.square()));
+    assert_panics(&["[4, 9]", "[0, 3]"], || x().upsample((0, 3), Nearest));
+    assert_fails(
         &["stride [2, 2]"],
+        dev.build::<ConvTranspose2d<3, 1, 1, 2, 0, 2>>().try_forward(x()),
     );
-    mentions(error(dev.build::<ConvTranspose2d<3, 1, 1, 1, 2>>().try_forward(x())), &["no pixels"]);
+    assert_fails(&["no pixels"], dev.build::<ConvTranspose2d<3, 1, 1, 1, 2>>().try_forward(x()));
 
     type Wide = Convolution<usize, usize, SquareWindow<1>>;
-    mentions(
-        error(Wide::with_windows(&dev, (6, 4), Default::default(), 3)),
+    assert_fails(
         &["4 channels", "3 groups"],
+        Wide::with_windows(&dev, (6, 4), Default::default(), 3),
     );
     assert_eq!(Wide::new(&dev, (3, 2))?.forward(x()).dims(), [2, 4, 9]);
     Ok(())
@@ -201,8 +184,8 @@ fn dropout_drops_its_rate_in_training_only() -> Result<(), Error> {
     dropout.rate = 1.0;
     assert_eq!(dropout.forward_mut(x.clone()).sum().item(), 0.0);
     dropout.rate = 1.5;
-    mentions(error(dropout.try_forward(x)), &["1.5", "0 to 1"]);
-    mentions(error(Dropout::<0>::new(&dev, f64::NAN)), &["NaN"]);
+    assert_fails(&["1.5", "0 to 1"], dropout.try_forward(x));
+    assert_fails(&["NaN"], Dropout::<0>::new(&dev, f64::NAN));
     Ok(())
 }
 
@@ -241,7 +224,7 @@ fn branches_are_added_and_never_broadcast() -> Result<(), Error> {
     assert_eq!(projected.forward(x.clone()).array(), expected.array());
 
     let narrowing = Residual(Dense::<usize, usize>::new(&dev, (2, 1))?);
-    mentions(error(narrowing.try_forward(x)), &["[2]", "[1]"]);
+    assert_fails(&["[2]", "[1]"], narrowing.try_forward(x));
     Ok(())
 }
 
@@ -250,7 +233,7 @@ fn a_temperature_divides_the_logits() {
     let x = Cpu::default().tensor([[0.0f64, 2.0 * 3f64.ln()]]);
     close(&Softmax::<-1>::new(2.0).forward(x.clone()).to_vec(), &[0.25, 0.75]);
     close(&LogSoftmax::<0>::new(2.0).forward(x.clone()).to_vec(), &[0.0, 0.0]);
-    mentions(error(Softmax::<1>::new(0.0).try_forward(x)), &["temperature", "not 0"]);
+    assert_fails(&["temperature", "not 0"], Softmax::<1>::new(0.0).try_forward(x));
 }
 
 #[test]
@@ -311,13 +294,13 @@ fn bad_targets_and_settings_are_named() -> Result<(), Error> {
     let dev = Cpu::default();
     let x = dev.zeros_shaped::<_, f32>((2, 3))?;
     let (column, labels) = (dev.zeros_shaped::<_, f32>((2, 1))?, dev.tensor([0i64, 1]));
-    mentions(panic_of(|| mse_loss(x.clone(), &column)), &["mse_loss", "[2, 3]", "[2, 1]"]);
-    mentions(panic_of(|| cross_entropy(x.clone(), dev.tensor([0i64]))), &["[2, 3]", "[1]"]);
-    mentions(panic_of(|| cross_entropy(x.clone(), dev.tensor([0i64, 7]))), &["7", "3"]);
-    mentions(panic_of(|| nll_loss(x.clone(), dev.tensor([0i64, -1]))), &["-1", "3"]);
-    mentions(panic_of(|| huber_loss(x.clone(), &x, -2.0)), &["delta", "-2"]);
-    let with = |loss: CrossEntropy| panic_of(|| loss.mean(x.clone(), &labels));
-    mentions(with(CrossEntropy::new().smoothing(1.5)), &["smoothing", "1.5"]);
-    mentions(with(CrossEntropy::new().class_weights(&[1.0])), &["1 weights for 3 classes"]);
+    assert_panics(&["mse_loss", "[2, 3]", "[2, 1]"], || mse_loss(x.clone(), &column));
+    assert_panics(&["[2, 3]", "[1]"], || cross_entropy(x.clone(), dev.tensor([0i64])));
+    assert_panics(&["7", "3"], || cross_entropy(x.clone(), dev.tensor([0i64, 7])));
+    assert_panics(&["-1", "3"], || nll_loss(x.clone(), dev.tensor([0i64, -1])));
+    assert_panics(&["delta", "-2"], || huber_loss(x.clone(), &x, -2.0));
+    let with = |loss: CrossEntropy| loss.mean(x.clone(), &labels);
+    assert_panics(&["smoothing", "1.5"], || with(CrossEntropy::new().smoothing(1.5)));
+    assert_panics(&["1 weights for 3 classes"], || with(CrossEntropy::new().class_weights(&[1.0])));
     Ok(())
 }
