@@ -1,3 +1,168 @@
-//! The fused kernels that the CPU has.
+//! Brings arrays to the type and layout that the fused kernels take.
+//!
+//! Those work in `f32`, which also serves the half types. `f64` is left to the composed
+//! definitions, and so is the oracle that the kernels are tested against.
 
-impl crate::kernel::Fused for super::CpuBackend {}
+use super::conv::{self, channels_last};
+use super::{CpuBackend, attention, batch_norm, max_pool, row_norm, softmax};
+use crate::array::Array;
+use crate::element::DType::{self, F32};
+use crate::error::{OrPanic, Result};
+use crate::kernel::{Attention, Fused, Normalized, Window};
+use crate::shape::Dims;
+
+/// The type of the result, if the kernels serve `x`.
+fn served(x: &Array) -> Option<DType> {
+    (x.dtype().working() == F32).then(|| x.dtype())
+}
+
+fn rows(x: &Array) -> Array {
+    x.clone().contiguous_as(F32)
+}
+
+fn image(x: &Array) -> Array {
+    x.clone().arranged(channels_last(*x.dims()), F32)
+}
+
+/// Any layout will do whose last axis is contiguous.
+fn heads(x: &Array) -> Array {
+    if x.dtype() == F32 && x.layout().strides[3] == 1 { x.clone() } else { rows(x) }
+}
+
+fn weight_or_ones(x: &Array, weight: Option<&Array>) -> Array {
+    weight.map_or_else(|| x.full_like(Dims::new(&x.dims()[x.rank() - 1..]), 1).cast(F32), rows)
+}
+
+/// `dy` with `like`'s layout, in a buffer that may be overwritten.
+fn overwritable(dy: Array, like: &Array) -> Array {
+    let layout = like.layout().packed();
+    if dy.is_unique() { dy.arranged(layout, F32) } else { dy.try_copy(layout, F32).or_panic() }
+}
+
+fn with_heads<R>(attention: Attention<'_>, kernel: impl FnOnce(Attention<'_>) -> R) -> Option<R> {
+    // The kernel takes each row's maximum before it scales.
+    served(attention.query).filter(|_| attention.scale > 0.0)?;
+    let [query, key, value] = [attention.query, attention.key, attention.value].map(heads);
+    Some(kernel(Attention { query: &query, key: &key, value: &value, ..attention }))
+}
+
+impl Fused for CpuBackend {
+    fn softmax(&self, x: &Array, log: bool) -> Option<Array> {
+        served(x).map(|dtype| softmax::softmax(&rows(x), log).cast(dtype))
+    }
+
+    fn softmax_gradient(&self, y: &Array, dy: &Array, log: bool) -> Option<Array> {
+        served(y).map(|dtype| softmax::softmax_gradient(&rows(y), &rows(dy), log).cast(dtype))
+    }
+
+    fn cross_entropy(&self, logits: &Array, labels: &Array, ignore: Option<i64>) -> Option<Result<(Array, Array)>> {
+        served(logits).map(|_| softmax::cross_entropy(&rows(logits), &labels.clone().contiguous(), ignore))
+    }
+
+    fn cross_entropy_gradient(
+        &self,
+        logits: &Array,
+        labels: &Array,
+        ignore: Option<i64>,
+        statistics: &Array,
+        dy: &Array,
+    ) -> Option<Array> {
+        let (dtype, labels) = (served(logits)?, labels.clone().contiguous());
+        Some(softmax::cross_entropy_gradient(&rows(logits), &labels, ignore, statistics, &rows(dy)).cast(dtype))
+    }
+
+    fn row_norm(
+        &self,
+        x: &Array,
+        weight: Option<&Array>,
+        bias: Option<&Array>,
+        epsilon: f64,
+        centre: bool,
+    ) -> Option<Normalized> {
+        let (dtype, weight, bias) = (served(x)?, weight_or_ones(x, weight), bias.map(rows));
+        let result = row_norm::row_norm(&rows(x), &weight, bias.as_ref(), epsilon as f32, centre);
+        Some(Normalized { output: result.output.cast(dtype), ..result })
+    }
+
+    fn row_norm_gradient(
+        &self,
+        x: &Array,
+        weight: Option<&Array>,
+        statistics: [&Array; 2],
+        epsilon: f64,
+        centre: bool,
+        dy: Array,
+    ) -> Option<[Array; 3]> {
+        let (dtype, weight, x) = (served(x)?, weight_or_ones(x, weight), rows(x));
+        let dy = overwritable(dy, &x);
+        let gradients = row_norm::row_norm_gradient(&x, &weight, statistics, epsilon as f32, centre, dy);
+        Some(gradients.map(|gradient| gradient.cast(dtype)))
+    }
+
+    fn batch_norm(&self, x: &Array, weight: &Array, bias: &Array, epsilon: f64) -> Option<Normalized> {
+        let (dtype, weight, bias) = (served(x)?, rows(weight), rows(bias));
+        let result = batch_norm::batch_norm(&image(x), weight.elements(), bias.elements(), epsilon as f32);
+        Some(Normalized { output: result.output.cast(dtype), ..result })
+    }
+
+    fn batch_norm_gradient(
+        &self,
+        x: &Array,
+        weight: &Array,
+        statistics: [&Array; 2],
+        epsilon: f64,
+        dy: Array,
+    ) -> Option<[Array; 3]> {
+        let (dtype, weight, x) = (served(x)?, rows(weight), image(x));
+        let (statistics, dy) = (statistics.map(Array::elements), overwritable(dy, &x));
+        let gradients = batch_norm::batch_norm_gradient(&x, weight.elements(), statistics, epsilon as f32, dy);
+        Some(gradients.map(|gradient| gradient.cast(dtype)))
+    }
+
+    fn attention(&self, problem: Attention<'_>) -> Option<(Array, Array)> {
+        let (output, statistics) = with_heads(problem, attention::attention)?;
+        Some((output.cast(problem.query.dtype()), statistics))
+    }
+
+    fn attention_gradient(
+        &self,
+        problem: Attention<'_>,
+        output: &Array,
+        statistics: &Array,
+        dy: &Array,
+    ) -> Option<[Array; 3]> {
+        let kernel = |problem: Attention<'_>| attention::attention_gradient(problem, [&heads(output), statistics, &heads(dy)]);
+        Some(with_heads(problem, kernel)?.map(|gradient| gradient.cast(problem.query.dtype())))
+    }
+
+    fn conv(&self, x: &Array, weight: &Array, bias: Option<&Array>, window: &Window, groups: usize) -> Option<Array> {
+        let (dtype, bias) = (served(x)?, bias.map(rows));
+        Some(conv::conv(&image(x), &rows(weight), bias.as_ref().map(Array::host), window, groups).cast(dtype))
+    }
+
+    fn conv_input_gradient(
+        &self,
+        dy: &Array,
+        weight: &Array,
+        size: [usize; 2],
+        window: &Window,
+        groups: usize,
+    ) -> Option<Array> {
+        served(dy).map(|dtype| conv::conv_input_gradient(&image(dy), &rows(weight), size, window, groups).cast(dtype))
+    }
+
+    fn conv_weight_gradient(&self, x: &Array, dy: &Array, window: &Window, groups: usize) -> Option<Array> {
+        served(x).map(|dtype| conv::conv_weight_gradient(&image(x), &image(dy), window, groups).cast(dtype))
+    }
+
+    fn max_pool(&self, x: &Array, window: &Window) -> Option<(Array, Array)> {
+        // Tap numbers must be exact as floats.
+        let dtype = served(x).filter(|_| window.taps() <= 1 << f32::MANTISSA_DIGITS)?;
+        let (y, winners) = max_pool::max_pool(&image(x), window);
+        Some((y.cast(dtype), winners))
+    }
+
+    fn max_pool_gradient(&self, dy: &Array, winners: &Array, size: [usize; 2], window: &Window) -> Option<Array> {
+        served(dy).map(|dtype| max_pool::max_pool_gradient(&image(dy), winners, size, window).cast(dtype))
+    }
+}

@@ -1,68 +1,102 @@
-//! Batched matrix products.
+//! Batched matrix products, cut into rectangles for the threads.
 
-use super::memory;
+use super::gemm::{Finish, Matrix, Product, panel_width};
+use super::simd::{Isa, isa};
 use super::walk::Walk;
+use super::{memory, threads};
 use crate::array::Array;
-use crate::element::DType;
+use crate::element::{DType, Number};
 use crate::kernel::Binary;
 use crate::shape::{Dims, Layout};
 
-pub fn matmul(a: &Array, b: &Array, bias: Option<&Array>) -> Array {
-    let (dtype, r) = (a.dtype(), a.rank());
-    let (a, b) = (a.clone().cast(dtype.working()), b.clone().cast(dtype.working()));
-    let (m, k, n) = (a.dims()[r - 2], a.dims()[r - 1], b.dims()[r - 1]);
-    let mut c = memory::empty(Layout::contiguous(a.dims().with(r - 1, n)), dtype.working());
-    let lead = |x: &Array| Layout {
-        dims: Dims::new(&x.dims()[..r - 2]),
-        strides: Dims::new(&x.layout().strides[..r - 2]),
-        offset: 0,
+/// Multiply-adds that repay a second thread.
+const WORTH_A_TASK: usize = 1 << 17;
+/// Multiply-adds from which a thread's share is cut further, so that a slow thread can be helped.
+const WORTH_SPLITTING: usize = 1 << 28;
+
+/// One rectangle of one product: its `[m, k, n]`, its parts of `[a, b, c]`, and its first column.
+struct Part<T>([usize; 3], [Matrix<T>; 3], usize);
+
+/// The rows and columns in each of about `tasks` rectangles. Each task packs its own operands, so
+/// the best cut is the one with the least edge.
+fn rectangle([m, n]: [usize; 2], tasks: usize) -> [usize; 2] {
+    let cuts = (1..=tasks).filter(|&down| tasks.is_multiple_of(down)).rev();
+    let sizes = cuts.map(|down| [m.div_ceil(down), n.div_ceil(tasks / down).next_multiple_of(panel_width())]);
+    sizes.min_by_key(|[rows, columns]| rows * columns + 16 * (rows + columns)).expect("one cut at least")
+}
+
+fn for_parts<T: Number>(a: &Array, b: &Array, c: &mut Array, task: impl Fn(Part<T>) + Sync) {
+    let batch_rank = a.rank() - 2;
+    let [m, k, n] = [a.dims()[batch_rank], a.dims()[batch_rank + 1], b.dims()[batch_rank + 1]];
+    let matrix = |x: &Array| Matrix::of(x.host(), [0, 1].map(|side| x.layout().strides[batch_rank + side]));
+    let matrices = [matrix(a), matrix(b), Matrix::rows(c.host_mut(), n)];
+    let batches = c.count() / (m * n);
+    // Reading an operand costs about as much as using it for eight rows or columns.
+    let work = (batches * m.max(8)).saturating_mul(k * n.max(8));
+    if batches == 1 && work < 2 * WORTH_A_TASK {
+        return task(Part([m, k, n], matrices, 0));
+    }
+    let threads = threads::count();
+    let tasks = (threads * (work / threads / WORTH_SPLITTING).clamp(1, 4)).min(work.div_ceil(WORTH_A_TASK));
+    let [rows, columns] = rectangle([m, n], tasks.div_ceil(batches));
+    let (down, across) = (m.div_ceil(rows), n.div_ceil(columns));
+    let leading = |x: &Array| {
+        let Layout { dims, strides, .. } = x.layout();
+        Layout { dims: Dims::new(&dims[..batch_rank]), strides: Dims::new(&strides[..batch_rank]), offset: 0 }
     };
-    let walk = Walk::new([&lead(&c), &lead(&a), &lead(&b)]);
-    let s = |x: &Array, i: usize| x.layout().strides[r - i] as isize;
-    for i in 0..lead(&c).dims.count() {
-        walk.runs(i..i + 1, |[co, ao, bo], _| {
-            // SAFETY: each matrix is inside its array.
-            unsafe {
-                if dtype == DType::F64 {
-                    matrixmultiply::dgemm(
-                        m,
-                        k,
-                        n,
-                        1.0,
-                        a.host::<f64>().as_ptr().wrapping_add(ao),
-                        s(&a, 2),
-                        s(&a, 1),
-                        b.host::<f64>().as_ptr().wrapping_add(bo),
-                        s(&b, 2),
-                        s(&b, 1),
-                        0.0,
-                        c.host_mut::<f64>().as_mut_ptr().add(co),
-                        n as isize,
-                        1,
-                    )
-                } else {
-                    matrixmultiply::sgemm(
-                        m,
-                        k,
-                        n,
-                        1.0,
-                        a.host::<f32>().as_ptr().wrapping_add(ao),
-                        s(&a, 2),
-                        s(&a, 1),
-                        b.host::<f32>().as_ptr().wrapping_add(bo),
-                        s(&b, 2),
-                        s(&b, 1),
-                        0.0,
-                        c.host_mut::<f32>().as_mut_ptr().add(co),
-                        n as isize,
-                        1,
-                    )
-                }
-            }
+    let (walk, units) = (Walk::new([&leading(c), &leading(a), &leading(b)]), batches * down * across);
+    threads::for_ranges(units, (units / (4 * tasks)).max(1), |units| {
+        for unit in units {
+            let (batch, row, column) = (unit / (down * across), unit / across % down * rows, unit % across * columns);
+            walk.runs(batch..batch + 1, |[c_at, a_at, b_at], _| {
+                let [a, b, c] = matrices;
+                let parts = [a.offset(a_at).from(row, 0), b.offset(b_at).from(0, column), c.offset(c_at).from(row, column)];
+                task(Part([rows.min(m - row), k, columns.min(n - column)], parts, column));
+            });
+        }
+    });
+}
+
+/// The product by one of `matrixmultiply`'s functions.
+macro_rules! by_library {
+    ($gemm:ident, $a:expr, $b:expr, $c:expr) => {
+        for_parts($a, $b, $c, |Part([m, k, n], [a, b, c], _)| {
+            let ([a0, a1], [b0, b1]) = (a.strides.map(|s| s as isize), b.strides.map(|s| s as isize));
+            let c0 = c.strides[0] as isize;
+            // SAFETY: the part is inside the three arrays, and no other task has it.
+            unsafe { matrixmultiply::$gemm(m, k, n, 1., a.start, a0, a1, b.start, b0, b1, 0., c.start, c0, 1) }
+        })
+    };
+}
+
+fn in_working_type(a: &Array, b: &Array, mut bias: Option<Array>) -> Array {
+    let (rank, dtype) = (a.rank(), a.dtype());
+    let dims = a.dims().with(rank - 1, b.dims()[rank - 1]);
+    let mut c = memory::empty(Layout::contiguous(dims), dtype);
+    let few_rows = Product::suits_dots(dims[rank - 2], a.layout().strides[rank - 1], b.layout().strides[rank - 2]);
+    if a.count() == 0 || b.count() == 0 {
+        c = a.full_like(dims, 0);
+    } else if dtype == DType::F64 {
+        by_library!(dgemm, a, b, &mut c);
+    } else if matches!(isa(), Isa::Portable(_)) && !few_rows {
+        by_library!(sgemm, a, b, &mut c);
+    } else {
+        let bias = bias.take();
+        let finish = Finish::with(bias.as_ref().map(Array::host));
+        for_parts(a, b, &mut c, |Part(sizes, [a, b, c], column)| {
+            let product = Product { sizes, a, b, c, finish: finish.from(column) };
+            // SAFETY: the part is inside the arrays, which have slack, and no other task has it.
+            unsafe { if few_rows { product.run_dots() } else { product.run() } }
         });
     }
-    match bias {
-        Some(bias) => c.binary(Binary::Add, bias.clone()).cast(dtype),
-        None => c.cast(dtype),
+    bias.into_iter().fold(c, |c, bias| c.binary(Binary::Add, bias))
+}
+
+pub fn matmul(a: &Array, b: &Array, bias: Option<&Array>) -> Array {
+    let (dtype, working) = (a.dtype(), a.dtype().working());
+    let bias = bias.map(|bias| bias.clone().contiguous_as(working));
+    match dtype == working {
+        true => in_working_type(a, b, bias),
+        false => in_working_type(&a.clone().cast(working), &b.clone().cast(working), bias).cast(dtype),
     }
 }

@@ -3,17 +3,26 @@
 //! Work is cut into tasks by the size of the problem and never by the number of threads, so
 //! results have the same bits on any number of them.
 
+mod attention;
+mod batch_norm;
+mod conv;
 mod copy;
 mod fused;
+mod gemm;
 mod index;
 mod lanes;
 mod map;
 mod matmul;
+mod max_pool;
 mod memory;
 mod pool;
 mod random;
 mod reduce;
+mod row_norm;
+mod rows;
+mod scratch;
 mod simd;
+mod softmax;
 mod threads;
 mod update;
 mod walk;

@@ -120,11 +120,15 @@ impl Team {
     }
 }
 
+/// The threads that a job would have.
+pub fn count() -> usize {
+    if BUSY.get() { 1 } else { rayon::current_num_threads().min(MAX_SEATS) }
+}
+
 /// Calls `task(0)` to `task(tasks - 1)`, in any order and on any threads. One task never touches
 /// the thread pool.
 pub fn run(tasks: usize, task: &(dyn Fn(usize) + Sync)) {
-    let alone = tasks <= 1 || BUSY.get();
-    let seats = if alone { 1 } else { rayon::current_num_threads().min(tasks).min(MAX_SEATS) };
+    let seats = if tasks <= 1 { 1 } else { count().min(tasks) };
     if seats == 1 {
         return (0..tasks).for_each(task);
     }

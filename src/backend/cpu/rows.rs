@@ -1,0 +1,98 @@
+//! Vector loops over a row of any length, for the fused kernels.
+
+use super::copy::PIECE;
+use super::simd::{Simd, Vector};
+use crate::kernel::Real;
+
+/// The rows of `len` numbers in one task.
+pub fn rows_per_task(len: usize) -> usize {
+    (PIECE / 2).div_ceil(len)
+}
+
+/// One vector's worth of a row: a whole one, or what is left at the end.
+#[derive(Clone, Copy)]
+pub struct Span<S> {
+    simd: S,
+    pub start: usize,
+    len: usize,
+}
+
+impl<S: Simd> Span<S> {
+    /// Lanes past the end are zero.
+    #[inline(always)]
+    pub fn get(self, row: &[f32]) -> Vector<S> {
+        self.simd.take(&row[self.start..self.start + self.len])
+    }
+
+    #[inline(always)]
+    pub fn set(self, row: &mut [f32], value: Vector<S>) {
+        value.put(&mut row[self.start..self.start + self.len]);
+    }
+
+    #[inline(always)]
+    pub fn add(self, row: &mut [f32], value: Vector<S>) {
+        self.set(row, self.get(row) + value);
+    }
+
+    /// `value`, with `rest` in the lanes past the end.
+    #[inline(always)]
+    pub fn only(self, value: Vector<S>, rest: f32) -> Vector<S> {
+        value.first(self.len, rest)
+    }
+}
+
+/// Runs `$body` with `$span` as each [`Span`] of `0..$len`. The body is compiled twice, so that
+/// the loop over whole vectors has no tests in it.
+macro_rules! for_spans {
+    ($simd:expr, $len:expr, $span:ident => $body:expr) => {{
+        let (whole, rest) = $crate::backend::cpu::rows::spans($simd, $len);
+        for $span in whole {
+            $body;
+        }
+        if let Some($span) = rest {
+            $body;
+        }
+    }};
+}
+pub(super) use for_spans;
+
+#[inline(always)]
+pub fn spans<S: Simd>(simd: S, len: usize) -> (impl Iterator<Item = Span<S>>, Option<Span<S>>) {
+    let (whole, rest) = (len / S::LANES, len % S::LANES);
+    let last = (rest > 0).then_some(Span { simd, start: whole * S::LANES, len: rest });
+    ((0..whole).map(move |n| Span { simd, start: n * S::LANES, len: S::LANES }), last)
+}
+
+/// The sum of `$term` over each `$span` of `0..$len`. A long row is summed in blocks.
+macro_rules! sum_spans {
+    ($simd:expr, $len:expr, $span:ident => $term:expr) => {{
+        const BLOCK: usize = 1024;
+        let (len, mut total, mut first): (usize, f64, usize) = ($len, 0.0, 0);
+        while first < len {
+            let mut sums = $simd.splat(0.0);
+            for_spans!($simd, BLOCK.min(len - first), span => {
+                let mut $span = span;
+                $span.start += first;
+                sums = sums + $span.only($term, 0.0);
+            });
+            (total, first) = (total + f64::from(sums.sum()), first + BLOCK);
+        }
+        total as f32
+    }};
+}
+pub(super) use sum_spans;
+
+/// The largest number of `row`. NaN is passed over.
+#[inline(always)]
+pub fn max<S: Simd>(simd: S, row: &[f32]) -> f32 {
+    let mut peak = simd.splat(f32::NEG_INFINITY);
+    for_spans!(simd, row.len(), span => peak = peak.at_least(span.only(span.get(row), f32::NEG_INFINITY)));
+    peak.max()
+}
+
+/// `eˣ` for a probability on its way into a matrix product. One under `1e-20` changes no sum, and
+/// is made zero before it can breed subnormal numbers there, which are slow on many processors.
+#[inline(always)]
+pub fn probability<S: Simd>(x: Vector<S>) -> Vector<S> {
+    Vector::select(x.lt(x.constant(-46.0)), x.zero(), x.exp())
+}
