@@ -1,6 +1,6 @@
 //! The one error type.
 
-use std::{fmt, io, path::PathBuf, sync::Arc};
+use std::{cell::Cell, fmt, io, panic, path::PathBuf, sync::Arc};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -46,8 +46,28 @@ impl Error {
     #[cold]
     #[track_caller]
     pub(crate) fn panic(self) -> ! {
+        if CATCHING.get() {
+            panic::resume_unwind(Box::new(self));
+        }
         panic!("{self}")
     }
+}
+
+thread_local! {
+    /// Whether this thread is inside [`catch`].
+    static CATCHING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `code`, and returns an error that it would have panicked with, such as a failed allocation
+/// deep in a kernel. Any other panic is a bug, and goes on.
+pub(crate) fn catch<T>(code: impl FnOnce() -> Result<T>) -> Result<T> {
+    let outer = CATCHING.replace(true);
+    let outcome = panic::catch_unwind(panic::AssertUnwindSafe(code));
+    CATCHING.set(outer);
+    outcome.unwrap_or_else(|payload| match payload.downcast::<Error>() {
+        Ok(error) => Err(*error),
+        Err(payload) => panic::resume_unwind(payload),
+    })
 }
 
 /// Turns an error into a panic at the user's line.

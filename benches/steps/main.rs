@@ -1,3 +1,83 @@
-//! A program.
+//! Times one whole training step (forward, backward, update) of each workload that
+//! `benches/peers/torch_steps.py` defines, and prints `WORKLOAD MEDIAN_MICROSECONDS`.
 
-fn main() {}
+mod gpt;
+mod resnet;
+mod workloads;
+
+use shapegrad::prelude::*;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+use workloads::{Runner, Workload};
+
+/// Time one training step of each workload.
+#[derive(argh::FromArgs)]
+struct Options {
+    /// tiny, mlp, cnn, gpt, resnet or gpt2; mlp_odd, gpt_odd and resnet_odd have awkward sizes
+    #[argh(positional)]
+    workloads: Vec<String>,
+    /// how long to time each for
+    #[argh(option, default = "2.0")]
+    seconds: f64,
+    /// the fewest steps to time
+    #[argh(option, default = "5")]
+    steps: usize,
+    /// multiplies the batch size
+    #[argh(option, default = "1")]
+    batch_factor: usize,
+    /// save the weights and the batch to this file, and print the first three losses
+    #[argh(option)]
+    export: Option<PathBuf>,
+    /// what `cargo bench` passes
+    #[argh(switch, hidden_help, long = "bench")]
+    _bench: bool,
+}
+
+impl Options {
+    /// The median time of a call of `step`, after a few to warm up.
+    fn median(&self, mut step: impl FnMut() -> Result<(), Error>) -> Result<Duration, Error> {
+        (0..5).try_for_each(|_| step())?;
+        let (mut samples, start) = (Vec::new(), Instant::now());
+        while samples.len() < self.steps || start.elapsed().as_secs_f64() < self.seconds {
+            let before = Instant::now();
+            step()?;
+            samples.push(before.elapsed());
+        }
+        samples.sort();
+        Ok(samples[samples.len() / 2])
+    }
+}
+
+/// Prints a workload's line, if its loss has fallen.
+fn report(name: &str, time: Duration, [first, last]: [f64; 2]) -> Result<(), Error> {
+    if last < first {
+        println!("{name} {:.1}", time.as_secs_f64() * 1e6);
+        return Ok(());
+    }
+    Err(format!("{name}: the loss went from {first} to {last}").into())
+}
+
+impl Runner<f32, Cpu> for &Options {
+    fn run<M: Params, O: Optimizer, B: Params + Clone>(
+        self,
+        mut workload: Workload<M, O, B, f32, Cpu>,
+    ) -> Result<(), Error> {
+        if let Some(path) = &self.export {
+            (&workload.model, &workload.batch).save(path)?;
+            return (0..3)
+                .try_for_each(|_| workload.step().map(|loss| println!("{}", loss.item())));
+        }
+        let first = workload.step()?.item();
+        let time = self.median(|| workload.step().map(drop))?;
+        report(workload.name, time, [first, workload.step()?.item()].map(f64::from))
+    }
+}
+
+fn main() -> Result<(), Error> {
+    let mut options: Options = argh::from_env();
+    if options.workloads.is_empty() {
+        options.workloads = ["tiny", "mlp", "cnn", "gpt", "resnet"].map(String::from).into();
+    }
+    let run = |name: &String| workloads::run(name, &Cpu::default(), options.batch_factor, &options);
+    options.workloads.iter().try_for_each(run)
+}

@@ -78,6 +78,12 @@ impl Array {
         Arc::strong_count(&self.memory) == 1
     }
 
+    /// How many arrays share the buffer.
+    #[cfg(feature = "cuda")]
+    pub fn holders(&self) -> usize {
+        Arc::strong_count(&self.memory)
+    }
+
     /// Whether both are the same view of the same buffer.
     pub fn is_same(&self, other: &Array) -> bool {
         Arc::ptr_eq(&self.memory, &other.memory) && self.layout == other.layout

@@ -83,6 +83,7 @@ pub trait Fused {
     }
 
     /// The gradients of `x`, the weight and the bias. `statistics` is `[mean, variance]`.
+    /// A kernel that declines gives `dy` back; one that does not may overwrite it.
     fn row_norm_gradient(
         &self,
         x: &Array,
@@ -91,8 +92,8 @@ pub trait Fused {
         epsilon: f64,
         centre: bool,
         dy: Array,
-    ) -> Option<[Array; 3]> {
-        None
+    ) -> Result<[Array; 3], Array> {
+        Err(dy)
     }
 
     /// The same formula for each channel of a `[batch, channels, ..]` array, with the batch's own
@@ -115,8 +116,8 @@ pub trait Fused {
         statistics: [&Array; 2],
         epsilon: f64,
         dy: Array,
-    ) -> Option<[Array; 3]> {
-        None
+    ) -> Result<[Array; 3], Array> {
+        Err(dy)
     }
 
     /// The `[batch, heads, queries, value depth]` output, and statistics in a form of the

@@ -11,7 +11,7 @@ mod real;
 mod update;
 mod window;
 
-pub use formula::{Arguments, Binary, Evaluate, Formula, Instantiate, MAX_OPERANDS, Unary};
+pub use formula::{Binary, Evaluate, Formula, Instantiate, MAX_OPERANDS, Unary};
 pub use fused::{Attention, Fused, Normalized};
 pub use program::{Instruction, Program};
 pub use real::Real;

@@ -11,7 +11,7 @@ use super::simd::{Simd, with_simd};
 use super::{memory, threads};
 use crate::array::Array;
 use crate::element::DType;
-use crate::kernel::{Attention, Real};
+use crate::kernel::Attention;
 use crate::shape::{Dims, Layout};
 use std::ops::Range;
 
@@ -94,7 +94,11 @@ impl<'a> Problem<'a> {
 
     fn operands(&self, batch: usize, head: usize) -> [Matrix; 3] {
         let [query, key, value] = self.inputs;
-        [query.at(batch, head), key.at(batch, head / self.group), value.at(batch, head / self.group)]
+        [
+            query.at(batch, head),
+            key.at(batch, head / self.group),
+            value.at(batch, head / self.group),
+        ]
     }
 
     /// The keys that the causal mask leaves to `query`.
@@ -103,7 +107,10 @@ impl<'a> Problem<'a> {
     }
 
     /// Each block's first query, its queries, and the keys that its last one sees.
-    fn blocks(&self, queries: Range<usize>) -> impl DoubleEndedIterator<Item = (usize, usize, usize)> {
+    fn blocks(
+        &self,
+        queries: Range<usize>,
+    ) -> impl DoubleEndedIterator<Item = (usize, usize, usize)> {
         let end = queries.end;
         queries.step_by(self.block).map(move |first| {
             let rows = self.block.min(end - first);
@@ -125,22 +132,30 @@ impl<'a> Problem<'a> {
 
     /// # Safety
     /// No other task has these queries of this head.
-    unsafe fn forward(&self, [batch, head]: [usize; 2], queries: Range<usize>, outputs: [Heads; 2]) {
+    unsafe fn forward(
+        &self,
+        [batch, head]: [usize; 2],
+        queries: Range<usize>,
+        outputs: [Heads; 2],
+    ) {
         let ([query, key, value], [depth, value_depth]) = (self.operands(batch, head), self.depths);
         let [output, statistics] = outputs.map(|heads| heads.at(batch, head));
         let few = Product::suits_dots(self.queries, 1, 1);
-        let lens = [if few { 0 } else { depth * self.stride }, self.block.min(self.queries) * self.stride];
+        let lens =
+            [if few { 0 } else { depth * self.stride }, self.block.min(self.queries) * self.stride];
         // SAFETY: each matrix is inside an array or the scratch, both of which have slack, and the
         // rows that are written are this task's.
         with_scratch(lens, |[keys_across, scores]| unsafe {
-            let (keys_across, scores) = (Matrix::rows(keys_across, self.stride), Matrix::rows(scores, self.stride));
+            let (keys_across, scores) =
+                (Matrix::rows(keys_across, self.stride), Matrix::rows(scores, self.stride));
             if !few {
                 transpose(key.transposed(), keys_across, [depth, self.visible(queries.end - 1)]);
             }
             for (first, rows, keys) in self.blocks(queries) {
                 let (sizes, a, c) = ([rows, depth, keys], query.from(first, 0), scores);
                 match few {
-                    true => Product { sizes, a, b: key.transposed(), c, finish: Finish::Store }.run_dots(),
+                    true => Product { sizes, a, b: key.transposed(), c, finish: Finish::Store }
+                        .run_dots(),
                     false => multiply(sizes, [a, keys_across, c], Finish::Store),
                 }
                 with_simd!(simd => {
@@ -161,7 +176,11 @@ impl<'a> Problem<'a> {
                         statistics[1] = if total == 0.0 { 0.0 } else { total.recip() };
                     }
                 });
-                multiply([rows, keys, value_depth], [scores, value, output.from(first, 0)], Finish::Store);
+                multiply(
+                    [rows, keys, value_depth],
+                    [scores, value, output.from(first, 0)],
+                    Finish::Store,
+                );
                 with_simd!(simd => for query in first..first + rows {
                     let (output, share) = (row_of(output, query, value_depth), simd.splat(row_of(statistics, query, 2)[1]));
                     for_spans!(simd, value_depth, span => span.set(output, span.get(output) * share));
@@ -174,44 +193,67 @@ impl<'a> Problem<'a> {
     ///
     /// # Safety
     /// No other task has this group of heads.
-    unsafe fn backward(&self, [batch, group]: [usize; 2], saved: [Heads; 3], gradients: [Heads; 3]) {
+    unsafe fn backward(
+        &self,
+        [batch, group]: [usize; 2],
+        saved: [Heads; 3],
+        gradients: [Heads; 3],
+    ) {
         let ([depth, value_depth], stride) = (self.depths, self.stride);
         let [_, key, value] = self.operands(batch, group * self.group);
         let (d_key, d_value) = (gradients[1].at(batch, group), gradients[2].at(batch, group));
         // SAFETY: as in `forward`.
-        with_scratch([depth, value_depth, self.block, self.block].map(|rows| rows * stride), |buffers| unsafe {
-            let [keys_across, values_across, weights, slopes] = buffers.map(|buffer| Matrix::rows(buffer, stride));
-            transpose(key.transposed(), keys_across, [depth, self.keys]);
-            transpose(value.transposed(), values_across, [value_depth, self.keys]);
-            // The last block sees every key, so it goes first and sets what the others add to.
-            let mut finish = Finish::Store;
-            for head in group * self.group..(group + 1) * self.group {
-                let (query, d_query) = (self.operands(batch, head)[0], gradients[0].at(batch, head));
-                for (first, rows, keys) in self.blocks(0..self.queries).rev() {
-                    let [output, statistics, dy] = saved.map(|heads| heads.at(batch, head).from(first, 0));
-                    let query = query.from(first, 0);
-                    multiply([rows, depth, keys], [query, keys_across, weights], Finish::Store);
-                    multiply([rows, value_depth, keys], [dy, values_across, slopes], Finish::Store);
-                    with_simd!(simd => for row in 0..rows {
-                        let (weights, slopes) = (row_of(weights, row, keys), row_of(slopes, row, keys));
-                        self.hide(weights, [batch, head, first + row]);
-                        let read = |matrix: Matrix, len| std::slice::from_raw_parts(matrix.from(row, 0).start, len);
-                        let (output, dy, statistics) = (read(output, value_depth), read(dy, value_depth), read(statistics, 2));
-                        let mean = simd.splat(sum_spans!(simd, value_depth, span => span.get(output) * span.get(dy)));
-                        let (peak, share, scale) = (simd.splat(statistics[0]), simd.splat(statistics[1]), simd.splat(self.scale));
-                        for_spans!(simd, keys, span => {
-                            let weight = rows::probability((span.get(weights) - peak) * scale) * share;
-                            span.set(weights, weight);
-                            span.set(slopes, (span.get(slopes) - mean) * scale * weight);
+        with_scratch(
+            [depth, value_depth, self.block, self.block].map(|rows| rows * stride),
+            |buffers| unsafe {
+                let [keys_across, values_across, weights, slopes] =
+                    buffers.map(|buffer| Matrix::rows(buffer, stride));
+                transpose(key.transposed(), keys_across, [depth, self.keys]);
+                transpose(value.transposed(), values_across, [value_depth, self.keys]);
+                // The last block sees every key, so it goes first and sets what the others add to.
+                let mut finish = Finish::Store;
+                for head in group * self.group..(group + 1) * self.group {
+                    let (query, d_query) =
+                        (self.operands(batch, head)[0], gradients[0].at(batch, head));
+                    for (first, rows, keys) in self.blocks(0..self.queries).rev() {
+                        let [output, statistics, dy] =
+                            saved.map(|heads| heads.at(batch, head).from(first, 0));
+                        let query = query.from(first, 0);
+                        multiply([rows, depth, keys], [query, keys_across, weights], Finish::Store);
+                        multiply(
+                            [rows, value_depth, keys],
+                            [dy, values_across, slopes],
+                            Finish::Store,
+                        );
+                        with_simd!(simd => for row in 0..rows {
+                            let (weights, slopes) = (row_of(weights, row, keys), row_of(slopes, row, keys));
+                            self.hide(weights, [batch, head, first + row]);
+                            let read = |matrix: Matrix, len| std::slice::from_raw_parts(matrix.from(row, 0).start, len);
+                            let (output, dy, statistics) = (read(output, value_depth), read(dy, value_depth), read(statistics, 2));
+                            let mean = simd.splat(sum_spans!(simd, value_depth, span => span.get(output) * span.get(dy)));
+                            let (peak, share, scale) = (simd.splat(statistics[0]), simd.splat(statistics[1]), simd.splat(self.scale));
+                            for_spans!(simd, keys, span => {
+                                let weight = rows::probability((span.get(weights) - peak) * scale) * share;
+                                span.set(weights, weight);
+                                span.set(slopes, (span.get(slopes) - mean) * scale * weight);
+                            });
                         });
-                    });
-                    multiply([rows, keys, depth], [slopes, key, d_query.from(first, 0)], Finish::Store);
-                    multiply([keys, rows, depth], [slopes.transposed(), query, d_key], finish);
-                    multiply([keys, rows, value_depth], [weights.transposed(), dy, d_value], finish);
-                    finish = Finish::Add;
+                        multiply(
+                            [rows, keys, depth],
+                            [slopes, key, d_query.from(first, 0)],
+                            Finish::Store,
+                        );
+                        multiply([keys, rows, depth], [slopes.transposed(), query, d_key], finish);
+                        multiply(
+                            [keys, rows, value_depth],
+                            [weights.transposed(), dy, d_value],
+                            finish,
+                        );
+                        finish = Finish::Add;
+                    }
                 }
-            }
-        });
+            },
+        );
     }
 
     fn units_per_task(&self, queries: usize) -> usize {
@@ -225,29 +267,40 @@ pub fn attention(attention: Attention<'_>) -> (Array, Array) {
     let (output, output_heads) = Heads::create(dims.with(3, problem.depths[1]));
     let mut statistics = memory::scratch::<f32>(&dims.with(3, 2));
     let strides = statistics.layout().strides;
-    let outputs = [output_heads, Heads(Matrix::rows(statistics.host_mut(), 2), [strides[0], strides[1]])];
+    let outputs =
+        [output_heads, Heads(Matrix::rows(statistics.host_mut(), 2), [strides[0], strides[1]])];
     // A long sequence is cut too, at the price of transposing its keys for each part.
     let part = 8 * problem.block;
     let parts = problem.queries.div_ceil(part);
-    threads::for_ranges(dims[0] * problem.heads * parts, problem.units_per_task(problem.queries), |units| {
-        for unit in units {
-            let (head, first) = (unit / parts, unit % parts * part);
-            let queries = first..problem.queries.min(first + part);
-            // SAFETY: each unit has its own queries.
-            unsafe { problem.forward([head / problem.heads, head % problem.heads], queries, outputs) };
-        }
-    });
+    threads::for_ranges(
+        dims[0] * problem.heads * parts,
+        problem.units_per_task(problem.queries),
+        |units| {
+            for unit in units {
+                let (head, first) = (unit / parts, unit % parts * part);
+                let queries = first..problem.queries.min(first + part);
+                // SAFETY: each unit has its own queries.
+                unsafe {
+                    problem.forward([head / problem.heads, head % problem.heads], queries, outputs)
+                };
+            }
+        },
+    );
     (output, statistics)
 }
 
 pub fn attention_gradient(attention: Attention<'_>, saved: [&Array; 3]) -> [Array; 3] {
     let (problem, saved) = (Problem::new(attention), saved.map(Heads::of));
-    let created = [attention.query, attention.key, attention.value].map(|x| Heads::create(*x.dims()));
-    let (gradients, groups) = (created.each_ref().map(|(_, heads)| *heads), attention.key.dims()[1]);
+    let created =
+        [attention.query, attention.key, attention.value].map(|x| Heads::create(*x.dims()));
+    let (gradients, groups) =
+        (created.each_ref().map(|(_, heads)| *heads), attention.key.dims()[1]);
     let piece = problem.units_per_task(problem.queries * problem.group);
     threads::for_ranges(attention.key.dims()[0] * groups, piece, |units| {
         // SAFETY: each unit has its own group.
-        units.for_each(|unit| unsafe { problem.backward([unit / groups, unit % groups], saved, gradients) });
+        units.for_each(|unit| unsafe {
+            problem.backward([unit / groups, unit % groups], saved, gradients)
+        });
     });
     created.map(|(array, _)| array)
 }

@@ -50,7 +50,9 @@ fn statistics(x: &Array) -> [Vec<f32>; 2] {
         }));
     });
     let (mut sums, mut squares) = (vec![0.0f64; channels], vec![0.0f64; channels]);
-    for (block, pair) in values.chunks(block_len(channels)).zip(partial.elements::<f32>().chunks(2 * channels)) {
+    for (block, pair) in
+        values.chunks(block_len(channels)).zip(partial.elements::<f32>().chunks(2 * channels))
+    {
         let rows = (block.len() / channels) as f64;
         for c in 0..channels {
             let (shift, sum) = (f64::from(block[c]) - f64::from(values[c]), f64::from(pair[c]));
@@ -89,7 +91,8 @@ fn apply(y: &mut Array, x: &Array, [mean, tilt, shift]: [&[f32]; 3], keep: Optio
 
 pub fn batch_norm(x: &Array, weight: &[f32], bias: &[f32], epsilon: f32) -> Normalized {
     let [mean, variance] = statistics(x);
-    let scale: Vec<f32> = weight.iter().zip(&variance).map(|(w, v)| w / (v + epsilon).sqrt()).collect();
+    let scale: Vec<f32> =
+        weight.iter().zip(&variance).map(|(w, v)| w / (v + epsilon).sqrt()).collect();
     let mut output = memory::empty(x.layout().packed(), x.dtype());
     apply(&mut output, x, [&mean, &scale, bias], None);
     Normalized { output, mean: vector(&mean), variance: vector(&variance) }
@@ -120,10 +123,15 @@ pub fn batch_norm_gradient(
         totals.iter_mut().zip(pair).for_each(|(total, &sum)| *total += f64::from(sum));
     }
     let each = |number: &dyn Fn(usize) -> f32| (0..channels).map(number).collect::<Vec<f32>>();
-    let (rows, scale) = ((values.len() / channels) as f32, each(&|c| (variance[c] + epsilon).sqrt().recip()));
-    let (d_bias, d_weight) = (each(&|c| totals[c] as f32), each(&|c| totals[channels + c] as f32 * scale[c]));
+    let (rows, scale) =
+        ((values.len() / channels) as f32, each(&|c| (variance[c] + epsilon).sqrt().recip()));
+    let (d_bias, d_weight) =
+        (each(&|c| totals[c] as f32), each(&|c| totals[channels + c] as f32 * scale[c]));
     let keep = each(&|c| weight[c] * scale[c]);
-    let (tilt, shift) = (each(&|c| -keep[c] * scale[c] * d_weight[c] / rows), each(&|c| -keep[c] * d_bias[c] / rows));
+    let (tilt, shift) = (
+        each(&|c| -keep[c] * scale[c] * d_weight[c] / rows),
+        each(&|c| -keep[c] * d_bias[c] / rows),
+    );
     apply(&mut dy, x, [mean, &tilt, &shift], Some(&keep));
     [dy, vector(&d_weight), vector(&d_bias)]
 }

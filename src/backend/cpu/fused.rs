@@ -55,8 +55,14 @@ impl Fused for CpuBackend {
         served(y).map(|dtype| softmax::softmax_gradient(&rows(y), &rows(dy), log).cast(dtype))
     }
 
-    fn cross_entropy(&self, logits: &Array, labels: &Array, ignore: Option<i64>) -> Option<Result<(Array, Array)>> {
-        served(logits).map(|_| softmax::cross_entropy(&rows(logits), &labels.clone().contiguous(), ignore))
+    fn cross_entropy(
+        &self,
+        logits: &Array,
+        labels: &Array,
+        ignore: Option<i64>,
+    ) -> Option<Result<(Array, Array)>> {
+        served(logits)
+            .map(|_| softmax::cross_entropy(&rows(logits), &labels.clone().contiguous(), ignore))
     }
 
     fn cross_entropy_gradient(
@@ -68,7 +74,10 @@ impl Fused for CpuBackend {
         dy: &Array,
     ) -> Option<Array> {
         let (dtype, labels) = (served(logits)?, labels.clone().contiguous());
-        Some(softmax::cross_entropy_gradient(&rows(logits), &labels, ignore, statistics, &rows(dy)).cast(dtype))
+        Some(
+            softmax::cross_entropy_gradient(&rows(logits), &labels, ignore, statistics, &rows(dy))
+                .cast(dtype),
+        )
     }
 
     fn row_norm(
@@ -92,16 +101,25 @@ impl Fused for CpuBackend {
         epsilon: f64,
         centre: bool,
         dy: Array,
-    ) -> Option<[Array; 3]> {
-        let (dtype, weight, x) = (served(x)?, weight_or_ones(x, weight), rows(x));
+    ) -> Result<[Array; 3], Array> {
+        let Some(dtype) = served(x) else { return Err(dy) };
+        let (weight, x) = (weight_or_ones(x, weight), rows(x));
         let dy = overwritable(dy, &x);
-        let gradients = row_norm::row_norm_gradient(&x, &weight, statistics, epsilon as f32, centre, dy);
-        Some(gradients.map(|gradient| gradient.cast(dtype)))
+        let gradients =
+            row_norm::row_norm_gradient(&x, &weight, statistics, epsilon as f32, centre, dy);
+        Ok(gradients.map(|gradient| gradient.cast(dtype)))
     }
 
-    fn batch_norm(&self, x: &Array, weight: &Array, bias: &Array, epsilon: f64) -> Option<Normalized> {
+    fn batch_norm(
+        &self,
+        x: &Array,
+        weight: &Array,
+        bias: &Array,
+        epsilon: f64,
+    ) -> Option<Normalized> {
         let (dtype, weight, bias) = (served(x)?, rows(weight), rows(bias));
-        let result = batch_norm::batch_norm(&image(x), weight.elements(), bias.elements(), epsilon as f32);
+        let result =
+            batch_norm::batch_norm(&image(x), weight.elements(), bias.elements(), epsilon as f32);
         Some(Normalized { output: result.output.cast(dtype), ..result })
     }
 
@@ -112,11 +130,13 @@ impl Fused for CpuBackend {
         statistics: [&Array; 2],
         epsilon: f64,
         dy: Array,
-    ) -> Option<[Array; 3]> {
-        let (dtype, weight, x) = (served(x)?, rows(weight), image(x));
+    ) -> Result<[Array; 3], Array> {
+        let Some(dtype) = served(x) else { return Err(dy) };
+        let (weight, x) = (rows(weight), image(x));
         let (statistics, dy) = (statistics.map(Array::elements), overwritable(dy, &x));
-        let gradients = batch_norm::batch_norm_gradient(&x, weight.elements(), statistics, epsilon as f32, dy);
-        Some(gradients.map(|gradient| gradient.cast(dtype)))
+        let gradients =
+            batch_norm::batch_norm_gradient(&x, weight.elements(), statistics, epsilon as f32, dy);
+        Ok(gradients.map(|gradient| gradient.cast(dtype)))
     }
 
     fn attention(&self, problem: Attention<'_>) -> Option<(Array, Array)> {
@@ -131,13 +151,25 @@ impl Fused for CpuBackend {
         statistics: &Array,
         dy: &Array,
     ) -> Option<[Array; 3]> {
-        let kernel = |problem: Attention<'_>| attention::attention_gradient(problem, [&heads(output), statistics, &heads(dy)]);
+        let kernel = |problem: Attention<'_>| {
+            attention::attention_gradient(problem, [&heads(output), statistics, &heads(dy)])
+        };
         Some(with_heads(problem, kernel)?.map(|gradient| gradient.cast(problem.query.dtype())))
     }
 
-    fn conv(&self, x: &Array, weight: &Array, bias: Option<&Array>, window: &Window, groups: usize) -> Option<Array> {
+    fn conv(
+        &self,
+        x: &Array,
+        weight: &Array,
+        bias: Option<&Array>,
+        window: &Window,
+        groups: usize,
+    ) -> Option<Array> {
         let (dtype, bias) = (served(x)?, bias.map(rows));
-        Some(conv::conv(&image(x), &rows(weight), bias.as_ref().map(Array::host), window, groups).cast(dtype))
+        Some(
+            conv::conv(&image(x), &rows(weight), bias.as_ref().map(Array::host), window, groups)
+                .cast(dtype),
+        )
     }
 
     fn conv_input_gradient(
@@ -148,11 +180,21 @@ impl Fused for CpuBackend {
         window: &Window,
         groups: usize,
     ) -> Option<Array> {
-        served(dy).map(|dtype| conv::conv_input_gradient(&image(dy), &rows(weight), size, window, groups).cast(dtype))
+        served(dy).map(|dtype| {
+            conv::conv_input_gradient(&image(dy), &rows(weight), size, window, groups).cast(dtype)
+        })
     }
 
-    fn conv_weight_gradient(&self, x: &Array, dy: &Array, window: &Window, groups: usize) -> Option<Array> {
-        served(x).map(|dtype| conv::conv_weight_gradient(&image(x), &image(dy), window, groups).cast(dtype))
+    fn conv_weight_gradient(
+        &self,
+        x: &Array,
+        dy: &Array,
+        window: &Window,
+        groups: usize,
+    ) -> Option<Array> {
+        served(x).map(|dtype| {
+            conv::conv_weight_gradient(&image(x), &image(dy), window, groups).cast(dtype)
+        })
     }
 
     fn max_pool(&self, x: &Array, window: &Window) -> Option<(Array, Array)> {
@@ -162,7 +204,14 @@ impl Fused for CpuBackend {
         Some((y.cast(dtype), winners))
     }
 
-    fn max_pool_gradient(&self, dy: &Array, winners: &Array, size: [usize; 2], window: &Window) -> Option<Array> {
-        served(dy).map(|dtype| max_pool::max_pool_gradient(&image(dy), winners, size, window).cast(dtype))
+    fn max_pool_gradient(
+        &self,
+        dy: &Array,
+        winners: &Array,
+        size: [usize; 2],
+        window: &Window,
+    ) -> Option<Array> {
+        served(dy)
+            .map(|dtype| max_pool::max_pool_gradient(&image(dy), winners, size, window).cast(dtype))
     }
 }

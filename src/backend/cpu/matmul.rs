@@ -21,14 +21,18 @@ struct Part<T>([usize; 3], [Matrix<T>; 3], usize);
 /// the best cut is the one with the least edge.
 fn rectangle([m, n]: [usize; 2], tasks: usize) -> [usize; 2] {
     let cuts = (1..=tasks).filter(|&down| tasks.is_multiple_of(down)).rev();
-    let sizes = cuts.map(|down| [m.div_ceil(down), n.div_ceil(tasks / down).next_multiple_of(panel_width())]);
-    sizes.min_by_key(|[rows, columns]| rows * columns + 16 * (rows + columns)).expect("one cut at least")
+    let sizes = cuts
+        .map(|down| [m.div_ceil(down), n.div_ceil(tasks / down).next_multiple_of(panel_width())]);
+    sizes
+        .min_by_key(|[rows, columns]| rows * columns + 16 * (rows + columns))
+        .expect("one cut at least")
 }
 
 fn for_parts<T: Number>(a: &Array, b: &Array, c: &mut Array, task: impl Fn(Part<T>) + Sync) {
     let batch_rank = a.rank() - 2;
     let [m, k, n] = [a.dims()[batch_rank], a.dims()[batch_rank + 1], b.dims()[batch_rank + 1]];
-    let matrix = |x: &Array| Matrix::of(x.host(), [0, 1].map(|side| x.layout().strides[batch_rank + side]));
+    let matrix =
+        |x: &Array| Matrix::of(x.host(), [0, 1].map(|side| x.layout().strides[batch_rank + side]));
     let matrices = [matrix(a), matrix(b), Matrix::rows(c.host_mut(), n)];
     let batches = c.count() / (m * n);
     // Reading an operand costs about as much as using it for eight rows or columns.
@@ -37,20 +41,31 @@ fn for_parts<T: Number>(a: &Array, b: &Array, c: &mut Array, task: impl Fn(Part<
         return task(Part([m, k, n], matrices, 0));
     }
     let threads = threads::count();
-    let tasks = (threads * (work / threads / WORTH_SPLITTING).clamp(1, 4)).min(work.div_ceil(WORTH_A_TASK));
+    let tasks =
+        (threads * (work / threads / WORTH_SPLITTING).clamp(1, 4)).min(work.div_ceil(WORTH_A_TASK));
     let [rows, columns] = rectangle([m, n], tasks.div_ceil(batches));
     let (down, across) = (m.div_ceil(rows), n.div_ceil(columns));
     let leading = |x: &Array| {
         let Layout { dims, strides, .. } = x.layout();
-        Layout { dims: Dims::new(&dims[..batch_rank]), strides: Dims::new(&strides[..batch_rank]), offset: 0 }
+        Layout {
+            dims: Dims::new(&dims[..batch_rank]),
+            strides: Dims::new(&strides[..batch_rank]),
+            offset: 0,
+        }
     };
-    let (walk, units) = (Walk::new([&leading(c), &leading(a), &leading(b)]), batches * down * across);
+    let (walk, units) =
+        (Walk::new([&leading(c), &leading(a), &leading(b)]), batches * down * across);
     threads::for_ranges(units, (units / (4 * tasks)).max(1), |units| {
         for unit in units {
-            let (batch, row, column) = (unit / (down * across), unit / across % down * rows, unit % across * columns);
+            let (batch, row, column) =
+                (unit / (down * across), unit / across % down * rows, unit % across * columns);
             walk.runs(batch..batch + 1, |[c_at, a_at, b_at], _| {
                 let [a, b, c] = matrices;
-                let parts = [a.offset(a_at).from(row, 0), b.offset(b_at).from(0, column), c.offset(c_at).from(row, column)];
+                let parts = [
+                    a.offset(a_at).from(row, 0),
+                    b.offset(b_at).from(0, column),
+                    c.offset(c_at).from(row, column),
+                ];
                 task(Part([rows.min(m - row), k, columns.min(n - column)], parts, column));
             });
         }
@@ -61,10 +76,15 @@ fn for_parts<T: Number>(a: &Array, b: &Array, c: &mut Array, task: impl Fn(Part<
 macro_rules! by_library {
     ($gemm:ident, $a:expr, $b:expr, $c:expr) => {
         for_parts($a, $b, $c, |Part([m, k, n], [a, b, c], _)| {
-            let ([a0, a1], [b0, b1]) = (a.strides.map(|s| s as isize), b.strides.map(|s| s as isize));
+            let ([a0, a1], [b0, b1]) =
+                (a.strides.map(|s| s as isize), b.strides.map(|s| s as isize));
             let c0 = c.strides[0] as isize;
             // SAFETY: the part is inside the three arrays, and no other task has it.
-            unsafe { matrixmultiply::$gemm(m, k, n, 1., a.start, a0, a1, b.start, b0, b1, 0., c.start, c0, 1) }
+            unsafe {
+                matrixmultiply::$gemm(
+                    m, k, n, 1., a.start, a0, a1, b.start, b0, b1, 0., c.start, c0, 1,
+                )
+            }
         })
     };
 }
@@ -73,7 +93,11 @@ fn in_working_type(a: &Array, b: &Array, mut bias: Option<Array>) -> Array {
     let (rank, dtype) = (a.rank(), a.dtype());
     let dims = a.dims().with(rank - 1, b.dims()[rank - 1]);
     let mut c = memory::empty(Layout::contiguous(dims), dtype);
-    let few_rows = Product::suits_dots(dims[rank - 2], a.layout().strides[rank - 1], b.layout().strides[rank - 2]);
+    let few_rows = Product::suits_dots(
+        dims[rank - 2],
+        a.layout().strides[rank - 1],
+        b.layout().strides[rank - 2],
+    );
     if a.count() == 0 || b.count() == 0 {
         c = a.full_like(dims, 0);
     } else if dtype == DType::F64 {
@@ -97,6 +121,8 @@ pub fn matmul(a: &Array, b: &Array, bias: Option<&Array>) -> Array {
     let bias = bias.map(|bias| bias.clone().contiguous_as(working));
     match dtype == working {
         true => in_working_type(a, b, bias),
-        false => in_working_type(&a.clone().cast(working), &b.clone().cast(working), bias).cast(dtype),
+        false => {
+            in_working_type(&a.clone().cast(working), &b.clone().cast(working), bias).cast(dtype)
+        }
     }
 }

@@ -24,14 +24,18 @@ impl Taps {
         let inside = |side: usize, output: usize| {
             (0..window.kernel[side]).filter_map(move |tap| {
                 let padded = output * window.stride[side] + tap * window.dilation[side];
-                padded.checked_sub(window.padding[side]).filter(|&at| at < image[side]).map(|at| (tap, at))
+                padded
+                    .checked_sub(window.padding[side])
+                    .filter(|&at| at < image[side])
+                    .map(|at| (tap, at))
             })
         };
         let (mut list, mut starts) = (Vec::new(), vec![0]);
         for row in 0..window.output(0, image[0]) {
             for column in 0..window.output(1, image[1]) {
                 for (down, y) in inside(0, row) {
-                    let tap = |(across, x)| ((down * window.kernel[1] + across) as f32, y * image[1] + x);
+                    let tap =
+                        |(across, x)| ((down * window.kernel[1] + across) as f32, y * image[1] + x);
                     list.extend(inside(1, column).map(tap));
                 }
                 starts.push(list.len());
@@ -47,40 +51,50 @@ impl Taps {
 }
 
 pub fn max_pool(x: &Array, window: &Window) -> (Array, Array) {
-    let [batch, channels, height, width] = x.dims()[..] else { unreachable!("an image has rank 4") };
+    let [batch, channels, height, width] = x.dims()[..] else {
+        unreachable!("an image has rank 4")
+    };
     let dims = Dims::new(&[batch, channels, window.output(0, height), window.output(1, width)]);
     let [mut y, mut winner] = [(); 2].map(|()| memory::empty(channels_last(dims), DType::F32));
-    let (taps, values, pixels) = (Taps::new(window, [height, width]), x.elements::<f32>(), dims[2] * dims[3]);
+    let (taps, values, pixels) =
+        (Taps::new(window, [height, width]), x.elements::<f32>(), dims[2] * dims[3]);
     let winners = Shared::of(winner.host_mut::<f32>());
-    threads::for_pieces(y.elements_mut(), channels * (PIECE / 4).div_ceil(channels), |start, piece| {
-        // SAFETY: each task has the same range of the winners as of the output.
-        let winners = unsafe { winners.slice(start..start + piece.len()) };
-        let (mut image, mut pixel) = (start / channels / pixels, start / channels % pixels);
-        with_simd!(simd => for (y, winners) in piece.chunks_exact_mut(channels).zip(winners.chunks_exact_mut(channels)) {
-            let (x, taps) = (&values[image * height * width * channels..], taps.of(pixel));
-            for_spans!(simd, channels, span => {
-                let mut best = simd.splat(f32::NEG_INFINITY);
-                let mut winner = simd.splat(taps.first().map_or(-1.0, |tap| tap.0));
-                for &(tap, at) in taps {
-                    // A NaN always takes over, and only another NaN takes over from it.
-                    let value = span.get(&x[at * channels..]);
-                    let (larger, ordinary) = (best.lt(value), value.eq(value));
-                    winner = Vector::select(ordinary, Vector::select(larger, simd.splat(tap), winner), simd.splat(tap));
-                    best = Vector::select(ordinary, best.at_least(value), value);
-                }
-                span.set(y, best);
-                span.set(winners, winner);
+    threads::for_pieces(
+        y.elements_mut(),
+        channels * (PIECE / 4).div_ceil(channels),
+        |start, piece| {
+            // SAFETY: each task has the same range of the winners as of the output.
+            let winners = unsafe { winners.slice(start..start + piece.len()) };
+            let (mut image, mut pixel) = (start / channels / pixels, start / channels % pixels);
+            with_simd!(simd => for (y, winners) in piece.chunks_exact_mut(channels).zip(winners.chunks_exact_mut(channels)) {
+                let (x, taps) = (&values[image * height * width * channels..], taps.of(pixel));
+                for_spans!(simd, channels, span => {
+                    let mut best = simd.splat(f32::NEG_INFINITY);
+                    let mut winner = simd.splat(taps.first().map_or(-1.0, |tap| tap.0));
+                    for &(tap, at) in taps {
+                        // A NaN always takes over, and only another NaN takes over from it.
+                        let value = span.get(&x[at * channels..]);
+                        let (larger, ordinary) = (best.lt(value), value.eq(value));
+                        winner = Vector::select(ordinary, Vector::select(larger, simd.splat(tap), winner), simd.splat(tap));
+                        best = Vector::select(ordinary, best.at_least(value), value);
+                    }
+                    span.set(y, best);
+                    span.set(winners, winner);
+                });
+                (image, pixel) = if pixel + 1 == pixels { (image + 1, 0) } else { (image, pixel + 1) };
             });
-            (image, pixel) = if pixel + 1 == pixels { (image + 1, 0) } else { (image, pixel + 1) };
-        });
-    });
+        },
+    );
     (y, winner)
 }
 
 pub fn max_pool_gradient(dy: &Array, winners: &Array, image: [usize; 2], window: &Window) -> Array {
-    let (channels, pixels, taps) = (dy.dims()[1], dy.dims()[2] * dy.dims()[3], Taps::new(window, image));
-    let mut dx = memory::empty(channels_last(dy.dims().with(2, image[0]).with(3, image[1])), DType::F32);
-    let (slopes, winners, len) = (dy.elements::<f32>(), winners.elements::<f32>(), image[0] * image[1] * channels);
+    let (channels, pixels, taps) =
+        (dy.dims()[1], dy.dims()[2] * dy.dims()[3], Taps::new(window, image));
+    let mut dx =
+        memory::empty(channels_last(dy.dims().with(2, image[0]).with(3, image[1])), DType::F32);
+    let (slopes, winners, len) =
+        (dy.elements::<f32>(), winners.elements::<f32>(), image[0] * image[1] * channels);
     // Windows that tile the image write each element once, so nothing need be zeroed or added.
     let apart = (0..2).all(|side| window.span(side) <= window.stride[side]);
     let tiled = apart && taps.list.len() == image[0] * image[1];

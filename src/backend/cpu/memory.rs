@@ -71,12 +71,12 @@ impl Array {
 
     /// Just the elements of a packed array, in memory order.
     #[inline]
-    pub(super) fn elements<T: Number>(&self) -> &[T] {
+    pub(crate) fn elements<T: Number>(&self) -> &[T] {
         &self.host()[..self.count()]
     }
 
     #[inline]
-    pub(super) fn elements_mut<T: Number>(&mut self) -> &mut [T] {
+    pub(crate) fn elements_mut<T: Number>(&mut self) -> &mut [T] {
         let count = self.count();
         &mut self.host_mut()[..count]
     }

@@ -8,12 +8,20 @@ use crate::array::Array;
 use crate::kernel::{Normalized, Real, Reduction};
 use crate::shape::{Axes, Dims};
 
-pub fn row_norm(x: &Array, weight: &Array, bias: Option<&Array>, epsilon: f32, centre: bool) -> Normalized {
+pub fn row_norm(
+    x: &Array,
+    weight: &Array,
+    bias: Option<&Array>,
+    epsilon: f32,
+    centre: bool,
+) -> Normalized {
     let (len, rows) = (weight.count(), x.count() / weight.count());
-    let (values, weight, bias) = (x.elements::<f32>(), weight.elements(), bias.map(Array::elements));
+    let (values, weight, bias) =
+        (x.elements::<f32>(), weight.elements(), bias.map(Array::elements));
     let mut output = memory::scratch::<f32>(x.dims());
     let [mut mean, mut variance] = [(); 2].map(|()| memory::scratch::<f32>(&[rows]));
-    let (means, variances) = (Shared::of(mean.host_mut::<f32>()), Shared::of(variance.host_mut::<f32>()));
+    let (means, variances) =
+        (Shared::of(mean.host_mut::<f32>()), Shared::of(variance.host_mut::<f32>()));
     threads::for_pieces(output.elements_mut(), len * rows_per_task(len), |start, piece| {
         let (x, rows) = (&values[start..][..piece.len()], start / len..(start + piece.len()) / len);
         // SAFETY: each task has its own rows.
@@ -56,7 +64,8 @@ pub fn row_norm_gradient(
     let partials = Shared::of(partial.host_mut::<f32>());
     threads::for_pieces(dy.elements_mut::<f32>(), piece, |start, slopes| {
         // SAFETY: each task has its own pair of partial sums.
-        let sums = unsafe { partials.slice(start / piece * 2 * len..(start / piece + 1) * 2 * len) };
+        let sums =
+            unsafe { partials.slice(start / piece * 2 * len..(start / piece + 1) * 2 * len) };
         sums.fill(0.0);
         let (d_weight, d_bias) = sums.split_at_mut(len);
         with_simd!(simd => for (dy, row) in slopes.chunks_exact_mut(len).zip(start / len..) {

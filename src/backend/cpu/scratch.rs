@@ -14,7 +14,10 @@ thread_local! {
 /// Lends `body` buffers of the given lengths, with unspecified contents. Each starts on a cache
 /// line, and at least one more line follows it, so a vector load may run past its end.
 #[inline]
-pub fn with_scratch<const N: usize, R>(lens: [usize; N], body: impl FnOnce([&mut [f32]; N]) -> R) -> R {
+pub fn with_scratch<const N: usize, R>(
+    lens: [usize; N],
+    body: impl FnOnce([&mut [f32]; N]) -> R,
+) -> R {
     let rounded = lens.map(|len| len.next_multiple_of(16) + 16);
     let total = rounded.iter().sum();
     let spare = SPARE.with_borrow_mut(Vec::pop).filter(|spare| spare.count() >= total);

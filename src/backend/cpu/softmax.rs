@@ -11,7 +11,9 @@ use crate::kernel::Real;
 /// Fills a new array of `x`'s shape, with `task` given a first row and the output from there on.
 fn by_rows(x: &Array, task: impl Fn(usize, &mut [f32]) + Sync) -> Array {
     let (len, mut y) = (x.dims()[x.rank() - 1], memory::scratch::<f32>(x.dims()));
-    threads::for_pieces(y.elements_mut(), len * rows_per_task(len), |start, piece| task(start / len, piece));
+    threads::for_pieces(y.elements_mut(), len * rows_per_task(len), |start, piece| {
+        task(start / len, piece)
+    });
     y
 }
 
@@ -43,7 +45,8 @@ pub fn softmax(x: &Array, log: bool) -> Array {
 }
 
 pub fn softmax_gradient(y: &Array, dy: &Array, log: bool) -> Array {
-    let (len, outputs, slopes) = (y.dims()[y.rank() - 1], y.elements::<f32>(), dy.elements::<f32>());
+    let (len, outputs, slopes) =
+        (y.dims()[y.rank() - 1], y.elements::<f32>(), dy.elements::<f32>());
     by_rows(y, |first, piece| {
         with_simd!(simd => for (dx, row) in piece.chunks_exact_mut(len).zip(first..) {
             let (y, dy) = (&outputs[row * len..][..len], &slopes[row * len..][..len]);
@@ -59,7 +62,11 @@ pub fn softmax_gradient(y: &Array, dy: &Array, log: bool) -> Array {
 }
 
 /// The losses, and `peak_and_log_total` of each row.
-pub fn cross_entropy(logits: &Array, labels: &Array, ignore: Option<i64>) -> Result<(Array, Array)> {
+pub fn cross_entropy(
+    logits: &Array,
+    labels: &Array,
+    ignore: Option<i64>,
+) -> Result<(Array, Array)> {
     let (rows, len) = (logits.dims()[0], logits.dims()[1]);
     check_range(labels, len, ignore)?;
     let (logits, labels) = (logits.elements::<f32>(), labels.elements::<i64>());
@@ -73,7 +80,11 @@ pub fn cross_entropy(logits: &Array, labels: &Array, ignore: Option<i64>) -> Res
     let mut losses = memory::scratch::<f32>(&[rows]);
     for (row, (loss, &label)) in losses.elements_mut::<f32>().iter_mut().zip(labels).enumerate() {
         let [peak, log_total] = pairs[row];
-        *loss = if Some(label) == ignore { 0.0 } else { peak - logits[row * len + label as usize] + log_total };
+        *loss = if Some(label) == ignore {
+            0.0
+        } else {
+            peak - logits[row * len + label as usize] + log_total
+        };
     }
     Ok((losses, statistics))
 }
@@ -85,7 +96,8 @@ pub fn cross_entropy_gradient(
     statistics: &Array,
     dy: &Array,
 ) -> Array {
-    let (len, values, labels) = (logits.dims()[1], logits.elements::<f32>(), labels.elements::<i64>());
+    let (len, values, labels) =
+        (logits.dims()[1], logits.elements::<f32>(), labels.elements::<i64>());
     let (pairs, slopes) = (statistics.elements::<f32>().as_chunks::<2>().0, dy.elements::<f32>());
     by_rows(logits, |first, piece| {
         with_simd!(simd => for (dx, row) in piece.chunks_exact_mut(len).zip(first..) {

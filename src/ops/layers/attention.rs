@@ -125,7 +125,8 @@ pub fn attention(inputs: [Var; 3], visible: Visible) -> Result<Var> {
     };
     Ok(Record::of("attention", &inputs, Save::InputsAndOutput).finish(output, move |cx, dy| {
         let call = describe([0, 1, 2].map(|n| cx.array(n)), allowed.as_ref(), visible.causal);
-        let kernel = |dy| backend.attention_gradient(call, cx.output().array(), &statistics, &dy);
+        let kernel =
+            |dy| backend.attention_gradient(call, cx.output().array(), &statistics, &dy).ok_or(dy);
         cx.fused_or(dy, kernel, |inputs| {
             composed([0, 1, 2].map(|n| inputs[n].clone()), &visible, Ok).expect("`Ok` cannot fail")
         })

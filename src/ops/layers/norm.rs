@@ -179,12 +179,15 @@ impl crate::autodiff::Context<'_> {
     pub(super) fn fused_or(
         &self,
         dy: Var,
-        kernel: impl FnOnce(Array) -> Option<[Array; 3]>,
+        kernel: impl FnOnce(Array) -> Result<[Array; 3], Array>,
         composed: impl FnOnce(&[Var]) -> Var,
     ) -> Vec<Option<Var>> {
-        match (!self.is_recording()).then(|| kernel(dy.array().clone())).flatten() {
-            Some(gradients) => gradients.map(|gradient| Some(gradient.into())).into(),
-            None => self.through(dy, composed),
+        if self.is_recording() {
+            return self.through(dy, composed);
+        }
+        match kernel(dy.into_array()) {
+            Ok(gradients) => gradients.map(|gradient| Some(gradient.into())).into(),
+            Err(dy) => self.through(dy.into(), composed),
         }
     }
 }

@@ -29,11 +29,25 @@ pub struct Band {
 
 impl<'a> Bands<'a> {
     /// Bands of about `pixels` output pixels, and at least one row.
-    pub fn new(x: &'a Array, sides @ [down, across]: [&'a Side; 2], pixels: usize, pitch: usize) -> Self {
+    pub fn new(
+        x: &'a Array,
+        sides @ [down, across]: [&'a Side; 2],
+        pixels: usize,
+        pitch: usize,
+    ) -> Self {
         let rows = down.count.div_ceil(down.count.div_ceil((pixels / across.count).max(1)));
         let (per_image, dims) = (down.count.div_ceil(rows), x.dims());
         let (image, width) = ([dims[1], dims[2], dims[3]], across.reach(across.count));
-        Self { values: x.elements(), image, sides, rows, per_image, count: dims[0] * per_image, width, pitch }
+        Self {
+            values: x.elements(),
+            image,
+            sides,
+            rows,
+            per_image,
+            count: dims[0] * per_image,
+            width,
+            pitch,
+        }
     }
 
     /// The numbers in the buffer for one band.
@@ -52,7 +66,9 @@ impl<'a> Bands<'a> {
         let (image, first) = (n / self.per_image, n % self.per_image * self.rows);
         let rows = self.rows.min(down.count - first);
         // The columns of the band that are inside the image.
-        let inside = |position: usize| (position as isize - across.origin()).clamp(0, self.width as isize) as usize;
+        let inside = |position: usize| {
+            (position as isize - across.origin()).clamp(0, self.width as isize) as usize
+        };
         let (left, right) = (inside(0), inside(width));
         let lines = buffer.chunks_exact_mut(self.width * self.pitch).take(down.reach(rows));
         for (line, y) in lines.zip((first * down.step) as isize + down.origin()..) {
@@ -62,14 +78,16 @@ impl<'a> Bands<'a> {
             }
             line[..left * self.pitch].fill(0.0);
             line[right * self.pitch..].fill(0.0);
-            let pixel = (image * height + y as usize) * width + (left as isize + across.origin()) as usize;
+            let pixel =
+                (image * height + y as usize) * width + (left as isize + across.origin()) as usize;
             let source = &self.values[pixel * channels..][..(right - left) * channels];
             let target = &mut line[left * self.pitch..right * self.pitch];
             if self.pitch == channels {
                 target.copy_from_slice(source);
                 continue;
             }
-            for (to, from) in target.chunks_exact_mut(self.pitch).zip(source.chunks_exact(channels)) {
+            for (to, from) in target.chunks_exact_mut(self.pitch).zip(source.chunks_exact(channels))
+            {
                 to[..channels].copy_from_slice(from);
             }
         }

@@ -40,12 +40,19 @@ struct Pixels<'a> {
 
 impl Correlation<'_> {
     /// Calls `task` with each band, and each range of `0..units` that it is shared out in.
-    fn for_bands(&self, y: &mut Array, units: usize, task: impl Fn(&Pixels<'_>, std::ops::Range<usize>) + Sync) {
+    fn for_bands(
+        &self,
+        y: &mut Array,
+        units: usize,
+        task: impl Fn(&Pixels<'_>, std::ops::Range<usize>) + Sync,
+    ) {
         let ([down, across], strides) = (self.sides, y.layout().strides);
         let bands = Bands::new(self.x, self.sides, PIXELS, self.x.dims()[1]);
-        let pixels = || (0..bands.rows).flat_map(|row| (0..across.count).map(move |column| (row, column)));
+        let pixels =
+            || (0..bands.rows).flat_map(|row| (0..across.count).map(move |column| (row, column)));
         let patches: Vec<usize> = pixels().map(|(row, column)| bands.patch(row, column)).collect();
-        let place = |(row, column)| row * down.spacing * strides[2] + column * across.spacing * strides[3];
+        let place =
+            |(row, column)| row * down.spacing * strides[2] + column * across.spacing * strides[3];
         let places: Vec<usize> = pixels().map(place).collect();
         let share = units.div_ceil(ENOUGH_TASKS.div_ceil(bands.count));
         let shares = units.div_ceil(share);
@@ -56,9 +63,13 @@ impl Correlation<'_> {
                 for n in tasks {
                     let (band, first) = (bands.load(n / shares, buffer), n % shares * share);
                     let row = down.first + band.first * down.spacing;
-                    let output = output.at(band.image * strides[0] + row * strides[2] + across.first * strides[3]);
+                    let output = output
+                        .at(band.image * strides[0] + row * strides[2] + across.first * strides[3]);
                     let patches = &patches[..band.rows * across.count];
-                    task(&Pixels { band: buffer, patches, output, places: &places }, first..units.min(first + share));
+                    task(
+                        &Pixels { band: buffer, patches, output, places: &places },
+                        first..units.min(first + share),
+                    );
                 }
             });
         });
@@ -71,16 +82,26 @@ impl Correlation<'_> {
         let mut packed = memory::scratch::<f32>(&[self.groups * panels, len]);
         let strides = if self.transposed { [outputs * area, area] } else { [area, inputs * area] };
         let weights = Matrix::of(self.weight.host::<f32>(), strides);
-        threads::for_pieces(packed.elements_mut::<f32>(), len.max(1) * 2048usize.div_ceil(len.max(1)), |start, piece| {
-            for (panel, n) in piece.chunks_exact_mut(len).zip(start / len..) {
-                let (group, first) = (n / panels, n % panels * width);
-                let weights = weights.offset(group * inputs * outputs * area).from(0, first);
-                for (rows, &(tap, _)) in panel.chunks_exact_mut(inputs * width).zip(taps) {
-                    // SAFETY: these are one tap's weights for some of one group's outputs.
-                    unsafe { pack_columns(weights.offset(tap), [inputs, width.min(outputs - first)], rows) };
+        threads::for_pieces(
+            packed.elements_mut::<f32>(),
+            len.max(1) * 2048usize.div_ceil(len.max(1)),
+            |start, piece| {
+                for (panel, n) in piece.chunks_exact_mut(len).zip(start / len..) {
+                    let (group, first) = (n / panels, n % panels * width);
+                    let weights = weights.offset(group * inputs * outputs * area).from(0, first);
+                    for (rows, &(tap, _)) in panel.chunks_exact_mut(inputs * width).zip(taps) {
+                        // SAFETY: these are one tap's weights for some of one group's outputs.
+                        unsafe {
+                            pack_columns(
+                                weights.offset(tap),
+                                [inputs, width.min(outputs - first)],
+                                rows,
+                            )
+                        };
+                    }
                 }
-            }
-        });
+            },
+        );
         packed
     }
 
@@ -91,12 +112,16 @@ impl Correlation<'_> {
             return self.depthwise(y, &taps);
         }
         let (width, packed) = (panel_width(), self.pack(&taps, [inputs, outputs]));
-        let (panels, packed, finish) = (outputs.div_ceil(width), packed.host::<f32>(), Finish::with(self.bias));
+        let (panels, packed, finish) =
+            (outputs.div_ceil(width), packed.host::<f32>(), Finish::with(self.bias));
         // Neighbouring taps of a row are one run of numbers, unless other groups lie between.
         let row = self.sides[1].taps.len();
-        let joined = if self.groups == 1 && row > 0 && self.sides[1].reach(1) == row { row } else { 1 };
-        let segment = |(n, &(_, pixel)): (usize, &(usize, usize))| [pixel * channels, n * inputs * width];
-        let segments: Vec<[usize; 2]> = taps.iter().enumerate().step_by(joined).map(segment).collect();
+        let joined =
+            if self.groups == 1 && row > 0 && self.sides[1].reach(1) == row { row } else { 1 };
+        let segment =
+            |(n, &(_, pixel)): (usize, &(usize, usize))| [pixel * channels, n * inputs * width];
+        let segments: Vec<[usize; 2]> =
+            taps.iter().enumerate().step_by(joined).map(segment).collect();
         let depth = Depth { segments: &segments, len: joined * inputs, steps: [1, width] };
         self.for_bands(y, self.groups * panels, |pixels, units| {
             for unit in units {
@@ -105,7 +130,10 @@ impl Correlation<'_> {
                     size: [pixels.patches.len(), width.min(outputs - first)],
                     a: (pixels.band[group * inputs..].as_ptr(), Rows::At(pixels.patches)),
                     b: packed[unit * taps.len() * inputs * width..].as_ptr(),
-                    c: (pixels.output.wrapping_add(group * outputs + first), Rows::At(pixels.places)),
+                    c: (
+                        pixels.output.wrapping_add(group * outputs + first),
+                        Rows::At(pixels.places),
+                    ),
                     depth,
                     finish: finish.from(group * outputs + first),
                 };
@@ -120,7 +148,11 @@ impl Correlation<'_> {
     fn depthwise(&self, y: &mut Array, taps: &[(usize, usize)]) {
         let (channels, weights) = (self.groups, self.weight.elements::<f32>());
         let area = weights.len() / channels;
-        let by_tap: Vec<f32> = taps.iter().flat_map(|&(tap, _)| weights[tap..].iter().step_by(area)).copied().collect();
+        let by_tap: Vec<f32> = taps
+            .iter()
+            .flat_map(|&(tap, _)| weights[tap..].iter().step_by(area))
+            .copied()
+            .collect();
         self.for_bands(y, 1, |pixels, _| {
             with_simd!(simd => for (&patch, &place) in pixels.patches.iter().zip(pixels.places) {
                 // SAFETY: the band's output pixels belong to this task.

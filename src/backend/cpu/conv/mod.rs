@@ -37,7 +37,8 @@ struct Side {
 
 impl Side {
     fn forward(window: &Window, side: usize, count: usize) -> Self {
-        let offset = |tap: usize| (tap * window.dilation[side]) as isize - window.padding[side] as isize;
+        let offset =
+            |tap: usize| (tap * window.dilation[side]) as isize - window.padding[side] as isize;
         let taps = (0..window.kernel[side]).map(|tap| (tap, offset(tap))).collect();
         Self { first: 0, spacing: 1, count, step: window.stride[side], taps }
     }
@@ -47,7 +48,8 @@ impl Side {
     fn backward(window: &Window, side: usize, size: usize) -> Vec<Self> {
         let (stride, forward) = (window.stride[side], Self::forward(window, side, 0));
         let phase = |first: usize| {
-            let distances = forward.taps.iter().rev().map(|&(tap, offset)| (tap, first as isize - offset));
+            let distances =
+                forward.taps.iter().rev().map(|&(tap, offset)| (tap, first as isize - offset));
             let taps = distances.filter(|(_, distance)| distance % stride as isize == 0);
             let taps = taps.map(|(tap, distance)| (tap, distance / stride as isize)).collect();
             Self { first, spacing: stride, count: (size - first).div_ceil(stride), step: 1, taps }
@@ -73,26 +75,50 @@ fn taps([down, across]: [&Side; 2], width: usize) -> Vec<(usize, usize)> {
     let reach = across.reach(across.count);
     let row = |&(y, dy): &(usize, isize)| {
         let first = (dy - down.origin()) as usize * reach;
-        across.taps.iter().map(move |&(x, dx)| (y * width + x, first + (dx - across.origin()) as usize))
+        across
+            .taps
+            .iter()
+            .map(move |&(x, dx)| (y * width + x, first + (dx - across.origin()) as usize))
     };
     down.taps.iter().flat_map(row).collect()
 }
 
-pub fn conv(x: &Array, weight: &Array, bias: Option<&[f32]>, window: &Window, groups: usize) -> Array {
-    let [down, across] = [0, 1].map(|side| Side::forward(window, side, window.output(side, x.dims()[2 + side])));
+pub fn conv(
+    x: &Array,
+    weight: &Array,
+    bias: Option<&[f32]>,
+    window: &Window,
+    groups: usize,
+) -> Array {
+    let [down, across] =
+        [0, 1].map(|side| Side::forward(window, side, window.output(side, x.dims()[2 + side])));
     let dims = Dims::new(&[x.dims()[0], weight.dims()[0], down.count, across.count]);
     let mut y = memory::empty(channels_last(dims), DType::F32);
     Correlation { x, weight, transposed: false, bias, groups, sides: [&down, &across] }.run(&mut y);
     y
 }
 
-pub fn conv_input_gradient(dy: &Array, weight: &Array, image: [usize; 2], window: &Window, groups: usize) -> Array {
+pub fn conv_input_gradient(
+    dy: &Array,
+    weight: &Array,
+    image: [usize; 2],
+    window: &Window,
+    groups: usize,
+) -> Array {
     let dims = Dims::new(&[dy.dims()[0], weight.dims()[1] * groups, image[0], image[1]]);
     let mut dx = memory::empty(channels_last(dims), DType::F32);
     let [downs, acrosses] = [0, 1].map(|side| Side::backward(window, side, image[side]));
     for down in &downs {
         for across in &acrosses {
-            Correlation { x: dy, weight, transposed: true, bias: None, groups, sides: [down, across] }.run(&mut dx);
+            Correlation {
+                x: dy,
+                weight,
+                transposed: true,
+                bias: None,
+                groups,
+                sides: [down, across],
+            }
+            .run(&mut dx);
         }
     }
     dx

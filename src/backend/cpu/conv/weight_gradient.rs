@@ -27,9 +27,15 @@ struct Job<'a> {
 
 impl Job<'_> {
     /// Has `task` sum each of `units` blocks of `len` results over a range of bands.
-    fn sum(&self, units: usize, len: usize, task: impl Fn(usize, std::ops::Range<usize>, &mut [f32]) + Sync) -> Array {
+    fn sum(
+        &self,
+        units: usize,
+        len: usize,
+        task: impl Fn(usize, std::ops::Range<usize>, &mut [f32]) + Sync,
+    ) -> Array {
         let per_part = self.bands.count.div_ceil(TASKS.div_ceil(units));
-        let mut partial = memory::scratch::<f32>(&[self.bands.count.div_ceil(per_part), units, len]);
+        let mut partial =
+            memory::scratch::<f32>(&[self.bands.count.div_ceil(per_part), units, len]);
         threads::for_pieces(partial.elements_mut::<f32>(), len, |start, sums| {
             let first = start / len / units * per_part;
             sums.fill(0.0);
@@ -51,8 +57,10 @@ impl Job<'_> {
         let starts: Vec<usize> = self.taps.iter().flat_map(|&tap| tap..tap + inputs).collect();
         // Results go straight to the weight's order: by input, then by tap.
         let taps = self.taps.len();
-        let places: Vec<usize> = (0..starts.len()).map(|n| (n % inputs * taps + n / inputs) * width).collect();
-        let segments: Vec<_> = (0..bands.rows).map(|row| [bands.patch(row, 0), row * columns * width]).collect();
+        let places: Vec<usize> =
+            (0..starts.len()).map(|n| (n % inputs * taps + n / inputs) * width).collect();
+        let segments: Vec<_> =
+            (0..bands.rows).map(|row| [bands.patch(row, 0), row * columns * width]).collect();
         let panels = outputs.div_ceil(width);
         let sums = self.sum(groups * panels, starts.len() * width, |unit, range, sums| {
             let (group, first) = (unit / panels, unit % panels * width);
@@ -69,7 +77,11 @@ impl Job<'_> {
                         a: (band[group * inputs..].as_ptr(), Rows::At(&starts)),
                         b: slopes.as_ptr(),
                         c: (sums.as_mut_ptr(), Rows::At(&places)),
-                        depth: Depth { segments: &segments[..pixels / columns], len: columns, steps: [step * bands.pitch, width] },
+                        depth: Depth {
+                            segments: &segments[..pixels / columns],
+                            len: columns,
+                            steps: [step * bands.pitch, width],
+                        },
                         finish: Finish::Add,
                     };
                     // SAFETY: each patch is inside the band, and `sums` has a row for each start.
@@ -77,15 +89,19 @@ impl Job<'_> {
                 }
             });
         });
-        let by_output = sums.reshape(Dims::new(&[groups, panels, starts.len(), width])).with_layout(|layout| layout.transposed(2, 3));
-        let padded = by_output.contiguous().reshape(Dims::new(&[groups, panels * width, inputs, taps]));
+        let by_output = sums
+            .reshape(Dims::new(&[groups, panels, starts.len(), width]))
+            .with_layout(|layout| layout.transposed(2, 3));
+        let padded =
+            by_output.contiguous().reshape(Dims::new(&[groups, panels * width, inputs, taps]));
         padded.with_layout(|layout| layout.sliced(1, 0, outputs, 1))
     }
 
     /// `[channels, taps]`, with the channels filling the lanes.
     fn depthwise(&self, channels: usize) -> Array {
         let (columns, bands) = (self.dy.dims()[3], &self.bands);
-        let patches: Vec<usize> = (0..bands.rows * columns).map(|n| bands.patch(n / columns, n % columns)).collect();
+        let patches: Vec<usize> =
+            (0..bands.rows * columns).map(|n| bands.patch(n / columns, n % columns)).collect();
         let sums = self.sum(1, self.taps.len() * channels, |_, range, sums| {
             with_scratch([bands.len()], |[band]| {
                 for n in range {
@@ -102,7 +118,8 @@ impl Job<'_> {
                 }
             });
         });
-        sums.reshape(Dims::new(&[self.taps.len(), channels])).with_layout(|layout| layout.transposed(0, 1))
+        sums.reshape(Dims::new(&[self.taps.len(), channels]))
+            .with_layout(|layout| layout.transposed(0, 1))
     }
 }
 
@@ -111,7 +128,8 @@ pub fn conv_weight_gradient(x: &Array, dy: &Array, window: &Window, groups: usiz
     let (channels, [inputs, outputs]) = (x.dims()[1], [x, dy].map(|all| all.dims()[1] / groups));
     // The tile steps from pixel to pixel, and an odd number of cache lines uses all of the cache.
     let pitch = if channels.is_multiple_of(64) { channels + 16 } else { channels };
-    let taps = taps([&down, &across], window.kernel[1]).iter().map(|&(_, pixel)| pixel * pitch).collect();
+    let taps =
+        taps([&down, &across], window.kernel[1]).iter().map(|&(_, pixel)| pixel * pitch).collect();
     let job = Job { bands: Bands::new(x, [&down, &across], PIXELS, pitch), dy, taps };
     let sums = match (inputs, outputs) {
         (1, 1) => job.depthwise(channels),

@@ -42,7 +42,10 @@ impl Product {
             if whole < k {
                 let left = Vector(simd, simd.load_first(a.add(whole), k - whole));
                 for j in 0..COLUMNS {
-                    sums[j] = left.mul_add(Vector(simd, simd.load_first(b[j].add(whole), k - whole)), sums[j]);
+                    sums[j] = left.mul_add(
+                        Vector(simd, simd.load_first(b[j].add(whole), k - whole)),
+                        sums[j],
+                    );
                 }
             }
             let mut totals = [0.0; COLUMNS];

@@ -47,7 +47,8 @@ impl<T> Matrix<T> {
     /// The part from this element on.
     #[inline]
     pub fn from(self, row: usize, column: usize) -> Self {
-        self.offset(row * self.strides[0] + column * self.strides[1])
+        let [down, across] = self.strides;
+        self.offset(row * down + column * across)
     }
 
     #[inline]
@@ -118,7 +119,8 @@ impl Product {
         let ([m, k, n], width) = (self.sizes, panel_width());
         let depth = k.min(DEPTH);
         let packs_a = self.a.strides[1] != 1 && n > width && depth * self.a.strides[1] > SMALL;
-        let packs_b = self.b.strides[1] != 1 || (m > TILE_ROWS && depth * self.b.strides[0] > SMALL);
+        let packs_b =
+            self.b.strides[1] != 1 || (m > TILE_ROWS && depth * self.b.strides[0] > SMALL);
         if !packs_a && !packs_b && k <= DEPTH && m <= ROWS {
             // SAFETY: the caller's promise.
             return unsafe { self.run_direct() };
@@ -137,10 +139,13 @@ impl Product {
                                 pack::pack_rows(a, [rows, len], packed_a);
                                 ((packed_a.as_ptr(), Rows::Tiled(len)), TILE_ROWS)
                             },
-                            false => ((a.start.cast_const(), Rows::Every(a.strides[0])), a.strides[1]),
+                            false => {
+                                ((a.start.cast_const(), Rows::Every(a.strides[0])), a.strides[1])
+                            }
                         };
                         for offset in (0..columns).step_by(width) {
-                            let (column, size) = (first_column + offset, width.min(columns - offset));
+                            let (column, size) =
+                                (first_column + offset, width.min(columns - offset));
                             let mut b = self.b.from(deep, column);
                             if packs_b {
                                 let place = &mut packed_b[offset % kept * len..];
@@ -155,8 +160,16 @@ impl Product {
                                 a,
                                 b: b.start,
                                 c: (self.c.from(row, column).start, Rows::Every(self.c.strides[0])),
-                                depth: Depth { segments: &[[0, 0]], len, steps: [a_step, b.strides[0]] },
-                                finish: if deep == 0 { self.finish.from(column) } else { Finish::Add },
+                                depth: Depth {
+                                    segments: &[[0, 0]],
+                                    len,
+                                    steps: [a_step, b.strides[0]],
+                                },
+                                finish: if deep == 0 {
+                                    self.finish.from(column)
+                                } else {
+                                    Finish::Add
+                                },
                             };
                             // SAFETY: the panel is a part of this product, or a packed copy of one.
                             unsafe { panel.run() };

@@ -86,7 +86,10 @@ pub unsafe fn pack_rows(a: Matrix, [rows, columns]: [usize; 2], packed: &mut [f3
             for tile in 0..whole {
                 for column in first..columns.min(first + 8) {
                     let from = a.start.add(column * a.strides[1] + tile * TILE_ROWS);
-                    from.copy_to_nonoverlapping(packed.start.add((tile * columns + column) * TILE_ROWS), TILE_ROWS);
+                    from.copy_to_nonoverlapping(
+                        packed.start.add((tile * columns + column) * TILE_ROWS),
+                        TILE_ROWS,
+                    );
                 }
             }
         }

@@ -139,7 +139,12 @@ impl Panel<'_> {
 
     /// `count` tiles of `R` rows by `V` vectors, from row `first` on.
     #[inline(always)]
-    unsafe fn tiles<S: Simd, const R: usize, const V: usize>(&self, simd: S, first: usize, count: usize) {
+    unsafe fn tiles<S: Simd, const R: usize, const V: usize>(
+        &self,
+        simd: S,
+        first: usize,
+        count: usize,
+    ) {
         simd.enable(
             #[inline(always)]
             move || {
@@ -184,7 +189,11 @@ impl Panel<'_> {
     }
 
     #[inline(always)]
-    unsafe fn store<S: Simd, const R: usize, const V: usize>(&self, mut sums: [[Vector<S>; V]; R], row: usize) {
+    unsafe fn store<S: Simd, const R: usize, const V: usize>(
+        &self,
+        mut sums: [[Vector<S>; V]; R],
+        row: usize,
+    ) {
         let (simd, c) = (sums[0][0].0, self.c.1.starts::<R>(self.c.0, row));
         let last = self.size[1] - (V - 1) * S::LANES;
         // Each case spells out its loops, so that they unroll and the sums stay in registers.
@@ -202,15 +211,25 @@ impl Panel<'_> {
         unsafe {
             match self.finish {
                 Finish::Store => {}
-                Finish::Bias(bias) => each!(|sum, _to, v| *sum = *sum + simd.read(bias.add(v * S::LANES))),
+                Finish::Bias(bias) => {
+                    each!(|sum, _to, v| *sum = *sum + simd.read(bias.add(v * S::LANES)))
+                }
                 Finish::Add if last == S::LANES => each!(|sum, to, _v| *sum = *sum + simd.read(to)),
                 Finish::Add => each!(|sum, to, v| {
-                    *sum = *sum + Vector(simd, simd.load_first(to, if v + 1 == V { last } else { S::LANES }))
+                    *sum = *sum
+                        + Vector(
+                            simd,
+                            simd.load_first(to, if v + 1 == V { last } else { S::LANES }),
+                        )
                 }),
             }
             match last == S::LANES {
                 true => each!(|sum, to, _v| sum.write(to)),
-                false => each!(|sum, to, v| simd.store_first(to, if v + 1 == V { last } else { S::LANES }, sum.1)),
+                false => each!(|sum, to, v| simd.store_first(
+                    to,
+                    if v + 1 == V { last } else { S::LANES },
+                    sum.1
+                )),
             }
         }
     }

@@ -1,0 +1,96 @@
+//! The fused `f32` kernels against the composed definitions, at sizes that cross their blocks.
+
+use crate::common::assert_close;
+use crate::{on_any_threads, properties};
+use shapegrad::prelude::*;
+
+/// Compares `$body`, and the gradient of each input, between `f32` and `f64`. `$E` is the type.
+macro_rules! compare {
+    ([$($input:ident),*], $E:ident => $body:expr) => {{
+        macro_rules! run {
+            ($Type:ty) => {{
+                #[allow(dead_code)]
+                type $E = $Type;
+                $(let $input = $input.cast::<$Type>();)*
+                let y = { $(let $input = $input.trace();)* $body };
+                let wave = (0..y.num_elements()).map(|n| (n * n % 17) as $Type / 8.0 - 1.0).collect();
+                let (values, wave) = (y.to_vec(), y.device().tensor_from_vec(wave, y.shape()).unwrap());
+                let gradients = (y * wave).sum().backward();
+                vec![values, $(gradients.get(&$input).to_vec()),*]
+            }};
+        }
+        let mut found = &on_any_threads(|| run!(f32).concat())[..];
+        for expected in run!(f64) {
+            assert_close(found.split_off(..expected.len()).unwrap(), &expected, 5e-5);
+        }
+    }};
+}
+
+properties! {
+    fn convolutions(cases; 60) {
+        let (groups, inputs, outputs) = cases.pick(&[(1, 1, 33), (1, 3, 16), (1, 24, 7), (1, 64, 70), (2, 5, 18), (19, 1, 1), (3, 1, 2)]);
+        let sides = [(); 2].map(|()| [cases.size(1, 4), cases.pick(&[1, 1, 2, 3]), cases.size(0, 3), cases.pick(&[1, 1, 2])]);
+        let [height, width] = sides.map(|[kernel, _, _, dilation]| dilation * kernel + cases.size(0, 18));
+        let [down, across] = sides.map(|[k, s, p, d]| Window::new(k).stride(s).padding(p).dilation(d));
+        let x = cases.any_layout([cases.size(1, 3), groups * inputs, height, width]);
+        let (weight, bias) = (cases.any_layout([groups * outputs, inputs, sides[0][0], sides[1][0]]), cases.normal((groups * outputs,)));
+        compare!([x, weight, bias], E => x.conv(weight, Some(&bias), (down, across), groups));
+    }
+
+    fn plain_three_by_three_convolutions(cases; 24) {
+        let [inputs, outputs] = [(); 2].map(|()| cases.pick(&[16, 17, 24, 32, 40, 64]));
+        let x = cases.any_layout([cases.size(1, 9), inputs, cases.size(3, 17), cases.size(3, 17)]);
+        let (weight, bias) = (cases.any_layout([outputs, inputs, 3, 3]), cases.normal((outputs,)));
+        let window = Window::new(3).padding(cases.pick(&[1, 1, 0, 2])).square();
+        compare!([x, weight, bias], E => x.conv(weight, Some(&bias), window, 1));
+    }
+
+    fn max_pools(cases; 40) {
+        let kernel = cases.size(1, 3);
+        let window = Window::new(kernel).stride(cases.size(1, 3)).padding(cases.size(0, kernel / 2));
+        let x = cases.any_layout([cases.size(1, 5), cases.size(1, 40), cases.size(3, 16), cases.size(3, 16)]);
+        compare!([x], E => x.max_pool(window.square()));
+    }
+
+    fn attention_with_and_without_masks(cases; 40) {
+        let (batch, groups, shared) = (cases.size(1, 2), cases.size(1, 2), cases.size(1, 2));
+        let (queries, keys, depth) = (cases.pick(&[1, 4, 31, 77, 270]), cases.pick(&[1, 9, 77, 270, 520]), cases.pick(&[3, 16, 50]));
+        let q = cases.any_layout([batch, groups * shared, queries, depth]) * 0.5;
+        let (k, v) = (cases.any_layout([batch, groups, keys, depth]), cases.any_layout([batch, groups, keys, cases.size(1, 40)]));
+        let allowed = cases.0.sample_shaped::<_, bool>((queries, keys), Distribution::Bernoulli(0.3)).unwrap();
+        let kind = cases.size(0, 2);
+        compare!([q, k, v], E => match kind {
+            0 => attention(q, k, v),
+            1 => causal_attention(q, k, v),
+            _ => masked_attention(q, k, v, &allowed),
+        });
+    }
+
+    fn norms(cases; 30) {
+        let dims = [cases.size(2, 5), cases.size(1, 40), cases.size(2, 20), cases.pick(&[7, 16, 33, 1100])];
+        let x = cases.normal((dims[0], dims[1].min(4000 / dims[3]), dims[2], dims[3])) + 5.0;
+        let (weight, bias) = (cases.normal((dims[3],)), cases.normal((dims[3],)));
+        compare!([x, weight, bias], E => {
+            let mut norm = RowNorm::<usize, true, E>::new(&cases.0, dims[3]).unwrap();
+            (norm.weight, norm.bias) = (weight.split_tape().0.trainable(), bias.split_tape().0.trainable());
+            norm.forward(x)
+        });
+        compare!([x], E => RowNorm::<usize, false, E, Cpu, NoBias>::new(&cases.0, dims[3]).unwrap().forward(x));
+        let (weight, bias) = (cases.normal((x.dims()[1],)), cases.normal((x.dims()[1],)));
+        compare!([x, weight, bias], E => {
+            let mut norm = BatchNorm::<usize, 1, E>::new(&cases.0, x.dims()[1]).unwrap();
+            (norm.weight, norm.bias) = (weight.split_tape().0.trainable(), bias.split_tape().0.trainable());
+            norm.forward_mut(x)
+        });
+    }
+
+    fn softmax_and_cross_entropy(cases; 30) {
+        let dims = [1, cases.size(1, 3), cases.size(1, 40), cases.pick(&[1, 10, 16, 47, 1100])];
+        let x = cases.any_layout(dims);
+        let classes = Distribution::Uniform { low: 0.0, high: dims[3] as f64 };
+        let labels = cases.0.sample_shaped::<_, i64>((1, dims[1], dims[2]), classes).unwrap();
+        compare!([x], E => x.softmax::<-1>());
+        compare!([x], E => x.log_softmax::<2>());
+        compare!([x], E => cross_entropy(x, &labels));
+    }
+}

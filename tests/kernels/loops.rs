@@ -1,0 +1,71 @@
+//! The primitives against naive loops.
+
+use crate::common::assert_close;
+use crate::{Cases, on_any_threads, properties};
+use shapegrad::prelude::*;
+
+fn check_product(cases: &Cases, batch: usize, [m, k, n]: [usize; 3]) {
+    let (a, b) = (cases.any_layout([1, batch, m, k]), cases.any_layout([1, batch, k, n]));
+    let (left, right) = (a.to_vec(), b.to_vec());
+    let mut expected = vec![0.0; batch * m * n];
+    for (row, sums) in expected.chunks_mut(n).enumerate() {
+        for deep in 0..k {
+            let terms = &right[(row / m * k + deep) * n..][..n];
+            for (sum, &term) in sums.iter_mut().zip(terms) {
+                *sum += f64::from(left[row * k + deep]) * f64::from(term);
+            }
+        }
+    }
+    assert_close(&on_any_threads(|| a.clone().matmul(&b).to_vec()), &expected, 1e-5);
+    assert_close(&a.cast::<f64>().matmul(b.cast::<f64>()).to_vec(), &expected, 1e-12);
+}
+
+properties! {
+    fn small_products(cases; 300) {
+        check_product(&cases, cases.pick(&[1, 1, 3]), [cases.size(1, 20), cases.size(1, 40), cases.size(1, 70)]);
+    }
+
+    fn products_that_cross_block_edges(cases; 40) {
+        let sizes = [[3, 150, 301], [7, 257, 530], [2, 97, 1100]].map(|options| cases.pick(&options));
+        check_product(&cases, 1, if sizes == [301, 530, 1100] { [301, 257, 1100] } else { sizes });
+    }
+
+    fn pointwise_ops_on_any_layouts(cases; 60) {
+        let dims = [cases.size(1, 3), cases.size(1, 20), cases.size(1, 40), cases.size(1, 70)];
+        let (a, b) = (cases.any_layout(dims), cases.any_layout(dims));
+        let row = cases.normal((dims[3],));
+        let (left, right, last) = (a.to_vec(), b.to_vec(), row.to_vec());
+        let expected: Vec<f32> = (0..left.len()).map(|n| (left[n] * right[n]).max(0.0) - last[n % dims[3]] + 2.0).collect();
+        assert_eq!(on_any_threads(|| ((&a * &b).relu() - &row + 2.0).to_vec()), expected);
+        assert_eq!(a.to_vec(), left, "a shared operand was overwritten");
+        let rounded: Vec<f16> = left.iter().map(|&x| f16::from_f32(x)).collect();
+        assert_eq!(a.cast::<f16>().to_vec(), rounded);
+    }
+
+    fn copies_keep_the_logical_order(cases; 60) {
+        let dims = [cases.size(1, 3), cases.size(1, 40), cases.size(1, 30), cases.size(1, 70)];
+        let x = cases.any_layout(dims);
+        let values = on_any_threads(|| x.to_vec());
+        for _ in 0..200 {
+            let index = dims.map(|size| cases.size(0, size - 1));
+            assert_eq!(values[index.iter().zip(dims).fold(0, |n, (at, size)| n * size + at)], x.get(index));
+        }
+    }
+
+    fn reductions_on_any_layouts(cases; 40) {
+        let dims = [cases.size(1, 3), cases.pick(&[1, 5, 131]), cases.size(1, 4), cases.pick(&[1, 33, 300])];
+        let x = cases.any_layout(dims);
+        let values = x.cast::<f64>().to_vec();
+        let fold = |axis: usize, combine: fn(f64, f64) -> f64| -> Vec<f64> {
+            let (len, inner) = (dims[axis], dims[axis + 1..].iter().product::<usize>());
+            let line = |n: usize| values[n / inner * len * inner + n % inner..].iter().step_by(inner).take(len);
+            (0..values.len() / len).map(|n| line(n).copied().reduce(combine).unwrap()).collect()
+        };
+        assert_close(&on_any_threads(|| x.clone().sum_axis::<1>().to_vec()), &fold(1, |a, b| a + b), 1e-5);
+        assert_close(&on_any_threads(|| x.clone().sum_axis::<3>().to_vec()), &fold(3, |a, b| a + b), 1e-5);
+        assert_close(&x.clone().max_axis::<1>().to_vec(), &fold(1, f64::max), 0.0);
+        assert_close(&x.clone().min_axis::<3>().to_vec(), &fold(3, f64::min), 0.0);
+        let squares = values.iter().map(|x| x * x).sum();
+        assert_close(&on_any_threads(|| x.clone().square().sum().to_vec()), &[squares], 1e-5);
+    }
+}

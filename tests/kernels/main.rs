@@ -1,0 +1,74 @@
+//! Seeded property tests of the CPU kernels, on each instruction set: against naive loops, and
+//! against the composed definitions that `f64` runs.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod functions;
+mod fused;
+mod loops;
+
+use rand::RngExt;
+use shapegrad::prelude::*;
+
+type Rank4<E> = Tensor<(usize, usize, usize, usize), E>;
+
+/// The source of one test's sizes and data.
+struct Cases(Cpu);
+
+impl Cases {
+    fn size(&self, low: usize, high: usize) -> usize {
+        self.0.generator().rng().random_range(low..=high)
+    }
+
+    fn pick<T: Copy>(&self, options: &[T]) -> T {
+        options[self.size(0, options.len() - 1)]
+    }
+
+    fn normal<S: Shape>(&self, shape: S) -> Tensor<S> {
+        self.0.sample_shaped(shape, Distribution::Normal { mean: 0.0, std: 1.0 }).unwrap()
+    }
+
+    /// Contiguous, permuted, a strided part of something larger, or broadcast.
+    fn any_layout(&self, [a, b, c, d]: [usize; 4]) -> Rank4<f32> {
+        match self.size(0, 5) {
+            0 => self.normal((a, c, d, b)).permute::<0, 3, 1, 2>(),
+            1 => self.normal((a, b, d, c)).transpose::<2, 3>(),
+            2 => self.normal((a, b, c + 1, 2 * d)).slice::<2>(1..).slice_step::<3>(.., 2),
+            3 => self.normal((a, b, c, d + 3)).slice::<3>(3..),
+            4 => self.normal((One, b, One, d)).broadcast_shaped((a, b, c, d)),
+            _ => self.normal((a, b, c, d)),
+        }
+        .detach()
+    }
+}
+
+/// The result of `body`, which must have the same bits on 1, 2, 3 and 16 threads.
+fn on_any_threads(body: impl Fn() -> Vec<f32> + Sync) -> Vec<f32> {
+    static POOLS: std::sync::LazyLock<[rayon::ThreadPool; 4]> = std::sync::LazyLock::new(|| {
+        [1, 2, 3, 16].map(|n| rayon::ThreadPoolBuilder::new().num_threads(n).build().unwrap())
+    });
+    let results = POOLS.each_ref().map(|pool| pool.install(&body));
+    for other in &results[1..] {
+        let bits = |values: &[f32]| values.iter().map(|x| x.to_bits()).collect::<Vec<_>>();
+        assert!(bits(other) == bits(&results[0]), "the number of threads changes the result");
+    }
+    results[0].clone()
+}
+
+/// Declares tests that run `$count` cases on each instruction set.
+macro_rules! properties {
+    ($(fn $name:ident($cases:ident; $count:literal) $body:block)*) => {$(
+        #[test]
+        fn $name() {
+            let path = concat!(module_path!(), "::", stringify!($name)).trim_start_matches("kernels::");
+            crate::common::on_each_instruction_set(path, || {
+                for seed in 0..$count {
+                    println!("seed {seed}");
+                    let $cases = crate::Cases(shapegrad::Cpu::seeded(seed));
+                    $body
+                }
+            });
+        }
+    )*};
+}
+use properties;
