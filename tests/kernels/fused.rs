@@ -11,7 +11,7 @@ macro_rules! compare {
             ($Type:ty) => {{
                 #[allow(dead_code)]
                 type $E = $Type;
-                $(let $input = $input.cast::<$Type>();)*
+                $(let $input = $input.cast::<$Type>().detach();)*
                 let y = { $(let $input = $input.trace();)* $body };
                 let wave = (0..y.num_elements()).map(|n| (n * n % 17) as $Type / 8.0 - 1.0).collect();
                 let (values, wave) = (y.to_vec(), y.device().tensor_from_vec(wave, y.shape()).unwrap());
