@@ -24,18 +24,18 @@ fn a_cache_changes_neither_values_nor_gradients() {
     let mut cache = KeyValueCache::default();
     let plain =
         PIECES.map(|piece| layer.forward((x.clone().slice::<1>(piece), cached(&mut cache))));
-    assert_close(&plain.to_vec().concat::<1>().to_vec(), &whole.to_vec());
+    assert_same(&plain.to_vec().concat::<1>().to_vec(), &whole.to_vec());
 
     cache.clear();
     let traced =
         PIECES.map(|piece| layer.forward((x.trace().slice::<1>(piece), cached(&mut cache))));
     let [a, b] = [traced.to_vec().concat::<1>(), whole].map(|y| y.square().sum().backward());
-    assert_close(&a.get(&x).to_vec(), &b.get(&x).to_vec());
-    assert_close(&a.get(&layer.in_proj_weight).to_vec(), &b.get(&layer.in_proj_weight).to_vec());
+    assert_same(&a.get(&x).to_vec(), &b.get(&x).to_vec());
+    assert_same(&a.get(&layer.in_proj_weight).to_vec(), &b.get(&layer.in_proj_weight).to_vec());
 }
 
 #[test]
-fn appending_never_changes_a_clone_or_an_earlier_result() -> Result<(), Error> {
+fn appending_never_changes_a_clone_or_an_earlier_result() {
     let dev = Cpu::default();
     let append = |cache: &mut KeyValueCache, value: f32| {
         let token: Tensor<Rank4<1, 1, 1, 1>> = dev.full(value);
@@ -51,9 +51,8 @@ fn appending_never_changes_a_clone_or_an_earlier_result() -> Result<(), Error> {
     assert_eq!(held[2].to_vec(), [1.0, 2.0, 3.0]);
 
     let wide: Tensor<Rank4<1, 1, 1, 2>> = dev.zeros();
-    assert_error(cache.append(wide.clone(), wide), "[1, 1, 2, 1] and [1, 1, 1, 2]");
+    assert_fails(&["[1, 1, 2, 1] and [1, 1, 1, 2]"], cache.append(wide.clone(), wide));
     assert_eq!(cache.len(), 2);
-    Ok(())
 }
 
 #[test]
@@ -61,7 +60,7 @@ fn an_untraced_past_is_not_a_silent_constant() {
     let dev = Cpu::default();
     let (layer, x, mut cache) = (causal_layer(&dev), steps::<8>(&dev, 1, 2), Default::default());
     let _ = layer.forward((x.clone(), cached(&mut cache)));
-    assert_error(layer.try_forward((x.trace(), cached(&mut cache))), "off the tape");
+    assert_fails(&["off the tape"], layer.try_forward((x.trace(), cached(&mut cache))));
     cache.detach();
     let _ = layer.forward((x.trace(), cached(&mut cache))).sum().backward();
     let _ = layer.forward((x, cached(&mut cache)));
@@ -80,13 +79,13 @@ fn masks_hide_keys() {
     let padded = layer.forward((x.trace(), options()));
     let alone = layer.forward(x.clone().slice::<0>(1..).slice::<1>(1..));
     let expected = [&causal.to_vec()[..24], &[0.0; 8], &alone.to_vec()].concat();
-    assert_close(&padded.to_vec(), &expected);
-    assert_close(&padded.sum().backward().get(&x).to_vec()[24..32], &[0.0; 8]);
+    assert_same(&padded.to_vec(), &expected);
+    assert_same(&padded.sum().backward().get(&x).to_vec()[24..32], &[0.0; 8]);
 
     layer.causal = false;
     let lower = dev.tensor([[true, false, false], [true, true, false], [true; 3]]);
-    assert_close(&layer.forward((x.clone(), options().allowed(&lower))).to_vec(), &expected);
-    assert_close(&layer.forward((x.clone(), x.clone())).to_vec(), &layer.forward(x).to_vec());
+    assert_same(&layer.forward((x.clone(), options().allowed(&lower))).to_vec(), &expected);
+    assert_same(&layer.forward((x.clone(), x.clone())).to_vec(), &layer.forward(x).to_vec());
 }
 
 #[test]
@@ -101,7 +100,7 @@ fn a_decoder_generates_from_two_caches() {
         let x = x.clone().slice::<1>(piece);
         block.forward((x, memory.clone(), cached(&mut own), cached(&mut other)))
     });
-    assert_close(&pieces.to_vec().concat::<1>().to_vec(), &whole.to_vec());
+    assert_same(&pieces.to_vec().concat::<1>().to_vec(), &whole.to_vec());
     assert_eq!([own.len(), other.len()], [12, 5]);
 
     // A traced memory alone is enough to put every parameter on the tape.
@@ -129,7 +128,7 @@ fn dropout_acts_only_in_training() -> Result<(), Error> {
     assert_eq!(model.training(|model| encode(model, x.clone())).to_vec(), evaluated);
     model.0.self_attn.dropout.rate = 0.5;
     assert_ne!(model.training(|model| encode(model, x)).to_vec(), evaluated);
-    assert_error(model.0.set_dropout(1.5), "1.5");
+    assert_fails(&["1.5"], model.0.set_dropout(1.5));
     assert_eq!(
         paths(&model.0),
         "self_attn.in_proj_weight self_attn.in_proj_bias self_attn.out_proj.weight \
@@ -155,21 +154,24 @@ fn rotary_keeps_the_phase_of_late_positions_whatever_came_before() {
 #[test]
 fn bad_sizes_and_ids_are_errors_with_numbers() -> Result<(), Error> {
     let dev = Cpu::default();
-    assert_error(MultiHead::<_, _>::new(&dev, (10, 4, 4)), "width of 10 into 4 heads");
-    assert_error(MultiHead::<_, _>::new(&dev, (12, 4, 3)), "4 query heads cannot share 3");
+    assert_fails(&["width of 10 into 4 heads"], MultiHead::<_, _>::new(&dev, (10, 4, 4)));
+    assert_fails(&["4 query heads cannot share 3"], MultiHead::<_, _>::new(&dev, (12, 4, 3)));
 
     let (layer, x) = (causal_layer(&dev), steps::<8>(&dev, 2, 3));
     let (mut cache, padding) = (KeyValueCache::default(), dev.tensor([[false; 3]]));
     let options = cached(&mut cache).padding(&padding);
-    assert_error(layer.try_forward((x.clone(), options)), "must be [2, 3], not [1, 3]");
+    assert_fails(&["must be [2, 3], not [1, 3]"], layer.try_forward((x.clone(), options)));
     let memory = steps::<8>(&dev, 1, 3);
-    assert_error(layer.try_forward((x, memory, cached(&mut cache))), "[2, 3, 8] and [1, 3, 8]");
+    assert_fails(&["[2, 3, 8] and [1, 3, 8]"], layer.try_forward((x, memory, cached(&mut cache))));
     assert!(cache.is_empty());
 
     let table: Embedding<5, 2> = dev.build();
-    assert_error(table.try_forward(dev.tensor([5i64])), "5 is out of range for an axis of size 5");
-    assert_error(table.try_forward(dev.tensor([-1i64])), "index -1");
-    assert_error(Rotary::default().try_forward(dev.zeros_shaped::<_, f32>((2, 3))?), "[2, 3]");
+    assert_fails(
+        &["5 is out of range for an axis of size 5"],
+        table.try_forward(dev.tensor([5i64])),
+    );
+    assert_fails(&["index -1"], table.try_forward(dev.tensor([-1i64])));
+    assert_fails(&["[2, 3]"], Rotary::default().try_forward(dev.zeros_shaped::<_, f32>((2, 3))?));
     Ok(())
 }
 

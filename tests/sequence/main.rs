@@ -1,22 +1,18 @@
 //! The behaviour of the norms and the sequence layers that no single reference case shows.
 
 mod attention;
+#[path = "../common/mod.rs"]
+mod common;
 mod norms;
 mod recurrent;
 
+use common::{assert_close, assert_fails};
 use shapegrad::prelude::*;
 
+/// For two routes to one `f64` result.
 #[track_caller]
-fn assert_close(found: &[f64], expected: &[f64]) {
-    assert_eq!(found.len(), expected.len());
-    let close = found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-10);
-    assert!(close, "{found:?} is not {expected:?}");
-}
-
-#[track_caller]
-fn assert_error<T>(result: Result<T, Error>, expected: &str) {
-    let message = result.err().expect("it is an error").to_string();
-    assert!(message.contains(expected), "`{message}` lacks `{expected}`");
+fn assert_same(found: &[f64], expected: &[f64]) {
+    assert_close(found, expected, 1e-10);
 }
 
 fn paths(model: &impl Params) -> String {

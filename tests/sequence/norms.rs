@@ -11,15 +11,15 @@ fn training_moves_the_running_statistics_and_evaluation_uses_them() {
     norm.epsilon = 0.0;
     let x = dev.tensor([[2.0f64], [6.0]]);
 
-    assert_close(&norm.forward(x.trace()).to_vec(), &[2.0, 6.0]);
+    assert_same(&norm.forward(x.trace()).to_vec(), &[2.0, 6.0]);
     assert_eq!(norm.num_batches_tracked.item(), 0);
-    assert_close(&norm.forward_mut(x.clone()).to_vec(), &[-1.0, 1.0]);
-    assert_close(&[norm.running_mean.get([0]), norm.running_var.get([0])], &[0.4, 1.7]);
-    assert_close(&norm.forward(x.clone()).to_vec(), &[1.6 / 1.7f64.sqrt(), 5.6 / 1.7f64.sqrt()]);
+    assert_same(&norm.forward_mut(x.clone()).to_vec(), &[-1.0, 1.0]);
+    assert_same(&[norm.running_mean.get([0]), norm.running_var.get([0])], &[0.4, 1.7]);
+    assert_same(&norm.forward(x.clone()).to_vec(), &[1.6 / 1.7f64.sqrt(), 5.6 / 1.7f64.sqrt()]);
 
     // Two uses in one pass are two updates.
     let _ = norm.training(|norm| [norm.forward(x.clone()), norm.forward(x)]);
-    assert_close(&norm.running_mean.to_vec(), &[4.0 * (1.0 - 0.9f64.powi(3))]);
+    assert_same(&norm.running_mean.to_vec(), &[4.0 * (1.0 - 0.9f64.powi(3))]);
     assert_eq!(norm.num_batches_tracked.item(), 3);
 }
 
@@ -38,7 +38,7 @@ fn a_half_type_layer_keeps_its_statistics_in_f32() {
 }
 
 #[test]
-fn batch_norm_2d_takes_a_lone_image_and_skips_an_empty_batch() -> Result<(), Error> {
+fn batch_norm_2d_takes_a_lone_image_and_skips_an_empty_batch() {
     let dev = Cpu::default();
     let mut norm: BatchNorm2d<2, f64> = dev.build();
     let _ = norm.forward_mut(dev.zeros::<Rank4<0, 2, 3, 3>, f64>());
@@ -46,8 +46,7 @@ fn batch_norm_2d_takes_a_lone_image_and_skips_an_empty_batch() -> Result<(), Err
 
     let image: Tensor<Rank3<2, 3, 3>, f64> = dev.sample_normal();
     let batch = image.clone().reshape::<Rank4<1, 2, 3, 3>>();
-    assert_close(&norm.forward_mut(image).to_vec(), &norm.forward_mut(batch).to_vec());
-    Ok(())
+    assert_same(&norm.forward_mut(image).to_vec(), &norm.forward_mut(batch).to_vec());
 }
 
 #[test]
@@ -67,16 +66,16 @@ fn bad_sizes_and_settings_are_errors_with_numbers() -> Result<(), Error> {
     let dev = Cpu::default();
     let x = dev.zeros_shaped::<_, f32>((1, 5))?;
     let mut layer: RowNorm<usize> = RowNorm::new(&dev, 4)?;
-    assert_error(layer.try_forward(x.clone()), "axis 1 of shape [1, 5] must have size 4");
+    assert_fails(&["axis 1 of shape [1, 5] must have size 4"], layer.try_forward(x.clone()));
     layer.epsilon = -1.0;
-    assert_error(layer.try_forward(x.clone()), "not -1");
-    assert_error(GroupedNorm::<_, _>::new(&dev, (4, 6)), "6 channels into 4 groups");
-    assert_error(GroupedNorm::<_, _>::new(&dev, (0, 6)), "6 channels into 0 groups");
+    assert_fails(&["not -1"], layer.try_forward(x.clone()));
+    assert_fails(&["6 channels into 4 groups"], GroupedNorm::<_, _>::new(&dev, (4, 6)));
+    assert_fails(&["6 channels into 0 groups"], GroupedNorm::<_, _>::new(&dev, (0, 6)));
 
     let mut batch: BatchNorm<usize> = BatchNorm::new(&dev, 5)?;
-    assert_error(batch.try_forward_mut(x.clone()), "shape [1, 5] has 1 value a channel");
+    assert_fails(&["shape [1, 5] has 1 value a channel"], batch.try_forward_mut(x.clone()));
     batch.momentum = 1.5;
-    assert_error(batch.try_forward_mut(x), "not 1.5");
+    assert_fails(&["not 1.5"], batch.try_forward_mut(x));
     assert_eq!(batch.num_batches_tracked.item(), 0);
     Ok(())
 }

@@ -11,9 +11,9 @@ fn carried_state_continues_the_sequence_and_its_gradient() {
     let whole = lstm.forward(x.trace()).slice::<1>(2..);
     let (_, state) = lstm.forward((x.trace().slice::<1>(..2), None));
     let (rest, _) = lstm.forward((x.trace().slice::<1>(2..), Some(state)));
-    assert_close(&rest.to_vec(), &whole.to_vec());
+    assert_same(&rest.to_vec(), &whole.to_vec());
     let [a, b] = [rest, whole].map(|y| y.square().sum().backward().get(&x).to_vec());
-    assert_close(&a, &b);
+    assert_same(&a, &b);
 }
 
 #[test]
@@ -47,8 +47,8 @@ fn a_padded_batch_equals_its_sequences_alone() {
             let (alone, (_, alone_cell)) = lstm.forward((alone, None));
             let mut expected = alone.to_vec();
             expected.resize(4 * 3, 0.0);
-            assert_close(&y.detach().select::<0>(row).to_vec(), &expected);
-            assert_close(&cell.detach().select::<0>(row).to_vec(), &alone_cell.to_vec());
+            assert_same(&y.detach().select::<0>(row).to_vec(), &expected);
+            assert_same(&cell.detach().select::<0>(row).to_vec(), &alone_cell.to_vec());
         }
         let gradient = y.sum().backward().get(&lstm.weight_ih).to_vec();
         assert!(gradient.iter().all(|value| value.is_finite()));
@@ -62,16 +62,22 @@ fn a_reversed_layer_reads_from_the_end() {
     let x = steps::<2>(&dev, 2, 4);
     let expected = gru.forward(x.clone().flip::<1>()).flip::<1>();
     gru.reverse = true;
-    assert_close(&gru.forward(x).to_vec(), &expected.to_vec());
+    assert_same(&gru.forward(x).to_vec(), &expected.to_vec());
 }
 
 #[test]
 fn bad_lengths_and_states_are_errors_with_numbers() -> Result<(), Error> {
     let dev = Cpu::default();
     let (gru, x) = (dev.build::<Gru<2, 3, f64>>(), steps::<2>(&dev, 2, 4));
-    assert_error(gru.try_forward((x.clone(), None, [4])), "1 lengths are given for a batch of 2");
-    assert_error(gru.try_forward((x.clone(), None, [4, 5])), "length 5 is more than the 4 steps");
+    assert_fails(
+        &["1 lengths are given for a batch of 2"],
+        gru.try_forward((x.clone(), None, [4])),
+    );
+    assert_fails(
+        &["length 5 is more than the 4 steps"],
+        gru.try_forward((x.clone(), None, [4, 5])),
+    );
     let state = dev.zeros_shaped((1, Const))?;
-    assert_error(gru.try_forward((x, Some(state))), "[2, 3] and [1, 3]");
+    assert_fails(&["[2, 3] and [1, 3]"], gru.try_forward((x, Some(state))));
     Ok(())
 }

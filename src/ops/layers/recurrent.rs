@@ -132,7 +132,13 @@ impl Recurrence<'_> {
             }
             (steps[time], state) = (next[0].clone(), next);
         }
-        let y = if length == 0 { projected.slice(2, 0, hidden, 1) } else { Var::concat(steps, 1) };
+        if length == 0 {
+            // An empty step, by which every parameter still gets a gradient, of zeros.
+            let from_hidden =
+                linear(state[0].clone().slice(1, 0, 0, 1), &weight_hh, Some(&bias_hh))?;
+            steps.push((from_hidden + projected).slice(2, 0, hidden, 1));
+        }
+        let y = Var::concat(steps, 1);
         let leave = |part: Var| part.reshape(state_dims).cast(dtype);
         Ok((zero_padding(y).cast(dtype), state.into_iter().map(leave).collect()))
     }
