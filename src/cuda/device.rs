@@ -41,6 +41,22 @@ impl Cuda {
     pub fn count() -> Result<usize, Error> {
         Gpu::count()
     }
+
+    /// Waits for all queued work. An index that was out of range in it is an error.
+    pub fn synchronize(&self) -> Result<(), Error> {
+        self.gpu.synchronize()
+    }
+
+    /// Lets `f32` products and convolutions round their factors to 10 bits of mantissa, so that they
+    /// can use the tensor cores. It is off at first, and holds for everything on this GPU.
+    pub fn allow_tf32(&self, allowed: bool) {
+        self.gpu.set_tf32(allowed);
+    }
+
+    /// The most bytes that this process has held on the GPU for tensors, its cache included.
+    pub fn peak_memory(&self) -> usize {
+        self.gpu.peak_memory()
+    }
 }
 
 impl fmt::Debug for Cuda {

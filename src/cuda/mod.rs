@@ -2,6 +2,10 @@
 //!
 //! This device has not been run on hardware: see `docs/gpu.md` for what has been checked.
 
+mod capture;
 mod device;
+mod plan;
+mod state;
 
+pub use capture::{Captured, CudaTensors};
 pub use device::Cuda;

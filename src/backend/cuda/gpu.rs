@@ -1,83 +1,49 @@
 //! One GPU: its context, its one stream, and the lock that threads take turns at.
 
+use super::graph::Recording;
+use super::library::{Handle, Status, obtain, require};
 use super::memory::Pool;
-use super::recording::Recording;
+use super::{blas::Blas, compile::Functions, conv::Dnn};
 use crate::array::Place;
 use crate::error::{Error, Result};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
-use std::mem::MaybeUninit;
 use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 
+/// The size of the kernels' `Fault`.
+pub const FAULT_BYTES: usize = 24;
 const MAX_GPUS: usize = 64;
 /// CUDA 13.0, as the driver writes it.
 const OLDEST_DRIVER: i32 = 13_000;
 
+const NVRTC: &str = "the CUDA 13 toolkit or PyPI's nvidia-cuda-nvrtc";
+const CUBLAS: &str = "the CUDA 13 toolkit or PyPI's nvidia-cublas";
+const CUDNN: &str = "cuDNN 9 for CUDA 13, such as PyPI's nvidia-cudnn-cu13";
+
 static GPUS: [OnceLock<Gpu>; MAX_GPUS] = [const { OnceLock::new() }; MAX_GPUS];
-
-/// A pointer that one of NVIDIA's libraries gave out.
-pub struct Handle<T>(pub *mut T);
-
-// SAFETY: the libraries let any thread use a handle, one at a time, which `Gpu::enter` sees to.
-unsafe impl<T> Send for Handle<T> {}
-// SAFETY: as above.
-unsafe impl<T> Sync for Handle<T> {}
-
-/// What a call to one of NVIDIA's libraries returns.
-pub trait Status: Sized + PartialEq + std::fmt::Debug {
-    const SUCCESS: Self;
-
-    fn check(self, action: &str) -> Result<()> {
-        match self == Self::SUCCESS {
-            true => Ok(()),
-            false => Err(Error::Device(format!("CUDA failed to {action}: {self:?}"))),
-        }
-    }
-}
-
-impl Status for CUresult {
-    const SUCCESS: Self = Self::CUDA_SUCCESS;
-}
-
-/// The value that `call` writes through its argument.
-///
-/// # Safety
-/// If `call` succeeds, it has written a valid `T`.
-pub unsafe fn obtain<T, S: Status>(action: &str, call: impl FnOnce(*mut T) -> S) -> Result<T> {
-    let mut value = MaybeUninit::uninit();
-    call(value.as_mut_ptr()).check(action)?;
-    // SAFETY: the caller's promise.
-    Ok(unsafe { value.assume_init() })
-}
-
-/// An error that says what to install, unless the library is `present`. cudarc would panic.
-pub fn require(present: unsafe fn() -> bool, library: &str, remedy: &str) -> Result<()> {
-    // SAFETY: it only tries to open one of NVIDIA's libraries.
-    match unsafe { present() } {
-        true => Ok(()),
-        false => Err(Error::Device(format!(
-            "{library} was not found. Install {remedy}, and put its folder on the library path \
-             (LD_LIBRARY_PATH on Linux)"
-        ))),
-    }
-}
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// What only the thread that has entered the GPU may touch.
-#[derive(Default)]
 pub struct State {
     pub recording: Option<Recording>,
+    pub functions: Functions,
+    pub blas: Blas,
+    pub dnn: Dnn,
+    /// Whether `f32` products may round their factors to 10 bits of mantissa.
+    pub tf32: bool,
 }
 
 /// It lives as long as the process.
 pub struct Gpu {
-    ordinal: usize,
+    pub(super) ordinal: usize,
     context: Handle<sys::CUctx_st>,
     pub(super) stream: Handle<sys::CUstream_st>,
     /// The compute capability: 90 for 9.0.
     pub(super) architecture: i32,
+    /// The address of the kernels' `Fault`.
+    pub(super) fault: u64,
     pub(super) pool: Mutex<Pool>,
     state: Mutex<State>,
     /// Signalled when a recording ends.
@@ -119,7 +85,9 @@ impl Gpu {
                  CUDA_VISIBLE_DEVICES"
             )));
         }
-        super::require_libraries()?;
+        require(cudarc::nvrtc::sys::is_culib_present, "NVRTC (libnvrtc)", NVRTC)?;
+        require(cudarc::cublaslt::sys::is_culib_present, "cuBLAS (libcublasLt)", CUBLAS)?;
+        require(cudarc::cudnn::sys::is_culib_present, "cuDNN (libcudnn)", CUDNN)?;
         let gpu = Self::start(ordinal)?;
         Ok(GPUS[ordinal].get_or_init(|| gpu))
     }
@@ -143,13 +111,19 @@ impl Gpu {
             sys::cuCtxSetCurrent(context).check("select the GPU")?;
             let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
             let stream = obtain("make a stream", |out| sys::cuStreamCreate(out, flags))?;
+            let fault = obtain("allocate memory", |out| sys::cuMemAlloc_v2(out, FAULT_BYTES))?;
+            sys::cuMemsetD8Async(fault, 0, FAULT_BYTES, stream).check("clear memory")?;
+            let (blas, dnn) = (Blas::new()?, Dnn::new(stream)?);
+            let state =
+                State { recording: None, functions: Functions::default(), blas, dnn, tf32: false };
             Ok(Self {
                 ordinal,
+                fault,
                 context: Handle(context),
                 stream: Handle(stream),
                 architecture: 10 * major + minor,
                 pool: Mutex::default(),
-                state: Mutex::default(),
+                state: Mutex::new(state),
                 recorded: Condvar::new(),
             })
         }
@@ -162,6 +136,10 @@ impl Gpu {
 
     pub fn place(&self) -> Place {
         Place::Cuda(self.ordinal)
+    }
+
+    pub fn set_tf32(&self, allowed: bool) {
+        lock(&self.state).tf32 = allowed;
     }
 
     /// Takes the stream and makes the context current. It waits while another thread records, whose

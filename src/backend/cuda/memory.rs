@@ -3,14 +3,15 @@
 //! All work is on one stream, so a block may be given out again as soon as the host lets go of it:
 //! whatever is queued for its new owner runs after whatever was queued for the old one.
 
-use super::gpu::{Gpu, State, Status, lock};
+use super::gpu::{Gpu, State, lock};
+use super::library::Status;
 use crate::array::{Array, Memory};
 use crate::element::DType;
 use crate::error::{Error, OrPanic, Result};
 use crate::shape::{Dims, Layout};
 use cudarc::driver::sys::{self, CUresult};
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 /// The blocks that nobody holds, by size.
 #[derive(Default)]
@@ -25,7 +26,7 @@ pub struct Pool {
 pub struct Block {
     gpu: &'static Gpu,
     pub address: u64,
-    size: usize,
+    pub size: usize,
 }
 
 impl Drop for Block {
@@ -35,11 +36,53 @@ impl Drop for Block {
 }
 
 /// An array's memory. A graph holds the block and not the buffer, so the array stays unique.
-pub struct Buffer(pub Arc<Block>);
+struct Buffer {
+    block: Arc<Block>,
+    /// To count the arrays that share it.
+    this: Weak<Buffer>,
+}
+
+fn array_in(block: Arc<Block>, layout: Layout, dtype: DType) -> Array {
+    let place = block.gpu.place();
+    Array::new(Arc::new_cyclic(|this| Buffer { block, this: this.clone() }), layout, dtype, place)
+}
 
 impl Memory for Buffer {
     fn size(&self) -> usize {
-        self.0.size
+        self.block.size
+    }
+}
+
+/// Where an array is. It keeps the memory, but does not count as one of the buffer's owners.
+pub struct Home {
+    block: Arc<Block>,
+    layout: Layout,
+    dtype: DType,
+}
+
+impl Home {
+    /// `array` is on a GPU.
+    pub fn of(array: &Array) -> Self {
+        Self {
+            block: array.memory::<Buffer>().block.clone(),
+            layout: *array.layout(),
+            dtype: array.dtype(),
+        }
+    }
+
+    /// Whether `array` is somewhere in the same memory.
+    pub fn overlaps(&self, array: &Array) -> bool {
+        Arc::ptr_eq(&self.block, &array.memory::<Buffer>().block)
+    }
+
+    /// Whether `array` is exactly here.
+    pub fn holds(&self, array: &Array) -> bool {
+        self.overlaps(array) && self.layout == *array.layout()
+    }
+
+    /// The array again, for when its other handles are gone.
+    pub fn array(&self) -> Array {
+        array_in(self.block.clone(), self.layout, self.dtype)
     }
 }
 
@@ -52,7 +95,7 @@ fn size_class(bytes: usize) -> Option<usize> {
 impl State {
     /// Where the first element of `array` is, for work that is about to be queued.
     pub fn address(&mut self, array: &Array) -> u64 {
-        let block = &array.memory::<Buffer>().0;
+        let block = &array.memory::<Buffer>().block;
         if let Some(recording) = &mut self.recording {
             recording.hold(block);
         }
@@ -62,7 +105,7 @@ impl State {
 
 impl Gpu {
     /// A block from the pool or the driver, or `None` if memory has run out.
-    pub(super) fn block(&'static self, state: &State, bytes: usize) -> Result<Option<Arc<Block>>> {
+    pub(super) fn block(&self, state: &State, bytes: usize) -> Result<Option<Arc<Block>>> {
         let Some(size) = size_class(bytes) else { return Ok(None) };
         let mut pool = lock(&self.pool);
         let mut address = pool.free.get_mut(&size).and_then(Vec::pop);
@@ -74,7 +117,7 @@ impl Gpu {
             self.release(&mut pool)?;
             address = pool.reserve(size)?;
         }
-        Ok(address.map(|address| Arc::new(Block { gpu: self, address, size })))
+        Ok(address.map(|address| Arc::new(Block { gpu: Gpu::at(self.ordinal), address, size })))
     }
 
     /// Hands the free blocks back to the driver.
@@ -91,7 +134,7 @@ impl Gpu {
         Ok(())
     }
 
-    pub(super) fn try_empty(&'static self, layout: Layout, dtype: DType) -> Result<Array> {
+    pub(super) fn try_empty(&self, layout: Layout, dtype: DType) -> Result<Array> {
         let bytes = layout.dims.count().saturating_mul(dtype.size());
         let mut state = self.enter()?;
         let spare =
@@ -102,21 +145,26 @@ impl Gpu {
                 let block = self.block(&state, bytes)?;
                 let block = block.ok_or_else(|| self.exhausted(&layout.dims, dtype))?;
                 if let Some(recording) = &mut state.recording {
-                    recording.own(&block, block.size);
+                    recording.own(&block);
                 }
                 block
             }
         };
-        Ok(Array::new(Arc::new(Buffer(block)), layout, dtype, self.place()))
+        Ok(array_in(block, layout, dtype))
     }
 
     /// A contiguous array for a kernel's result.
-    pub(super) fn output(&'static self, dims: &[usize], dtype: DType) -> Array {
-        self.try_empty(Layout::contiguous(Dims::new(dims)), dtype).or_panic()
+    pub(super) fn output(&self, dims: &[usize], dtype: DType) -> Array {
+        self.output_as(Layout::contiguous(Dims::new(dims)), dtype)
+    }
+
+    /// The same, with any packed layout.
+    pub(super) fn output_as(&self, layout: Layout, dtype: DType) -> Array {
+        self.try_empty(layout, dtype).or_panic()
     }
 
     #[cold]
-    fn exhausted(&self, dims: &Dims, dtype: DType) -> Error {
+    pub(super) fn exhausted(&self, dims: &Dims, dtype: DType) -> Error {
         let (mut free, mut total) = (0, 0);
         // SAFETY: the caller has entered the GPU. On failure both stay zero.
         unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) };
@@ -148,5 +196,22 @@ impl Pool {
         self.reserved += size;
         self.peak = self.peak.max(self.reserved);
         Ok(Some(address))
+    }
+}
+
+impl Array {
+    /// How many arrays share the buffer of this one, which is on a GPU.
+    pub(crate) fn gpu_holders(&self) -> usize {
+        self.memory::<Buffer>().this.strong_count()
+    }
+
+    /// The same values with the packed `layout`, at the start of a block, as the libraries want
+    /// them. They are copied only if they are not there already.
+    pub(super) fn aligned(self, layout: Layout) -> Self {
+        let dtype = self.dtype();
+        match self.layout().offset {
+            0 => self.arranged(layout, dtype),
+            _ => self.try_copy(layout, dtype).or_panic(),
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Collective operations between GPUs, by NCCL. Each is queued on the GPU's stream.
 
-use super::gpu::{Gpu, Handle, Status, obtain, require};
+use super::gpu::Gpu;
+use super::library::{Handle, Status, obtain, require};
 use crate::array::{Array, Place};
 use crate::element::DType;
 use crate::error::{Error, Result};

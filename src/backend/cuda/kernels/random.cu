@@ -1,0 +1,34 @@
+// The draws of `Distribution::at`, a thread for each. Given: T, W, GAMMA and FRACTION_BITS.
+
+// A graph's key changes between replays, so there it is read from `live`.
+struct Key {
+    u64 fixed;
+    const u64* live;
+
+    f64 fraction(u64 index, int bits) const {
+        u64 word = (live ? *live : fixed) + (index + 1) * GAMMA;
+        word = (word ^ word >> 30) * 0xbf58476d1ce4e5b9ull;
+        word = (word ^ word >> 27) * 0x94d049bb133111ebull;
+        return f64((word ^ word >> 31) >> (64 - bits)) * (1.0 / f64(1ull << bits));
+    }
+};
+
+inline T element(f64 draw) { return cast<T>(cast<W>(same<W, i64> ? floor(draw) : draw)); }
+
+KERNEL(256) uniform(i64 count, T* output, Key key, f64 low, f64 high) {
+    i64 n = thread_number();
+    if (n < count) output[n] = element(low + (high - low) * key.fraction(n, FRACTION_BITS));
+}
+
+KERNEL(256) bernoulli(i64 count, T* output, Key key, f64 chance, f64) {
+    i64 n = thread_number();
+    if (n < count) output[n] = element(key.fraction(n, 53) < chance);
+}
+
+KERNEL(256) normal(i64 count, T* output, Key key, f64 mean, f64 deviation) {
+    i64 n = thread_number();
+    if (n >= count) return;
+    f64 radius = sqrt(-2.0 * log(1.0 - key.fraction(2 * n, 53)));
+    f64 angle = 6.283185307179586 * key.fraction(2 * n + 1, 53);
+    output[n] = element(mean + deviation * radius * cos(angle));
+}

@@ -1,0 +1,118 @@
+//! What calls to NVIDIA's C libraries have in common: statuses, handles and descriptors.
+
+use crate::element::DType;
+use crate::error::{Error, Result};
+use cudarc::driver::sys::CUresult;
+use std::{
+    collections::HashMap, ffi::c_void, hash::Hash, mem::MaybeUninit, ptr::from_ref, sync::Arc,
+};
+
+/// A pointer that one of NVIDIA's libraries gave out.
+pub struct Handle<T>(pub *mut T);
+
+// SAFETY: the libraries let any thread use a handle, one at a time, which `Gpu::enter` sees to.
+unsafe impl<T> Send for Handle<T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Handle<T> {}
+
+/// What a call to one of NVIDIA's libraries returns.
+pub trait Status: Sized + PartialEq + std::fmt::Debug {
+    const SUCCESS: Self;
+
+    fn check(self, action: &str) -> Result<()> {
+        match self == Self::SUCCESS {
+            true => Ok(()),
+            false => Err(Error::Device(format!("CUDA failed to {action}: {self:?}"))),
+        }
+    }
+}
+
+impl Status for CUresult {
+    const SUCCESS: Self = Self::CUDA_SUCCESS;
+}
+
+/// The value that `call` writes through its argument.
+///
+/// # Safety
+/// If `call` succeeds, it has written a valid `T`.
+pub unsafe fn obtain<T, S: Status>(action: &str, call: impl FnOnce(*mut T) -> S) -> Result<T> {
+    let mut value = MaybeUninit::uninit();
+    call(value.as_mut_ptr()).check(action)?;
+    // SAFETY: the caller's promise.
+    Ok(unsafe { value.assume_init() })
+}
+
+/// A descriptor of one of the libraries, which is destroyed when it is dropped.
+pub struct Owned<T, S> {
+    handle: Handle<T>,
+    destroy: unsafe fn(*mut T) -> S,
+}
+
+impl<T, S: Status> Owned<T, S> {
+    /// # Safety
+    /// If `create` succeeds, it has written a pointer that `destroy` frees.
+    pub unsafe fn new(
+        create: impl FnOnce(*mut *mut T) -> S,
+        destroy: unsafe fn(*mut T) -> S,
+    ) -> Result<Self> {
+        let action = format!("make a {}", std::any::type_name::<T>());
+        // SAFETY: the caller's promise.
+        Ok(Self { handle: Handle(unsafe { obtain(&action, create) }?), destroy })
+    }
+
+    pub fn get(&self) -> *mut T {
+        self.handle.0
+    }
+}
+
+impl<T, S> Drop for Owned<T, S> {
+    fn drop(&mut self) {
+        // SAFETY: see `new`.
+        unsafe { (self.destroy)(self.handle.0) };
+    }
+}
+
+/// What a library has decided for each problem. It starts afresh when it has grown large, so that
+/// sizes which never repeat do not leak.
+pub struct Plans<P, T>(HashMap<P, Option<Arc<T>>>);
+
+impl<P: Copy + Eq + Hash, T> Plans<P, T> {
+    pub fn new() -> Self {
+        Self(HashMap::new())
+    }
+
+    /// `None` if the library cannot solve `problem`.
+    pub fn get(
+        &mut self,
+        problem: P,
+        make: impl FnOnce() -> Result<Option<T>>,
+    ) -> Result<Option<Arc<T>>> {
+        if let Some(plan) = self.0.get(&problem) {
+            return Ok(plan.clone());
+        }
+        if self.0.len() >= 4096 {
+            self.0.clear();
+        }
+        Ok(self.0.entry(problem).or_insert(make()?.map(Arc::new)).clone())
+    }
+}
+
+/// Calls `with` on a one and a zero of `dtype`'s working type: the libraries' `alpha` and `beta`.
+pub fn with_scales<R>(dtype: DType, with: impl FnOnce(*const c_void, *const c_void) -> R) -> R {
+    match dtype {
+        DType::F64 => with(from_ref(&1f64).cast(), from_ref(&0f64).cast()),
+        _ => with(from_ref(&1f32).cast(), from_ref(&0f32).cast()),
+    }
+}
+
+/// An error that says what to install, unless the library is `present`. cudarc would panic.
+pub fn require(present: unsafe fn() -> bool, library: &str, remedy: &str) -> Result<()> {
+    // SAFETY: it only tries to open one of NVIDIA's libraries.
+    match unsafe { present() } {
+        true => Ok(()),
+        false => Err(Error::Device(format!(
+            "{library} was not found. Install {remedy}, and put its folder on the library path \
+             (LD_LIBRARY_PATH on Linux)"
+        ))),
+    }
+}

@@ -1,0 +1,119 @@
+//! Kernels along one axis: arg-extremes, sorts, scans, gather and scatter-add.
+
+use super::gpu::Gpu;
+use super::launch::Walk;
+use super::source::Module;
+use crate::array::Array;
+use crate::element::DType;
+use crate::error::Result;
+use crate::shape::{Axes, Dims, Layout};
+
+/// The positions that are sorted by counting, before merging takes over.
+const RUN: usize = 256;
+
+/// Packed, with `axis` innermost.
+fn as_lines(dims: Dims, axis: usize) -> Layout {
+    let order: Dims = (0..dims.len()).filter(|&other| other != axis).chain([axis]).collect();
+    Layout::ordered(dims, &order)
+}
+
+/// `x` as contiguous lines along `axis`, their number, and their length.
+fn lines_of(x: &Array, axis: usize) -> (Array, usize, usize) {
+    let lines = x.clone().arranged(as_lines(*x.dims(), axis), x.dtype());
+    (lines, x.dims().without(Axes::one(axis)).count(), x.dims()[axis])
+}
+
+pub fn arg_extreme(gpu: &Gpu, x: &Array, axis: usize, largest: bool) -> Array {
+    let (x, lines, len) = lines_of(x, axis);
+    assert!(len > 0 || lines == 0, "an empty line has no extreme");
+    let output = gpu.output(&x.dims().with(axis, 1), DType::I64);
+    gpu.launch_rows(
+        (Module::Lines(x.dtype()), c"arg_extreme"),
+        [lines, len],
+        &[&x, &output, &largest],
+    );
+    output
+}
+
+pub fn arg_sort(gpu: &Gpu, x: &Array, axis: usize, descending: bool) -> Array {
+    let (x, _, len) = lines_of(x, axis);
+    let positions = || gpu.output_as(as_lines(*x.dims(), axis), DType::I64);
+    let (module, mut order, mut run) = (Module::Lines(x.dtype()), positions(), RUN);
+    gpu.launch_each((module, c"sort_runs"), x.count(), &[&len, &run, &x, &order, &descending]);
+    while run < len {
+        let merged = positions();
+        gpu.launch_each(
+            (module, c"merge_runs"),
+            x.count(),
+            &[&len, &run, &x, &order, &merged, &descending],
+        );
+        (order, run) = (merged, 2 * run);
+    }
+    order
+}
+
+pub fn scan(gpu: &Gpu, x: &Array, axis: usize, decay: f64, reverse: bool) -> Array {
+    let (x, lines, len) = lines_of(x, axis);
+    let output = gpu.output_as(as_lines(*x.dims(), axis), x.dtype());
+    gpu.launch_each(
+        (Module::Lines(x.dtype()), c"scan"),
+        lines,
+        &[&len, &x, &output, &decay, &reverse],
+    );
+    output
+}
+
+/// Where each line of `x` along `axis` starts, under `dims`.
+fn starts(x: &Array, dims: Dims, axis: usize) -> Layout {
+    Layout { dims, strides: x.layout().strides.with(axis, 0), offset: 0 }
+}
+
+pub fn gather(gpu: &Gpu, x: &Array, index: &Array, axis: usize) -> Result<Array> {
+    let dims = *index.dims();
+    let output = gpu.try_empty(Layout::contiguous(dims), x.dtype())?;
+    let walk = Walk::new([*output.layout(), *index.layout(), starts(x, dims, axis)]);
+    let line = [x.dims()[axis], x.layout().strides[axis]];
+    let kernel = (Module::Index(x.dtype()), c"gather");
+    gpu.launch_each(kernel, dims.count(), &[&walk, &output, index, x, &line, &gpu.fault]);
+    Ok(output)
+}
+
+pub fn scatter_add(
+    gpu: &Gpu,
+    mut target: Array,
+    index: &Array,
+    source: &Array,
+    axis: usize,
+) -> Array {
+    let Layout { dims, strides, .. } = *index.layout();
+    if dims.count() == 0 {
+        return target;
+    }
+    target.make_writable();
+    let source = source.clone().cast(target.dtype());
+    // An embedding's index repeats across the width, and is sorted only once.
+    let repeated: Axes = (0..dims.len()).filter(|&n| n != axis && strides[n] == 0).collect();
+    let distinct =
+        index.clone().with_layout(|layout| Layout { dims: dims.reduced(repeated), ..*layout });
+    let order = arg_sort(gpu, &distinct, axis, false).with_layout(|layout| layout.broadcast(dims));
+
+    let along = (0..dims.len()).map(|n| usize::from(n == axis)).collect();
+    let arrays = [&target, &source, index, &order];
+    let [a, b, c, d] = arrays.map(|array| starts(array, dims, axis));
+    let walk = Walk::new([
+        Layout::contiguous(dims),
+        Layout { dims, strides: along, offset: 0 },
+        a,
+        b,
+        c,
+        d,
+    ]);
+    let [a, b, c, d] = arrays.map(|array| array.layout().strides[axis]);
+    let sizes = [dims[axis], target.dims()[axis]];
+    gpu.launch_each(
+        (Module::Index(target.dtype()), c"scatter_add"),
+        dims.count(),
+        &[&walk, &target, &a, &source, &b, index, &c, &order, &d, &sizes, &gpu.fault],
+    );
+    target
+}

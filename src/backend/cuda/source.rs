@@ -1,0 +1,180 @@
+//! The source of each module: the prelude, what is generated for its types, and a file of kernels.
+
+use crate::element::{DType, random::GAMMA};
+use crate::kernel::{Binary, Coefficients, Formula, Instruction, MAX_OPERANDS, MAX_STATE};
+use crate::kernel::{Program, Rule, Unary};
+
+/// The numbers in a `Coefficients`.
+pub const COEFFICIENTS: usize = size_of::<Coefficients<f64>>() / size_of::<f64>();
+/// The tensors in one launch of the update. Their descriptions must fit in 4 KiB.
+pub const MEMBERS: usize = 28;
+/// The weights that one block of the update takes.
+pub const PIECE: usize = 1024;
+
+/// What a pointwise kernel is compiled for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Map {
+    /// `None` copies the first operand.
+    pub formula: Option<Formula>,
+    pub working: DType,
+    pub output: DType,
+    /// `None` for a number, and past the last operand.
+    pub inputs: [Option<DType>; MAX_OPERANDS],
+    /// The elements that a thread takes.
+    pub width: usize,
+}
+
+/// What is compiled at once: a file of `kernels/`, for one element type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Module {
+    Map(Map),
+    Update(DType, Rule),
+    Random(DType),
+    /// With the type of the results.
+    Fold(DType, DType),
+    Lines(DType),
+    Index(DType),
+    Softmax(DType),
+    Norm(DType),
+    Pool(DType),
+    /// With the depth of a head.
+    Attention(DType, usize),
+}
+
+macro_rules! files {
+    ($($name:literal),*) => {
+        concat!($("#line 1 \"", $name, ".cu\"\n", include_str!(concat!("kernels/", $name, ".cu"))),*)
+    };
+}
+
+impl Module {
+    pub fn source(self) -> String {
+        let none = String::new;
+        let (dtype, given, kernels) = match self {
+            Self::Map(map) => (map.output, map.definitions(), files!("map")),
+            Self::Update(dtype, rule) => (dtype, update_definitions(rule), files!("update")),
+            Self::Random(dtype) => {
+                let bits = constants(&[("FRACTION_BITS", dtype.fraction_bits() as usize)]);
+                (dtype, format!("constexpr u64 GAMMA = {GAMMA}ull;\n{bits}"), files!("random"))
+            }
+            Self::Fold(dtype, output) => {
+                (dtype, format!("using Output = {output};\n"), files!("fold"))
+            }
+            Self::Lines(dtype) => (dtype, none(), files!("lines")),
+            Self::Index(dtype) => (dtype, none(), files!("index")),
+            Self::Softmax(dtype) => (dtype, none(), files!("softmax")),
+            Self::Norm(dtype) => (dtype, none(), files!("norm")),
+            Self::Pool(dtype) => (dtype, none(), files!("pool")),
+            Self::Attention(dtype, depth) => {
+                (dtype, constants(&[("DEPTH", depth)]), files!("tiles", "attention"))
+            }
+        };
+        let working = if let Self::Map(map) = self { map.working } else { dtype.working() };
+        let prelude = files!("prelude", "integers");
+        format!("{prelude}using T = {dtype};\nusing W = {working};\n{given}{kernels}")
+    }
+}
+
+fn constants(values: &[(&str, usize)]) -> String {
+    values.iter().map(|(name, value)| format!("constexpr int {name} = {value};\n")).collect()
+}
+
+fn function(body: &str) -> String {
+    format!("inline void formula(const W* x, W* y) {{\n{body}}}\n")
+}
+
+impl Map {
+    fn definitions(&self) -> String {
+        let mut text = constants(&[("WIDTH", self.width)]);
+        for (n, input) in self.inputs.iter().enumerate() {
+            let name = input.map_or("void".into(), |dtype| dtype.to_string());
+            text += &format!("using Input{n} = {name};\n");
+        }
+        text + &function(&match self.formula {
+            None => "y[0] = x[0];\n".into(),
+            Some(formula) if self.working.is_float() => statements(&Program::of(formula)),
+            Some(formula) => format!("W a = x[0], b = x[1];\ny[0] = {};\n", on_integers(formula)),
+        })
+    }
+}
+
+fn update_definitions(rule: Rule) -> String {
+    let program = Program::trace(2 + MAX_STATE + COEFFICIENTS, |x| {
+        let mut state = std::array::from_fn(|n| x[2 + n]);
+        let mut rest = x[2 + MAX_STATE..].iter();
+        let coefficients = Coefficients::<f64>::default().map(|_| *rest.next().expect("one each"));
+        let weight = rule.apply(&coefficients, x[0], x[1], &mut state);
+        [weight].into_iter().chain(state).collect()
+    });
+    let sizes = [
+        ("STATES", rule.state_names().len()),
+        ("MAX_STATE", MAX_STATE),
+        ("COEFFICIENTS", COEFFICIENTS),
+        ("MEMBERS", MEMBERS),
+        ("PIECE", PIECE),
+    ];
+    constants(&sizes) + &function(&statements(&program))
+}
+
+/// A line of C++ for each instruction and each result.
+fn statements(program: &Program) -> String {
+    let steps = program.instructions.iter().enumerate();
+    let steps = steps.map(|(n, &step)| format!("auto v{n} = {};\n", expression(step)));
+    let results =
+        program.outputs.iter().enumerate().map(|(n, from)| format!("y[{n}] = v{from};\n"));
+    steps.chain(results).collect()
+}
+
+fn expression(instruction: Instruction) -> String {
+    match instruction {
+        Instruction::Input(n) => format!("x[{n}]"),
+        Instruction::Constant(value) => {
+            format!("W(__longlong_as_double({:#x}ull))", value.to_bits())
+        }
+        Instruction::Select(mask, then, otherwise) => format!("v{mask} ? v{then} : v{otherwise}"),
+        Instruction::Unary(Unary::Sigmoid, x) => format!("1 / (1 + exp(-v{x}))"),
+        Instruction::Unary(op, x) => {
+            let name = match op {
+                Unary::Abs => "fabs",
+                Unary::Round => "rint",
+                Unary::ExpM1 => "expm1",
+                Unary::Ln => "log",
+                Unary::Ln1p => "log1p",
+                _ => op.name(),
+            };
+            format!("{name}(v{x})")
+        }
+        Instruction::Binary(Binary::Pow, a, b) => format!("pow(v{a}, v{b})"),
+        Instruction::Binary(Binary::Fmod, a, b) => format!("fmod(v{a}, v{b})"),
+        Instruction::Binary(op, a, b) => format!("v{a} {} v{b}", operator(op)),
+    }
+}
+
+fn operator(op: Binary) -> &'static str {
+    match op {
+        Binary::Add => "+",
+        Binary::Sub => "-",
+        Binary::Mul => "*",
+        Binary::Div => "/",
+        Binary::Less => "<",
+        Binary::LessOrEqual => "<=",
+        Binary::Equal => "==",
+        Binary::NotEqual => "!=",
+        _ => unreachable!("C++ has no operator for {op:?}"),
+    }
+}
+
+fn on_integers(formula: Formula) -> String {
+    match formula {
+        Formula::Select => "a != 0 ? b : x[2]".into(),
+        Formula::Binary(Binary::Add) => "add(a, b)".into(),
+        Formula::Binary(Binary::Sub) => "subtract(a, b)".into(),
+        Formula::Binary(Binary::Mul) => "multiply(a, b)".into(),
+        Formula::Binary(Binary::Div) => "quotient(a, b)".into(),
+        Formula::Binary(Binary::Rem) => "modulo(a, b)".into(),
+        Formula::Binary(Binary::Maximum) => "a < b ? b : a".into(),
+        Formula::Binary(Binary::Minimum) => "a < b ? a : b".into(),
+        Formula::Binary(op) => format!("a {} b", operator(op)),
+        _ => unreachable!("{formula:?} is for floats"),
+    }
+}

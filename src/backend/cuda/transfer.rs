@@ -1,0 +1,127 @@
+//! Copies between the host and the GPU, and the wait that reports an index out of range.
+
+use super::gpu::{FAULT_BYTES, Gpu, State};
+use super::library::Status;
+use crate::array::Array;
+use crate::element::DType;
+use crate::error::{Error, Result};
+use crate::shape::{Dims, Layout};
+use cudarc::driver::sys;
+use std::cell::Cell;
+
+thread_local! {
+    /// How often this thread has waited for a GPU.
+    static WAITS: Cell<u64> = const { Cell::new(0) };
+}
+
+/// What `run` returns, and whether it read a value from a GPU or waited for one.
+pub fn waits_for_results<T>(run: impl FnOnce() -> T) -> (T, bool) {
+    let before = WAITS.get();
+    (run(), WAITS.get() != before)
+}
+
+fn host_bytes(dims: &Dims, dtype: DType) -> Result<Vec<u8>> {
+    let (mut bytes, len) = (Vec::new(), dims.count().saturating_mul(dtype.size()));
+    bytes.try_reserve_exact(len).map_err(|_| {
+        Error::Allocation(format!("the host has no room for the {len} bytes of {dtype}{dims:?}"))
+    })?;
+    bytes.resize(len, 0);
+    Ok(bytes)
+}
+
+pub fn upload(
+    gpu: &Gpu,
+    dims: Dims,
+    dtype: DType,
+    fill: &mut dyn FnMut(&mut [u8]) -> Result<()>,
+) -> Result<Array> {
+    let array = gpu.try_empty(Layout::contiguous(dims), dtype)?;
+    let mut bytes = host_bytes(&dims, dtype)?;
+    fill(&mut bytes)?;
+    if bytes.is_empty() {
+        return Ok(array);
+    }
+    let mut state = gpu.enter()?;
+    let target = state.address(&array);
+    if state.recording.is_none() {
+        // SAFETY: the array holds this many bytes.
+        unsafe { gpu.send(target, &bytes) }?;
+        return Ok(array);
+    }
+    // A later kernel may overwrite the array, so each replay copies it from a constant.
+    let constant = gpu.block(&state, bytes.len())?.ok_or_else(|| gpu.exhausted(&dims, dtype))?;
+    // SAFETY: both blocks hold this many bytes, and the recording keeps both.
+    unsafe { sys::cuMemcpyDtoDAsync_v2(target, constant.address, bytes.len(), gpu.stream.0) }
+        .check("copy memory")?;
+    state.recording.as_mut().expect("checked above").constant(&constant, bytes);
+    Ok(array)
+}
+
+/// The bytes of the contiguous `x`.
+pub fn download(gpu: &Gpu, x: &Array) -> Result<Vec<u8>> {
+    let mut bytes = host_bytes(x.dims(), x.dtype())?;
+    let mut state = gpu.enter()?;
+    let source = state.address(x);
+    // SAFETY: the array holds this many bytes.
+    unsafe { gpu.receive(&state, &mut bytes, source) }?;
+    gpu.report_fault(&state)?;
+    Ok(bytes)
+}
+
+impl Gpu {
+    /// Waits for all queued work, and reports the first index that was out of range in it.
+    pub fn synchronize(&self) -> Result<()> {
+        self.report_fault(&*self.enter()?)
+    }
+
+    /// Queues a copy to the GPU. The driver has read `values` when this returns.
+    ///
+    /// # Safety
+    /// This thread has entered the GPU, and there is room for the values at `target`.
+    pub(super) unsafe fn send<T>(&self, target: u64, values: &[T]) -> Result<()> {
+        let (source, len) = (values.as_ptr().cast(), size_of_val(values));
+        // SAFETY: the caller's promise.
+        unsafe { sys::cuMemcpyHtoDAsync_v2(target, source, len, self.stream.0) }
+            .check("copy to the GPU")
+    }
+
+    /// Waits for all queued work, and fills `bytes`.
+    ///
+    /// # Safety
+    /// There are as many bytes at `source`.
+    unsafe fn receive(&self, state: &State, bytes: &mut [u8], source: u64) -> Result<()> {
+        if state.recording.is_some() {
+            return Err(Error::Device("a step that is being captured cannot read a value".into()));
+        }
+        WAITS.set(WAITS.get() + 1);
+        // SAFETY: the caller's promise, and the copy is done before `bytes` is used again.
+        unsafe {
+            if !bytes.is_empty() {
+                sys::cuMemcpyDtoHAsync_v2(
+                    bytes.as_mut_ptr().cast(),
+                    source,
+                    bytes.len(),
+                    self.stream.0,
+                )
+                .check("copy from the GPU")?;
+            }
+            sys::cuStreamSynchronize(self.stream.0).check("finish its work")
+        }
+    }
+
+    fn report_fault(&self, state: &State) -> Result<()> {
+        let mut fault = [[0; 8]; FAULT_BYTES / 8];
+        // SAFETY: the fault has this size, and is never freed.
+        unsafe { self.receive(state, fault.as_flattened_mut(), self.fault) }?;
+        let [raised, index, size] = fault.map(i64::from_ne_bytes);
+        if raised == 0 {
+            return Ok(());
+        }
+        // SAFETY: as above.
+        unsafe { sys::cuMemsetD8Async(self.fault, 0, FAULT_BYTES, self.stream.0) }
+            .check("clear memory")?;
+        Err(Error::Index(format!(
+            "index {index} is out of range for an axis of size {size}, in an earlier op on the GPU"
+        )))
+    }
+}
