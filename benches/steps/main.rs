@@ -1,6 +1,8 @@
 //! Times one whole training step (forward, backward, update) of each workload that
 //! `benches/peers/torch_steps.py` defines, and prints `WORKLOAD MEDIAN_MICROSECONDS`.
 
+#[cfg(feature = "cuda")]
+mod cuda;
 mod gpt;
 mod resnet;
 mod workloads;
@@ -28,6 +30,18 @@ struct Options {
     /// save the weights and the batch to this file, and print the first three losses
     #[argh(option)]
     export: Option<PathBuf>,
+    /// cpu, or cuda with the feature of that name
+    #[argh(option, default = "String::from(\"cpu\")")]
+    device: String,
+    /// on cuda: train in bf16, with f32 master weights
+    #[argh(switch)]
+    bf16: bool,
+    /// on cuda: replay the step as one graph
+    #[argh(switch)]
+    graph: bool,
+    /// on cuda: let f32 products use TF32
+    #[argh(switch)]
+    tf32: bool,
     /// what `cargo bench` passes
     #[argh(switch, hidden_help, long = "bench")]
     _bench: bool,
@@ -78,6 +92,14 @@ fn main() -> Result<(), Error> {
     if options.workloads.is_empty() {
         options.workloads = ["tiny", "mlp", "cnn", "gpt", "resnet"].map(String::from).into();
     }
-    let run = |name: &String| workloads::run(name, &Cpu::default(), options.batch_factor, &options);
+    let run = |name: &String| match options.device.as_str() {
+        "cpu" if options.bf16 || options.graph || options.tf32 => {
+            Err("--bf16, --graph and --tf32 need --device cuda".into())
+        }
+        "cpu" => workloads::run(name, &Cpu::default(), options.batch_factor, &options),
+        #[cfg(feature = "cuda")]
+        "cuda" => cuda::run(name, &options),
+        other => Err(format!("no device is called {other}; cuda needs `--features cuda`").into()),
+    };
     options.workloads.iter().try_for_each(run)
 }

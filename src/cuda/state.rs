@@ -136,7 +136,7 @@ fn unshare(vars: &mut [&mut Var], place: Place) -> Result<()> {
         }
         let ties =
             || vars.iter().filter(|var| var.id() == id && var.array().is_same(array)).count();
-        if array.layout().repeats() || !(array.is_unique() || array.gpu_holders() == ties()) {
+        if array.layout().repeats() || !(array.is_unique() || array.holders() == ties()) {
             let copy = copy_of(array)?;
             assign(vars, position, copy);
         }

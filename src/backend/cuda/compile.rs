@@ -117,3 +117,80 @@ pub fn compile(source: &str, architecture: i32) -> Result<Vec<u8>> {
         Ok(code)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::source::{Map, Module};
+    use super::*;
+    use crate::element::DType::{self, *};
+    use crate::kernel::{Binary, Formula, Rule, Unary};
+    use rayon::prelude::*;
+
+    const TYPES: [DType; 10] = [F64, F32, F16, BF16, I64, I32, I16, I8, U8, Bool];
+
+    fn map(formula: Option<Formula>, input: DType, output: DType, width: usize) -> Module {
+        let inputs = [Some(input), Some(input), None, None];
+        Module::Map(Map { formula, working: input.working(), output, inputs, width })
+    }
+
+    /// Each file for each type, each formula and rule in both precisions, and a cast to each type.
+    fn modules() -> Vec<Module> {
+        use Binary::*;
+        let mut all = Vec::new();
+        for dtype in TYPES {
+            all.extend([Module::Random(dtype), Module::Lines(dtype), Module::Index(dtype)]);
+            all.extend([Module::Fold(dtype, dtype), Module::Fold(dtype.working(), dtype)]);
+            all.extend([map(None, F32, dtype, 4), map(None, dtype, I16, 1)]);
+        }
+        for dtype in [F64, F32, F16, BF16] {
+            all.extend([Module::Softmax(dtype), Module::Norm(dtype), Module::Pool(dtype)]);
+        }
+        all.extend(
+            [(F16, 16), (BF16, 64), (BF16, 128)]
+                .map(|(dtype, depth)| Module::Attention(dtype, depth)),
+        );
+        let shared =
+            [Add, Sub, Mul, Div, Rem, Maximum, Minimum, Less, LessOrEqual, Equal, NotEqual];
+        let shared = shared.map(Formula::Binary).into_iter().chain([Formula::Select]);
+        all.extend(shared.clone().map(|formula| map(Some(formula), I32, I32, 4)));
+        for dtype in [F64, F32] {
+            let unary =
+                Unary::ALL.iter().flat_map(|&op| [Formula::Unary(op), Formula::Gradient(op)]);
+            let floats = [Formula::Binary(Fmod), Formula::Binary(Pow), Formula::MulAdd];
+            let formulas = unary.chain(floats).chain(shared.clone());
+            all.extend(formulas.map(|formula| map(Some(formula), dtype, dtype, 1)));
+            let rules = [Rule::Sgd, Rule::Momentum, Rule::Nesterov, Rule::Adam, Rule::Adagrad];
+            let rms = [0, 1, 2, 3].map(|n| Rule::RmsProp { momentum: n % 2 == 1, centered: n > 1 });
+            all.extend(rules.into_iter().chain(rms).map(|rule| Module::Update(dtype, rule)));
+        }
+        all
+    }
+
+    #[test]
+    #[ignore = "needs NVRTC on the library path"]
+    fn nvrtc_compiles_every_kernel() {
+        let is_elf = |code: Vec<u8>| code.starts_with(b"\x7fELF");
+        modules().into_par_iter().for_each(|module| {
+            assert!(is_elf(
+                compile(&module.source(), 80).unwrap_or_else(|error| panic!("{module:?}: {error}"))
+            ));
+        });
+        for architecture in [90, 120] {
+            assert!(is_elf(compile(&Module::Attention(BF16, 32).source(), architecture).unwrap()));
+        }
+    }
+
+    #[test]
+    #[ignore = "needs NVRTC on the library path"]
+    fn nvrtc_output_is_cached_and_a_damaged_file_is_replaced() {
+        let (folder, source) = (tempfile::tempdir().unwrap(), Module::Index(F32).source());
+        let fetch = || cached(Some(folder.path()), &source, 80).unwrap();
+        let code = fetch();
+        let path = fs::read_dir(&folder).unwrap().next().unwrap().unwrap().path();
+        fs::write(&path, [&b"planted"[..], &hash(&b"planted"[..]).to_le_bytes()].concat()).unwrap();
+        assert_eq!(fetch(), b"planted");
+        fs::write(&path, &code[..code.len() / 2]).unwrap();
+        assert_eq!(fetch(), code);
+        assert!(compile("not C++", 80).unwrap_err().to_string().contains("error"));
+    }
+}

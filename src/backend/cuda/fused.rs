@@ -161,7 +161,7 @@ impl Fused for Gpu {
         epsilon: f64,
         centre: bool,
         dy: Array,
-    ) -> Option<[Array; 3]> {
+    ) -> Result<[Array; 3], Array> {
         let (x, dy, dx) = (contiguous(x), dy.contiguous(), self.output(x.dims(), x.dtype()));
         let (weight, statistics) =
             (weight.map(contiguous), Statistics(statistics.map(contiguous), epsilon));
@@ -169,7 +169,7 @@ impl Fused for Gpu {
         self.launch_rows(kernel, rows(&x), &[&x, &weight, &dy, &dx, &statistics, &centre]);
         let sums =
             self.column_sums(c"affine_gradients", &x, rows(&x)[1], &[&dy, &statistics, &true]);
-        Some(with_affine(dx, sums))
+        Ok(with_affine(dx, sums))
     }
 
     fn batch_norm(
@@ -205,7 +205,7 @@ impl Fused for Gpu {
         statistics: [&Array; 2],
         epsilon: f64,
         dy: Array,
-    ) -> Option<[Array; 3]> {
+    ) -> Result<[Array; 3], Array> {
         let (x, dy, channels) = (conv::arranged(x), conv::arranged(&dy), x.dims()[1]);
         let (dx, statistics) =
             (self.output_like(&x), Statistics(statistics.map(contiguous), epsilon));
@@ -224,7 +224,7 @@ impl Fused for Gpu {
                 &sums,
             ],
         );
-        Some(with_affine(dx, sums))
+        Ok(with_affine(dx, sums))
     }
 
     fn attention(&self, attention: Attention<'_>) -> Option<(Array, Array)> {

@@ -11,7 +11,7 @@ use crate::error::{Error, OrPanic, Result};
 use crate::shape::{Dims, Layout};
 use cudarc::driver::sys::{self, CUresult};
 use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 /// The blocks that nobody holds, by size.
 #[derive(Default)]
@@ -38,13 +38,11 @@ impl Drop for Block {
 /// An array's memory. A graph holds the block and not the buffer, so the array stays unique.
 struct Buffer {
     block: Arc<Block>,
-    /// To count the arrays that share it.
-    this: Weak<Buffer>,
 }
 
 fn array_in(block: Arc<Block>, layout: Layout, dtype: DType) -> Array {
     let place = block.gpu.place();
-    Array::new(Arc::new_cyclic(|this| Buffer { block, this: this.clone() }), layout, dtype, place)
+    Array::new(Arc::new(Buffer { block }), layout, dtype, place)
 }
 
 impl Memory for Buffer {
@@ -200,11 +198,6 @@ impl Pool {
 }
 
 impl Array {
-    /// How many arrays share the buffer of this one, which is on a GPU.
-    pub(crate) fn gpu_holders(&self) -> usize {
-        self.memory::<Buffer>().this.strong_count()
-    }
-
     /// The same values with the packed `layout`, at the start of a block, as the libraries want
     /// them. They are copied only if they are not there already.
     pub(super) fn aligned(self, layout: Layout) -> Self {
