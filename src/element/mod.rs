@@ -23,7 +23,7 @@ pub enum IntKind {}
 pub enum BoolKind {}
 
 pub(crate) mod sealed {
-    use super::Scalar;
+    use crate::element::Scalar;
 
     pub trait Stored: Sized {
         fn to_scalar(self) -> Scalar;

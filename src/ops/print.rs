@@ -14,9 +14,15 @@ const LINE_WIDTH: usize = 75;
 /// The most digits after the point, unless the format asks for another number.
 const PRECISION: usize = 8;
 
-/// NumPy's `str`: `[1.  2.5]`
+/// NumPy's `str`: `[1.  2.5]`. A scalar is written as a Rust number is, with all of its format.
 pub fn display(array: &Array, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-    f.write_str(&text(array, "", 0, f.precision()))
+    if array.rank() > 0 {
+        return f.write_str(&text(array, "", 0, f.precision()));
+    }
+    with_element!(array.dtype(), E => match array.item::<E>() {
+        Ok(number) => fmt::Debug::fmt(&number, f),
+        Err(error) => write!(f, "<{error}>"),
+    })
 }
 
 /// NumPy's `repr`: `name([1. , 2.5], shape=[2], dtype=f32)`

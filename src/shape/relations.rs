@@ -153,6 +153,11 @@ pub trait Flattens<const I: isize>: HasAxis<I> {
 /// Two shapes that are [`Same`] on every axis.
 pub trait Alike<R> {}
 
+/// With only one impl for its rank, rustc would infer that rank for `R` and report a clash of
+/// tuples, in place of [`SameShape`]'s message. No shape is this type.
+#[diagnostic::do_not_recommend]
+impl<S> Alike<std::convert::Infallible> for S {}
+
 // Each trait below has one hidden blanket impl, so rustc prints its message and suggests nothing.
 
 /// The two axes that a matrix product sums over.

@@ -56,39 +56,19 @@ methods! {
     minimum Minimum for Number;
 }
 
-macro_rules! with_tensor {
-    ($Op:ident $method:ident: $Left:ty, $Right:ty) => {
-        impl<S, R, E, D, T, U> $Op<$Right> for $Left
-        where
-            S: Shape + Broadcast<R>,
-            R: Shape,
-            E: Number,
-            D: Device,
-            T: Tape + Merge<U>,
-            U: Tape,
-        {
-            type Output = Tensor<Broadcasted<S, R>, E, D, Merged<T, U>>;
-
-            #[track_caller]
-            fn $method(self, other: $Right) -> Self::Output {
-                self.into_tensor().binary(Binary::$Op, other)
-            }
-        }
-    };
-}
-
-macro_rules! with_anything {
+macro_rules! operator {
     ($Op:ident $method:ident: $This:ty) => {
-        with_tensor!($Op $method: $This, Tensor<R, E, D, U>);
-        with_tensor!($Op $method: $This, &Tensor<R, E, D, U>);
-
-        #[diagnostic::do_not_recommend]
-        impl<S: Shape, E: Number, D: Device, T: Tape, N: Element<Kind = E::Kind>> $Op<N> for $This {
-            type Output = Tensor<S, E, D, T>;
+        // With one impl for all operands, a mistake gets the message of the bound that it breaks.
+        impl<S, E: Number, D: Device, T, Y: TensorOrNumber<E, D>> $Op<Y> for $This
+        where
+            S: Shape + Broadcast<Y::Shape>,
+            T: Tape + Merge<Y::Tape>,
+        {
+            type Output = Tensor<Broadcasted<S, Y::Shape>, E, D, Merged<T, Y::Tape>>;
 
             #[track_caller]
-            fn $method(self, number: N) -> Self::Output {
-                self.into_tensor().apply(|x| arithmetic::binary_scalar(Binary::$Op, x, number.into()))
+            fn $method(self, other: Y) -> Self::Output {
+                self.into_tensor().binary(Binary::$Op, other)
             }
         }
 
@@ -96,6 +76,7 @@ macro_rules! with_anything {
         impl<S: Shape, E: Float, D: Device, T: Tape> $Op<$This> for f64 {
             type Output = Tensor<S, E, D, T>;
 
+            #[track_caller]
             fn $method(self, x: $This) -> Self::Output {
                 x.into_tensor().apply(|x| arithmetic::scalar_binary(Binary::$Op, self.into(), x))
             }
@@ -105,8 +86,8 @@ macro_rules! with_anything {
 
 macro_rules! operators {
     ($($Op:ident $method:ident $Assign:ident $assign:ident;)*) => {$(
-        with_anything!($Op $method: Tensor<S, E, D, T>);
-        with_anything!($Op $method: &Tensor<S, E, D, T>);
+        operator!($Op $method: Tensor<S, E, D, T>);
+        operator!($Op $method: &Tensor<S, E, D, T>);
 
         /// Short for `x = x op y`, so `x` gets a new id. To change a parameter, use `assign`.
         impl<S: Shape, E: Number, D: Device, T, Y> $Assign<Y> for Tensor<S, E, D, T>

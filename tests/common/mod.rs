@@ -2,6 +2,8 @@
 
 #![allow(dead_code)] // each program uses a part
 
+pub mod memory;
+
 use shapegrad::prelude::*;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{env, process::Command};

@@ -1,0 +1,8 @@
+// expect: not traced
+use shapegrad::prelude::*;
+
+fn main() {
+    let dev = Cpu::default();
+    let x: Tensor<Rank1<3>> = dev.zeros();
+    x.sum().backward();
+}

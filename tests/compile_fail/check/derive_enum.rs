@@ -1,0 +1,9 @@
+// expect: must be a struct
+use shapegrad::prelude::*;
+
+#[derive(Params)]
+enum Net {
+    Small(Linear<2, 2>),
+}
+
+fn main() {}

@@ -1,0 +1,9 @@
+// expect: scalar
+// expect: Const<3>
+use shapegrad::prelude::*;
+
+fn main() {
+    let dev = Cpu::default();
+    let x: Tensor<Rank1<3>> = dev.zeros();
+    let _ = grad(&x, |x| x.square());
+}

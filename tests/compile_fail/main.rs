@@ -1,0 +1,86 @@
+//! Mistakes that must not compile, and what the compiler says about them.
+//!
+//! `cargo check` sees those in `check/`, and `cargo build` those in `build/`. Each `// expect:`
+//! line of a program is something that the first line of its error must say.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, process::Command};
+
+/// The compiler that wrote the `.stderr` files. To move on, change this and run the tests with
+/// `TRYBUILD=overwrite`.
+const RECORDED_WITH: &str = "rustc 1.95.";
+
+fn rustc() -> Command {
+    Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()))
+}
+
+fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.extension().is_some_and(|found| found == extension)).collect()
+}
+
+/// Compiles `program` against the library that Cargo has just built for this test.
+fn diagnostics(program: &Path, emit: &str) -> String {
+    let built = env::current_exe().unwrap().with_file_name("");
+    let libraries = files(&built, "rlib").into_iter();
+    let library = libraries
+        .filter(|path| path.file_name().unwrap().to_string_lossy().starts_with("libshapegrad-"))
+        .max_by_key(|path| path.metadata().unwrap().modified().unwrap())
+        .expect("the library lies beside its tests");
+    let scratch = tempfile::tempdir().unwrap();
+    let run = rustc()
+        .args(["--edition=2024", "--color=never", "-Awarnings", emit])
+        .arg(format!("--extern=shapegrad={}", library.display()))
+        .arg(format!("-Ldependency={}", built.display()))
+        .arg("--out-dir")
+        .args([scratch.path(), program])
+        .output()
+        .expect("rustc starts");
+    String::from_utf8_lossy(&run.stderr).into_owned()
+}
+
+fn fault(program: &Path, emit: &str, most_lines: usize) -> Option<String> {
+    let (source, text) = (fs::read_to_string(program).unwrap(), diagnostics(program, emit));
+    let report: Vec<&str> =
+        text.lines().take_while(|line| !line.starts_with("error: aborting")).collect();
+    let errors: Vec<_> = report.iter().filter(|line| line.starts_with("error")).collect();
+    let mut expected =
+        source.lines().filter_map(|line| line.strip_prefix("// expect: ")).peekable();
+    let fault = match errors[..] {
+        _ if expected.peek().is_none() => "it expects nothing".into(),
+        [_] if report.len() > most_lines => format!("the error takes {} lines", report.len()),
+        [first] => {
+            format!("the first line lacks {:?}", expected.find(|words| !first.contains(words))?)
+        }
+        _ => format!("{} errors", errors.len()),
+    };
+    Some(format!("{}: {fault}\n{text}", program.display()))
+}
+
+fn assert_each_gives_one_short_error(folder: &str, emit: &str, most_lines: usize) {
+    let programs = files(&Path::new("tests/compile_fail").join(folder), "rs");
+    let faults: Vec<String> =
+        programs.iter().filter_map(|program| fault(program, emit, most_lines)).collect();
+    assert!(!programs.is_empty() && faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn a_mistake_gives_one_short_error_at_check() {
+    assert_each_gives_one_short_error("check", "--emit=metadata", 26);
+}
+
+/// The compiler quotes a failed const assertion twice, so these are longer.
+#[test]
+fn a_calculated_mismatch_gives_one_short_error_at_build() {
+    assert_each_gives_one_short_error("build", "--emit=llvm-bc", 32);
+}
+
+/// Each compiler words its notes differently, so only one can be held to the whole text.
+#[test]
+fn the_errors_read_as_recorded() {
+    let version = rustc().arg("--version").output().expect("rustc starts").stdout;
+    if !version.starts_with(RECORDED_WITH.as_bytes()) {
+        return eprintln!("not compared: the errors were recorded with {RECORDED_WITH}x");
+    }
+    trybuild::TestCases::new().compile_fail("tests/compile_fail/check/*.rs");
+}
