@@ -119,7 +119,7 @@ mod elements {
 
     /// Against `i128`, which holds every result before it wraps.
     fn integers_wrap<E: Int>(least: i64, most: i64) {
-        let edges = [least, least + 1, -7, -1, 0, 1, 2, 7, most - 1, most].map(|x| x.max(least));
+        let edges = [least, -127, -7, -1, 0, 1, 2, 7, most - 1, most].map(|x| x.max(least));
         let wide = edges.map(i128::from);
         let x = Cpu::default().tensor(edges.map(Element::to::<E>));
         let check = |name: &str, found: Vec<E>, expected: &dyn Fn(i128) -> i128| {

@@ -33,6 +33,9 @@ impl Layout {
     /// The axes from outermost to innermost in memory. An axis that does not move through memory
     /// stays where it is.
     pub fn order(&self) -> Dims {
+        if self.is_contiguous() {
+            return (0..self.dims.len()).collect();
+        }
         let moves = |&axis: &usize| self.dims[axis] > 1 && self.strides[axis] > 0;
         let mut moving: Dims = (0..self.dims.len()).filter(moves).collect();
         moving.sort_by_key(|&axis| std::cmp::Reverse(self.strides[axis]));

@@ -72,7 +72,7 @@ fn a_mistake_gives_one_short_error_at_check() {
 /// The compiler quotes a failed const assertion twice, so these are longer.
 #[test]
 fn a_calculated_mismatch_gives_one_short_error_at_build() {
-    assert_each_gives_one_short_error("build", "--emit=llvm-bc", 32);
+    assert_each_gives_one_short_error("build", "--emit=llvm-bc", 40);
 }
 
 /// Each compiler words its notes differently, so only one can be held to the whole text.

@@ -1,5 +1,5 @@
 // expect: 31
-// expect: 30
+// expect: 28
 use shapegrad::prelude::*;
 
 fn main() {
