@@ -4,10 +4,10 @@ use super::successors::Successors;
 use super::{Mode, Params, Paths, Slot, VisitorMut};
 use crate::array::{Array, Place};
 use crate::autodiff::Var;
-use crate::element::{BoolKind, Element, Float, FloatKind, Generator, IntKind};
-use crate::error::OrPanic;
+use crate::element::{BoolKind, DType, Element, Float, FloatKind, Generator, IntKind};
+use crate::error::{OrPanic, Result};
 use crate::shape::Shape;
-use crate::tensor::{Device, Tensor};
+use crate::tensor::{Device, OnPlace, Tensor};
 use std::marker::PhantomData;
 
 mod sealed {
@@ -101,14 +101,9 @@ pub struct Converter<M> {
 
 impl<M: Mapping> Converter<M> {
     /// A fresh leaf with the values and the kind of `old`.
-    pub(crate) fn var(
-        &mut self,
-        old: &Var,
-        dtype: crate::element::DType,
-        device: &impl Device,
-    ) -> Var {
-        let copy = |array: &Array| array.clone().cast(dtype).to_place(device.place());
-        self.made.of(old, old.is_trainable(), copy).or_panic()
+    pub(crate) fn leaf(&mut self, old: &Var, dtype: DType, place: Place) -> Result<Var> {
+        let copy = |array: &Array| array.clone().cast(dtype).to_place(place);
+        self.made.of(old, old.is_trainable(), copy)
     }
 
     /// The tensor on the new device, with the element type `F` whatever the mapping. Running
@@ -118,7 +113,7 @@ impl<M: Mapping> Converter<M> {
         old: &Tensor<S, E, D>,
     ) -> Tensor<S, F, M::Device<D>> {
         let device = self.mapping.device(&old.device);
-        Tensor::wrap(Ok(self.var(&old.var, F::DTYPE, &device)), device)
+        Tensor::wrap(self.leaf(&old.var, F::DTYPE, device.place()), device)
     }
 }
 

@@ -8,7 +8,7 @@ use crate::shape::{IsScalar, Shape};
 use crate::tensor::{Cpu, Device, IsTraced, Tape, Tensor};
 
 /// What a model's tensor is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Kind {
     /// An optimizer updates it.

@@ -46,6 +46,10 @@ pub(crate) mod sealed {
         fn pack(&self) -> Result<Array>;
         /// Takes the value from an array with the dims of `pack`'s.
         fn unpack(&mut self, array: &Array) -> Result<()>;
+        /// The value itself, if it is a stream of random numbers.
+        fn generator(&self) -> Option<&super::Generator> {
+            None
+        }
     }
 }
 
@@ -76,6 +80,10 @@ impl sealed::Packed for Generator {
 
     fn unpack(&mut self, array: &Array) -> Result<()> {
         array.to_vec::<i64>().map(|words| self.restore([words[0] as u64, words[1] as u64]))
+    }
+
+    fn generator(&self) -> Option<&Generator> {
+        Some(self)
     }
 }
 

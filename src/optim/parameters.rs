@@ -115,3 +115,23 @@ pub(super) fn gradient<'a>(
         Err(reason) => Err(Refusal::NoGradient(var.id(), reason)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::prelude::*;
+
+    #[test]
+    fn a_tied_weight_is_updated_in_place() {
+        let weight: Tensor<Rank1<64>> = Cpu::default().ones();
+        let mut model = [weight.tied(), weight];
+        let mut adam = Adam::new(&model, AdamConfig::default());
+        let address = |x: &Tensor<_>| x.var.array().elements::<f32>().as_ptr();
+        let start = address(&model[0]);
+        for _ in 0..3 {
+            let gradients = (model[0].trace() * &model[1]).sum().backward();
+            adam.update(&mut model, &gradients).unwrap();
+            assert_eq!(model.each_ref().map(address), [start; 2]);
+        }
+        assert!(model[0].get([0]) < 1.0);
+    }
+}

@@ -22,10 +22,10 @@ enum Course {
 /// # use shapegrad::prelude::*;
 /// # let model: Linear<2, 2> = Cpu::default().build();
 /// let mut adam = Adam::new(&model, AdamConfig::default());
-/// let mut schedule = Schedule::cosine(0.1, 900, 0.0).warm_up(100);
+/// let mut schedule = Schedule::cosine(0.1, 900, 0.0).warm_up(99);
 /// schedule.apply(&mut adam); // before each update
 /// assert_eq!(adam.lr(), 0.001);
-/// assert_eq!([schedule.lr_at(100), schedule.lr_at(1000)], [0.1, 0.0]);
+/// assert_eq!([schedule.lr_at(99), schedule.lr_at(999)], [0.1, 0.0]);
 /// ```
 ///
 /// # Panics
@@ -99,8 +99,8 @@ impl Schedule {
         Self::new(peak, Course::OneCycle { steps })
     }
 
-    /// Puts `steps` more steps first, whose rates are `1/steps`, `2/steps`, .., `1` times the
-    /// schedule's first.
+    /// Puts `steps` more steps first, which climb in a straight line to the schedule's first rate.
+    /// Step `n` has `(n + 1) / (steps + 1)` of it, so none is wasted on a rate of 0.
     pub fn warm_up(self, steps: usize) -> Self {
         Self { warm_up: steps, ..self }
     }
@@ -108,7 +108,7 @@ impl Schedule {
     /// The rate of `step`, counted from 0.
     pub fn lr_at(&self, step: usize) -> f64 {
         let Some(step) = step.checked_sub(self.warm_up) else {
-            return self.lr_at(self.warm_up) * (step + 1) as f64 / self.warm_up as f64;
+            return self.lr_at(self.warm_up) * (step + 1) as f64 / (self.warm_up as f64 + 1.0);
         };
         let (lr, time) = (self.lr, step as f64);
         match self.course {

@@ -23,12 +23,15 @@ impl MetricsFile {
         let failed = io_error(path);
         let mut file =
             File::options().read(true).append(true).create(true).open(path).map_err(&failed)?;
-        let length = if done == 0 { 0 } else { replay(&file, path, done, kept)? };
+        let (length, ends_line) =
+            if done == 0 { (0, true) } else { replay(&file, path, done, kept)? };
         if length != file.metadata().map_err(&failed)?.len() {
             file.set_len(length).map_err(&failed)?;
         }
         if length == 0 {
             writeln!(file, "{HEADER}").map_err(&failed)?;
+        } else if !ends_line {
+            writeln!(file).map_err(&failed)?;
         }
         Ok(Self { path: path.into(), file })
     }
@@ -43,34 +46,37 @@ impl MetricsFile {
     }
 }
 
-/// Shows `kept` the whole rows up to step `done`, and returns the bytes that they take.
+/// Shows `kept` the rows up to step `done`. Returns the bytes that they take, and whether those end
+/// a line. A last row that was cut short is not kept.
 fn replay(
     file: &File,
     path: &Path,
     done: usize,
     kept: &mut dyn FnMut(usize, &str, f64),
-) -> Result<u64> {
-    let (mut reader, mut bytes, mut length) = (BufReader::new(file), Vec::new(), 0);
+) -> Result<(u64, bool)> {
+    let (mut reader, mut text, mut end) = (BufReader::new(file), String::new(), (0, true));
     for number in 1.. {
-        bytes.clear();
-        reader.read_until(b'\n', &mut bytes).map_err(io_error(path))?;
-        let text = String::from_utf8_lossy(&bytes);
-        let line = text.trim_start_matches('\u{feff}').trim();
-        let is_whole = text.ends_with('\n');
-        let damaged =
-            || Error::Format(format!("{}: line {number} does not fit `{HEADER}`", path.display()));
-        match number {
-            1 if line != HEADER && !bytes.is_empty() => return Err(damaged()),
-            _ if !is_whole => break,
-            _ if number == 1 || line.is_empty() => {}
-            _ => match row(line).ok_or_else(damaged)? {
-                (step, ..) if step > done => break,
-                (step, name, value) => kept(step, &name, value),
-            },
+        text.clear();
+        if reader.read_line(&mut text).map_err(io_error(path))? == 0 {
+            break;
         }
-        length += bytes.len() as u64;
+        let (line, ends_line) = (text.trim_start_matches('\u{feff}').trim(), text.ends_with('\n'));
+        match (number, row(line)) {
+            (1, _) if line == HEADER => {}
+            (2.., Some((step, name, value))) if step <= done => kept(step, &name, value),
+            (2.., Some(_)) => break,
+            (2.., None) if !ends_line => break,
+            (2.., None) if line.is_empty() => {}
+            _ => {
+                let path = path.display();
+                return Err(Error::Format(format!(
+                    "{path}: line {number} does not fit `{HEADER}`"
+                )));
+            }
+        }
+        end = (end.0 + text.len() as u64, ends_line);
     }
-    Ok(length)
+    Ok(end)
 }
 
 fn row(line: &str) -> Option<(usize, String, f64)> {

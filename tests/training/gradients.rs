@@ -1,0 +1,105 @@
+//! Clipping, accumulation and loss scaling.
+
+use crate::{assert_close, assert_panics, assert_refused};
+use shapegrad::prelude::*;
+
+#[test]
+fn clipping_takes_one_model_and_a_tie_once() {
+    let dev = Cpu::default();
+    let (a, b) = (dev.tensor([3.0f32, 0.0]).trainable(), dev.tensor(0.0f64).trainable());
+    let (other, model) = (dev.tensor(0.0f32).trainable(), (a.clone(), a.tied(), b.clone()));
+    let mut gradients = Gradients::default();
+    gradients.set(&a, dev.tensor([3.0, -4.0]));
+    gradients.set(&b, dev.tensor(12.0));
+    gradients.set(&other, dev.tensor(100.0));
+    assert_eq!(gradients.norm(&model), 13.0);
+
+    gradients.clip_norm(&model, 14.0);
+    gradients.clip_norm(&model, f64::INFINITY);
+    assert_eq!(gradients.get(&a).array(), [3.0, -4.0]);
+    let mut by_value = gradients.clone();
+    gradients.clip_norm(&model, 6.5);
+    assert_close(&gradients.get(&a).array(), &[1.5, -2.0], 1e-6);
+    assert_close(&[gradients.get(&b).item()], &[12.0 * 6.5 / 13.000001], 1e-12);
+    by_value.clip_value(&model, 3.5);
+    assert_eq!((by_value.get(&a).array(), by_value.get(&b).item()), ([3.0, -3.5], 3.5));
+    assert_eq!([gradients.get(&other).item(), by_value.get(&other).item()], [100.0; 2]);
+
+    assert_eq!(gradients.norm(&()), 0.0);
+    assert_panics(|| gradients.clip_norm(&model, -1.0), "the limit is -1");
+    assert_panics(|| gradients.clip_value(&model, f64::NAN), "the limit is NaN");
+}
+
+#[test]
+fn gradients_that_share_a_buffer_or_repeat_an_element_are_each_changed_once() {
+    let dev = Cpu::default();
+    let model = [(); 2].map(|()| dev.zeros::<Rank1<8>, f32>().trainable());
+    let mut gradients = (model[0].trace() + &model[1]).sum().backward();
+    assert_eq!(gradients.norm(&model), 4.0);
+    gradients.scale(3.0);
+    assert_eq!(model.each_ref().map(|x| gradients.get(x).array()), [[3.0; 8]; 2]);
+}
+
+#[test]
+fn accumulated_halves_of_a_batch_give_its_gradient() {
+    let dev = Cpu::seeded(1);
+    let model: Linear<3, 2, f64> = dev.build();
+    let x: Tensor<Rank2<4, 3>, f64> = dev.sample_normal();
+    let of = |rows: &[usize]| {
+        model.forward(x.batch(rows, rows.len()).unwrap().traced()).square().mean().backward()
+    };
+    let mut total = Gradients::default();
+    total.accumulate(of(&[0, 1]));
+    total.accumulate(of(&[2, 3]));
+    total.scale(0.5);
+    let whole = of(&[0, 1, 2, 3]).get(&model.weight).to_vec();
+    assert_close(&total.get(&model.weight).to_vec(), &whole, 1e-12);
+}
+
+#[test]
+fn half_gradients_accumulate_and_clip_in_f32() {
+    let weight = Cpu::default().tensor(bf16::ONE).trainable();
+    let mut total = Gradients::default();
+    // In bf16, 256 + 1 is 256.
+    (0..512).for_each(|_| total.accumulate(weight.trace().sum().backward()));
+    assert_eq!(total.get(&weight).item().to_f32(), 512.0);
+
+    let weight = Cpu::default().tensor(f16::ONE).trainable();
+    assert_eq!((weight.trace() * 1024.0).backward().norm(&weight), 1024.0);
+}
+
+#[test]
+fn loss_scaling_saves_a_gradient_that_f16_would_lose() -> Result<(), Error> {
+    let mut weight = Cpu::default().tensor(f16::ZERO);
+    let mut sgd = Sgd::new(&weight, SgdConfig { lr: 2f64.powi(20), ..Default::default() });
+    let loss = |weight: &Tensor<(), f16>| weight.trace() * 2f64.powi(-14) * 2f64.powi(-14);
+    assert_eq!(loss(&weight).backward().norm(&weight), 0.0);
+    let mut scaler = LossScaler::new(4096.0, 100);
+    let gradients = scaler.backward(loss(&weight), &weight);
+    assert!(scaler.update(&mut sgd, &mut weight, &gradients)?);
+    assert_eq!(weight.item().to_f64(), -(2f64.powi(-8)));
+    Ok(())
+}
+
+#[test]
+fn the_scale_backs_off_grows_and_resumes() -> Result<(), Error> {
+    let mut weight = Cpu::default().tensor(f16::ZERO);
+    let mut sgd = Sgd::new(&weight, SgdConfig { lr: 1.0, ..Default::default() });
+    let (mut scaler, mut history) = (LossScaler::new(65536.0, 2), Vec::new());
+    for _ in 0..5 {
+        let gradients = scaler.backward(weight.trace() * 2.0, &weight);
+        history.push((scaler.update(&mut sgd, &mut weight, &gradients)?, scaler.scale() / 1024.0));
+        let saved = scaler.save_bytes()?;
+        scaler = LossScaler::new(1.0, 2);
+        scaler.load_bytes(&saved)?;
+    }
+    assert_eq!(history, [(false, 32.0), (false, 16.0), (true, 16.0), (true, 32.0), (false, 16.0)]);
+    assert_eq!(weight.item().to_f32(), -4.0);
+
+    let diverged = scaler.backward(weight.trace().sqrt(), &weight);
+    let outcome =
+        (0..100).try_for_each(|_| scaler.update(&mut sgd, &mut weight, &diverged).map(drop));
+    assert_refused(outcome, "at every loss scale");
+    assert_eq!(weight.item().to_f32(), -4.0);
+    Ok(())
+}

@@ -1,0 +1,183 @@
+//! The optimizers' refusals, groups, master weights and copies, and weight averaging.
+
+use crate::{assert_close, assert_panics, assert_refused};
+use shapegrad::prelude::*;
+
+pub type Vector<E = f32> = Tensor<Rank1<2>, E>;
+
+pub fn vector<E: Float>(value: f64) -> Vector<E> {
+    Cpu::default().full(value.to())
+}
+
+/// The gradients of `slope` times the sum of `parts`.
+pub fn slopes<'a, E: Float>(
+    parts: impl IntoIterator<Item = &'a Vector<E>>,
+    slope: f64,
+) -> Gradients {
+    let loss = parts.into_iter().map(|part| part.trace().sum()).reduce(|a, b| a + b);
+    (loss.unwrap() * slope).backward()
+}
+
+fn sgd(model: &impl Params, lr: f64) -> Sgd {
+    Sgd::new(model, SgdConfig { lr, ..Default::default() })
+}
+
+/// What every optimizer that `new` makes must refuse, with nothing changed.
+pub fn refusals<O: Optimizer>(new: impl Fn(&dyn Params) -> O) {
+    let refused = |optimizer: &mut O, model: &mut dyn Params, gradients: &Gradients, text: &str| {
+        let before = (&*optimizer, &*model).save_bytes().unwrap();
+        assert_refused(optimizer.update(model, gradients), text);
+        assert!((&*optimizer, &*model).save_bytes().unwrap() == before);
+    };
+    let mut model: Vec<Vector> = vec![vector(1.0), vector(2.0)];
+    let mut optimizer = new(&model);
+    let (first, both) = (slopes(&model[..1], 1.0), slopes(&model, 1.0));
+    refused(&mut optimizer, &mut model, &first, "`1`: a tensor of shape [2] has no gradient");
+    refused(&mut optimizer, &mut model.deep_copy(), &both, "`0` was not in the model");
+    refused(&mut optimizer, &mut (&model,), &both, "it needs `&mut`");
+    let mut clones = vec![model[0].clone(); 2];
+    refused(&mut optimizer, &mut clones, &both, "`0` and `1` are clones of one tensor");
+    optimizer.set_lr(f64::NAN);
+    refused(&mut optimizer, &mut model, &both, "lr is NaN");
+}
+
+#[test]
+fn mistakes_are_refused_and_change_nothing() {
+    refusals(|model| Adam::new(model, AdamConfig::default()));
+    let config = AdamConfig { betas: [0.9, 1.0], ..Default::default() };
+    assert_panics(|| Adam::new(&(), config), "second beta is 1");
+}
+
+#[test]
+fn a_missing_gradient_can_be_allowed_and_then_counts_no_step() -> Result<(), Error> {
+    let mut model: [Vector<f64>; 2] = [vector(1.0), vector(1.0)];
+    let config = AdamConfig { lr: 0.1, ..Default::default() };
+    let mut adam = Adam::new(&model, config).allow_missing_gradients();
+    for parts in [1, 1, 2] {
+        let gradients = slopes(&model[..parts], 1.0);
+        adam.update(&mut model, &gradients)?;
+    }
+    assert_close(&model.map(|part| part.get([0])), &[0.7, 0.9], 1e-7);
+    Ok(())
+}
+
+#[test]
+fn tied_weights_get_the_sum_of_their_gradients_once() -> Result<(), Error> {
+    let weight: Vector = vector(1.0);
+    let mut model = [weight.tied(), weight, vector(1.0)];
+    let mut optimizer = sgd(&model, 0.25);
+    for _ in 0..3 {
+        let gradients = slopes(&model, 1.0);
+        optimizer.update(&mut model, &gradients)?;
+    }
+    assert_eq!(model.map(|part| part.array()), [[-0.5; 2], [-0.5; 2], [0.25; 2]]);
+    Ok(())
+}
+
+#[test]
+fn groups_have_their_own_rate_and_decay_and_rates_are_restored() -> Result<(), Error> {
+    let start = |lr_scale: f64| {
+        let model: [Vector<f64>; 3] = [(); 3].map(|()| vector(1.0));
+        let weight_decay = Some(WeightDecay::L2(1.0));
+        let mut sgd = Sgd::new(&model, SgdConfig { lr: 0.1, momentum: None, weight_decay });
+        sgd.add_group("slow", |param| param.path == "1").unwrap().lr_scale = lr_scale;
+        sgd.add_group("plain", |param| param.path == "2").unwrap().weight_decay = None;
+        (model, sgd)
+    };
+    let (mut saved, mut run) = (start(0.5), start(1.0));
+    saved.1.set_lr(0.25);
+    run.load_bytes(&saved.save_bytes()?)?;
+    let (mut model, mut sgd) = run;
+    let gradients = slopes(&model, 1.0);
+    sgd.update(&mut model, &gradients)?;
+    assert_eq!(model.each_ref().map(|part| part.get([0])), [0.5, 0.75, 0.75]);
+
+    assert_refused(sgd.add_group("slow", |_| true), "already one of that name");
+    assert_refused(sgd.add_group("none", |_| false), "no trainable tensor");
+    assert_refused(sgd.add_group("all", |_| true), "`1` is already in the group `slow`");
+    assert!(sgd.group_mut("all").is_none());
+    sgd.group_mut("slow").unwrap().lr_scale = -4.0;
+    assert_refused(sgd.update(&mut model, &gradients), "group `slow`: lr is -1");
+    Ok(())
+}
+
+#[test]
+fn master_weights_keep_small_steps_through_a_file_and_yield_to_the_user() -> Result<(), Error> {
+    let start = || {
+        let weight: Vector<bf16> = vector(1.0);
+        (sgd(&weight, 1.0 / 4096.0), weight)
+    };
+    let step = |(sgd, weight): &mut (Sgd, Vector<bf16>)| {
+        let gradients = slopes([&*weight], 1.0);
+        sgd.update(weight, &gradients)
+    };
+    let mut run = start();
+    // Each step is a sixteenth of the gap between two bf16 numbers.
+    for _ in 0..32 {
+        step(&mut run)?;
+        let saved = run.save_bytes()?;
+        run = start();
+        run.load_bytes(&saved)?;
+    }
+    assert_eq!(run.1.array().map(bf16::to_f32), [1.0 - 32.0 / 4096.0; 2]);
+    run.1.set([1], bf16::from_f32(8.0));
+    step(&mut run)?;
+    assert_eq!(run.1.array().map(bf16::to_f32), [1.0 - 32.0 / 4096.0, 8.0]);
+    Ok(())
+}
+
+#[test]
+fn state_follows_a_converted_or_copied_model_by_path() -> Result<(), Error> {
+    fn step<E: Float>((model, adam): &mut ([Vector<E>; 1], Adam), slope: f64) -> f64 {
+        let gradients = slopes(&*model, slope);
+        adam.update(model, &gradients).unwrap();
+        model[0].get([0]).to()
+    }
+    let model: [Vector; 1] = [vector(1.0)];
+    let mut run = (model.clone(), Adam::new(&model, AdamConfig { lr: 0.1, ..Default::default() }));
+    step(&mut run, 1.0);
+
+    let mut copied = (run.0.deep_copy(), run.1.clone());
+    copied.1.attach(&copied.0)?;
+    assert_refused(copied.1.attach(&()), "the model has no trainable tensor `0`");
+    assert_refused(copied.1.attach(&(&run.0[0], vector::<f32>(0.0))), "optimizer has no");
+    assert_refused(copied.1.attach(&[Cpu::default().tensor([1f32])]), "`0`: shapes [2] and [1]");
+    let results = [
+        step(&mut copied, -3.0),
+        step(&mut run.to_device(&Cpu::default()), -3.0),
+        step(&mut run.cast::<f64>(), -3.0),
+    ];
+    assert_close(&results, &[0.949419; 3], 1e-6);
+    assert_close(&[step(&mut run.cast::<f16>(), -3.0)], &[0.949419], 1e-3);
+    assert_close(&[step(&mut run, -3.0)], &[0.949419], 1e-6);
+    Ok(())
+}
+
+#[test]
+fn an_average_blends_weights_copies_buffers_and_resumes() -> Result<(), Error> {
+    #[derive(Clone, Params)]
+    struct Model(Vector, Vector, #[shapegrad(buffer)] Vector);
+    let at = |value: f64| {
+        let weight = vector(value).trainable();
+        Model(weight.tied(), weight, vector(value))
+    };
+    let mut average = WeightAverage::exponential(&at(100.0), 0.75);
+    for value in [4.0, 8.0, 1.0] {
+        average.update(&at(value))?;
+        let saved = average.save_bytes()?;
+        average = WeightAverage::exponential(&at(0.0), 0.75);
+        average.load_bytes(&saved)?;
+    }
+    let Model(tie, weight, buffer) = average.model();
+    assert_eq!([tie, weight, buffer].map(|part| part.get([0])), [4.0, 4.0, 1.0]);
+    assert!(tie.id() == weight.id() && !weight.is_trainable());
+
+    let mut average = WeightAverage::exponential(&vector::<bf16>(1.0), 0.999);
+    average.update(&vector(1.0))?;
+    (0..1000).try_for_each(|_| average.update(&vector(2.0)))?;
+    assert_close(&[average.model().get([0])], &[2.0 - 0.999f64.powi(1000)], 4e-3);
+
+    let mut average = WeightAverage::uniform(&vec![vector::<f32>(1.0)]);
+    assert_refused(average.update(&vec![vector(1.0), vector(2.0)]), "`1` is not as in the model");
+    Ok(())
+}
