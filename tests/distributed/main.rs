@@ -1,0 +1,9 @@
+//! Jobs of several processes on this machine. They need Open MPI:
+//! `cargo test --features mpi --test distributed`.
+#![cfg(feature = "mpi")]
+
+mod collectives;
+mod failures;
+mod launch;
+mod network;
+mod training;
