@@ -49,8 +49,9 @@ impl Resize {
         let (dims, old) = (*x.dims(), x.dims()[axis]);
         let line = Line { x, axis, new };
         let overlap = |n: usize| n * old / new..((n + 1) * old).div_ceil(new);
-        let widest = || (0..new).map(|n| overlap(n).len()).max().unwrap_or(1);
-        // A window that is narrower than the widest repeats its last pixel.
+        // No overlap is wider than this.
+        let widest = old.div_ceil(new) + usize::from(!old.is_multiple_of(new));
+        // One that is narrower repeats its last pixel.
         let nth = |pixels: Range<usize>, tap: usize| (pixels.start + tap).min(pixels.end - 1);
         Ok(match self {
             _ if old == new => line.x,
@@ -64,17 +65,14 @@ impl Resize {
                 let blocks = line.x.reshape(dims.with(axis, new).inserted(axis + 1, old / new));
                 blocks.mean(Axes::one(axis + 1)).reshape(dims.with(axis, new))
             }
-            Self::Mean => {
-                let widest = widest();
-                line.blend(widest, |n, tap| {
-                    let count = overlap(n).len();
-                    let copies = if tap + 1 < count { 1 } else { widest - count + 1 };
-                    (nth(overlap(n), tap), ((count * copies) as f64).recip())
-                })?
-            }
+            Self::Mean => line.blend(widest, |n, tap| {
+                let count = overlap(n).len();
+                let copies = if tap + 1 < count { 1 } else { widest - count + 1 };
+                (nth(overlap(n), tap), ((count * copies) as f64).recip())
+            })?,
             Self::Max => {
                 let read = |tap| line.pick(|n| nth(overlap(n), tap));
-                (1..widest()).try_fold(read(0)?, |best, tap| read(tap).map(|x| larger(best, x)))?
+                (1..widest).try_fold(read(0)?, |best, tap| read(tap).map(|x| larger(best, x)))?
             }
             Self::Bilinear => line.blend(2, |n, tap| {
                 let centre = ((n as f64 + 0.5) * old as f64 / new as f64 - 0.5).max(0.0);
