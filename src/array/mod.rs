@@ -22,89 +22,105 @@ pub trait Memory: Any + Send + Sync {
 ///
 /// Every element of the layout lies inside the buffer. The kernels' safety rests on that, so each
 /// way to make an `Array` asserts it.
+///
+/// It is one pointer, because a small op would otherwise spend its time moving layouts about.
 #[derive(Clone)]
-pub struct Array {
+pub struct Array(Arc<View>);
+
+struct View {
     memory: Arc<dyn Memory>,
     layout: Layout,
     dtype: DType,
     place: Place,
 }
 
+fn holds(memory: &dyn Memory, layout: &Layout, dtype: DType) -> bool {
+    layout.end().checked_mul(dtype.size()).is_some_and(|bytes| bytes <= memory.size())
+}
+
 impl Array {
     pub fn new(memory: Arc<dyn Memory>, layout: Layout, dtype: DType, place: Place) -> Self {
-        assert!(layout.end() <= memory.size() / dtype.size(), "a view leaves its buffer");
-        Self { memory, layout, dtype, place }
+        assert!(holds(&*memory, &layout, dtype), "a view leaves its buffer");
+        Self(Arc::new(View { memory, layout, dtype, place }))
     }
 
     #[inline]
     pub fn layout(&self) -> &Layout {
-        &self.layout
+        &self.0.layout
     }
 
     #[inline]
     pub fn dims(&self) -> &Dims {
-        &self.layout.dims
+        &self.0.layout.dims
     }
 
     #[inline]
     pub fn rank(&self) -> usize {
-        self.layout.dims.len()
+        self.0.layout.dims.len()
     }
 
     /// The number of elements.
     #[inline]
     pub fn count(&self) -> usize {
-        self.layout.dims.count()
+        self.0.layout.dims.count()
     }
 
     #[inline]
     pub fn dtype(&self) -> DType {
-        self.dtype
+        self.0.dtype
     }
 
     #[inline]
     pub fn place(&self) -> Place {
-        self.place
+        self.0.place
     }
 
     /// Another view of the same buffer.
-    pub fn view(self, layout: Layout) -> Self {
-        Self::new(self.memory, layout, self.dtype, self.place)
+    pub fn view(mut self, layout: Layout) -> Self {
+        match Arc::get_mut(&mut self.0) {
+            Some(view) if holds(&*view.memory, &layout, view.dtype) => {
+                view.layout = layout;
+                self
+            }
+            _ => Self::new(Arc::clone(&self.0.memory), layout, self.0.dtype, self.0.place),
+        }
     }
 
     /// Whether no other array shares the buffer, so that it may be overwritten.
     #[inline]
     pub fn is_unique(&self) -> bool {
-        Arc::strong_count(&self.memory) == 1
+        Arc::strong_count(&self.0) == 1 && Arc::strong_count(&self.0.memory) == 1
     }
 
-    /// How many arrays share the buffer.
+    /// The clones of this array, itself included, plus the other views of its buffer.
     #[cfg(feature = "cuda")]
     pub fn holders(&self) -> usize {
-        Arc::strong_count(&self.memory)
+        Arc::strong_count(&self.0) + Arc::strong_count(&self.0.memory) - 1
     }
 
     /// Whether both are the same view of the same buffer.
     pub fn is_same(&self, other: &Array) -> bool {
-        Arc::ptr_eq(&self.memory, &other.memory) && self.layout == other.layout
+        Arc::ptr_eq(&self.0.memory, &other.0.memory) && self.0.layout == other.0.layout
     }
 
     /// The buffer, for the backend that made it.
     #[inline]
     pub fn memory<M: Memory>(&self) -> &M {
-        (&*self.memory as &dyn Any).downcast_ref().expect("the operands are on one device")
+        (&*self.0.memory as &dyn Any).downcast_ref().expect("the operands are on one device")
     }
 
     /// The buffer for writing. The array must be unique.
     #[inline]
     pub fn memory_mut<M: Memory>(&mut self) -> &mut M {
-        let memory = Arc::get_mut(&mut self.memory).expect("a buffer is written by its sole owner");
+        let memory = Arc::get_mut(&mut self.0)
+            .and_then(|view| Arc::get_mut(&mut view.memory))
+            .expect("a buffer is written by its sole owner");
         (memory as &mut dyn Any).downcast_mut().expect("the operands are on one device")
     }
 }
 
 impl fmt::Debug for Array {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{:?} on {:?}", self.dtype, self.dims(), self.place)
+        write!(f, "{}{:?} on {:?}", self.0.dtype, self.dims(), self.0.place)
     }
 }

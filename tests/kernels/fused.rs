@@ -39,7 +39,7 @@ properties! {
 
     fn plain_three_by_three_convolutions(cases; 24) {
         let [inputs, outputs] = [(); 2].map(|()| cases.pick(&[16, 17, 24, 32, 40, 64]));
-        let x = cases.any_layout([cases.size(1, 9), inputs, cases.size(3, 17), cases.size(3, 17)]);
+        let x = cases.any_layout([cases.size(3, 12), inputs, cases.size(7, 17), cases.size(7, 17)]);
         let (weight, bias) = (cases.any_layout([outputs, inputs, 3, 3]), cases.normal((outputs,)));
         let window = Window::new(3).padding(cases.pick(&[1, 1, 0, 2])).square();
         compare!([x, weight, bias], E => x.conv(weight, Some(&bias), window, 1));

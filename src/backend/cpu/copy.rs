@@ -1,5 +1,6 @@
 //! Strided copies between any two element types.
 
+use super::gemm::{self, Matrix};
 use super::threads::{self, Shared};
 use super::walk::Walk;
 use crate::array::Array;
@@ -63,6 +64,47 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Writes all `count` elements by blocks, if the copy turns rows of four-byte elements into
+    /// columns. An element at a time, that would take a cache miss for each.
+    ///
+    /// # Safety
+    /// As for `read`, with the same type on both sides.
+    unsafe fn transpose(&self, count: usize, target: &Shared<u8>) -> bool {
+        const ROWS: usize = 32;
+        let ([(columns, [1, across]), (rows, [down, 1])], planes) = self.walk.planes() else {
+            return false;
+        };
+        if self.sizes != [4, 4] || rows < 8 || columns < 8 {
+            return false;
+        }
+        let strips = rows.div_ceil(ROWS);
+        threads::for_ranges(
+            count / (rows * columns) * strips,
+            PIECE.div_ceil(ROWS.min(rows) * columns),
+            |units| {
+                for (plane, row) in units.map(|unit| (unit / strips, unit % strips * ROWS)) {
+                    planes.runs(plane..plane + 1, |[to, from], _| {
+                        let source = Matrix {
+                            start: self.source.as_ptr().cast_mut().cast(),
+                            strides: [1, across],
+                        };
+                        let target = Matrix { start: target.at(0).cast(), strides: [down, 1] };
+                        let size = [ROWS.min(rows - row), columns];
+                        // SAFETY: the strip is inside both layouts, and is this task's alone.
+                        unsafe {
+                            gemm::transpose(
+                                source.offset(from).from(row, 0),
+                                target.offset(to).from(row, 0),
+                                size,
+                            )
+                        };
+                    });
+                }
+            },
+        );
+        true
+    }
+
     /// Writes the elements at the positions in `range`.
     ///
     /// # Safety
@@ -106,7 +148,11 @@ pub fn write(target: &mut Array, region: &Layout, source: &Operand) {
             let reader = Reader::new(source, region, dtype);
             // SAFETY: the slicing above showed that the region is inside the unique buffer, and
             // different positions are different elements.
-            threads::for_ranges(count, PIECE, |range| unsafe { reader.read(range, start.at(0)) });
+            unsafe {
+                if !(source.dtype() == dtype && reader.transpose(count, &start)) {
+                    threads::for_ranges(count, PIECE, |range| reader.read(range, start.at(0)));
+                }
+            }
         }
         Operand::Scalar(value) => {
             let walk = Walk::new([region]);

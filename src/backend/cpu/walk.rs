@@ -36,6 +36,16 @@ impl<const N: usize> Walk<N> {
         self.strides[0]
     }
 
+    /// The size and strides of the two innermost axes, and a walk over the others.
+    pub fn planes(mut self) -> ([(usize, [usize; N]); 2], Self) {
+        let plane = [0, 1].map(|axis| (self.sizes[axis], self.strides[axis]));
+        self.sizes[..2].fill(1);
+        self.sizes.rotate_left(2);
+        self.strides.rotate_left(2);
+        self.rank = self.rank.saturating_sub(2);
+        (plane, self)
+    }
+
     /// Calls `run` with each layout's offset, from its first element, and the run's length, for
     /// the positions in `range`.
     #[inline]

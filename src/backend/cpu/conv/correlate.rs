@@ -1,7 +1,7 @@
 //! Slides a kernel over images: the forward pass, and each phase of the input's gradient.
 
 use super::band::Bands;
-use super::{Side, taps};
+use super::{Side, taps, winograd};
 use crate::array::Array;
 use crate::backend::cpu::gemm::{Depth, Finish, Matrix, Panel, Rows, pack_columns, panel_width};
 use crate::backend::cpu::memory;
@@ -112,6 +112,9 @@ impl Correlation<'_> {
             return self.depthwise(y, &taps);
         }
         let (width, packed) = (panel_width(), self.pack(&taps, [inputs, outputs]));
+        if let Some(tiles) = winograd::Tiles::new(self.x, self.sides, self.groups, outputs) {
+            return tiles.correlate(&packed, self.bias, y);
+        }
         let (panels, packed, finish) =
             (outputs.div_ceil(width), packed.host::<f32>(), Finish::with(self.bias));
         // Neighbouring taps of a row are one run of numbers, unless other groups lie between.

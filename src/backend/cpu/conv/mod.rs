@@ -2,11 +2,12 @@
 //!
 //! A task copies a band of one image, with its padding, into a small buffer. There a pixel's patch
 //! is a few runs of numbers at fixed offsets, which the GEMM tile reads as a row of its left
-//! operand. So there is no patch matrix.
+//! operand. So there is no patch matrix. Plain 3 × 3 windows take Winograd's shortcut.
 
 mod band;
 mod correlate;
 mod weight_gradient;
+mod winograd;
 
 pub use weight_gradient::conv_weight_gradient;
 

@@ -4,7 +4,7 @@
 //! sizes alone, and the parts are added at the end.
 
 use super::band::Bands;
-use super::{Side, taps};
+use super::{Side, taps, winograd};
 use crate::array::Array;
 use crate::backend::cpu::gemm::{Depth, Finish, Matrix, Panel, Rows, pack_columns, panel_width};
 use crate::backend::cpu::rows::for_spans;
@@ -126,6 +126,9 @@ impl Job<'_> {
 pub fn conv_weight_gradient(x: &Array, dy: &Array, window: &Window, groups: usize) -> Array {
     let [down, across] = [0, 1].map(|side| Side::forward(window, side, dy.dims()[2 + side]));
     let (channels, [inputs, outputs]) = (x.dims()[1], [x, dy].map(|all| all.dims()[1] / groups));
+    if let Some(tiles) = winograd::Tiles::new(x, [&down, &across], groups, outputs) {
+        return tiles.weight_gradient(dy);
+    }
     // The tile steps from pixel to pixel, and an odd number of cache lines uses all of the cache.
     let pitch = if channels.is_multiple_of(64) { channels + 16 } else { channels };
     let taps =

@@ -79,6 +79,11 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn max_lane(self, a: Self::Register) -> f32;
 
     #[inline(always)]
+    fn lanes(self) -> usize {
+        Self::LANES
+    }
+
+    #[inline(always)]
     fn splat(self, value: f32) -> Vector<Self> {
         Vector(self, self.broadcast(value))
     }
