@@ -3,6 +3,9 @@
 //! Work is cut into tasks by the size of the problem and never by the number of threads, so
 //! results have the same bits on any number of them.
 
+// The kernels count with plain indices, which unroll where chains of iterators may not.
+#![allow(clippy::needless_range_loop)]
+
 mod attention;
 mod batch_norm;
 mod conv;

@@ -125,8 +125,10 @@ impl Product {
             // SAFETY: the caller's promise.
             return unsafe { self.run_direct() };
         }
-        // With one block of rows a panel is used once, so all of them can share one place.
-        let kept = if m > ROWS { n.min(COLUMNS).next_multiple_of(width) } else { width };
+        // A row-major `b` is best read in long runs. A transposed one is packed a panel at a time,
+        // just before its use. With one block of rows, nothing need be kept after that use.
+        let batch = if self.b.strides[1] == 1 { 256 } else { width };
+        let kept = n.min(if m > ROWS { COLUMNS } else { batch }).next_multiple_of(width);
         let a_len = if packs_a { m.min(ROWS).next_multiple_of(TILE_ROWS) * depth } else { 0 };
         with_scratch([a_len, if packs_b { kept * depth } else { 0 }], |[packed_a, packed_b]| {
             for (first_column, columns) in blocks(n, COLUMNS, width) {
@@ -149,9 +151,11 @@ impl Product {
                             let mut b = self.b.from(deep, column);
                             if packs_b {
                                 let place = &mut packed_b[offset % kept * len..];
-                                if row == 0 {
-                                    // SAFETY: this panel is inside `b`.
-                                    unsafe { pack_columns(b, [len, size], place) };
+                                if row == 0 && offset % batch == 0 {
+                                    // SAFETY: these panels are inside `b`.
+                                    unsafe {
+                                        pack_columns(b, [len, batch.min(columns - offset)], place)
+                                    };
                                 }
                                 b = Matrix::rows(place, width);
                             }

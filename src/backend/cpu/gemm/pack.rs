@@ -37,37 +37,57 @@ pub unsafe fn transpose(from: Matrix, to: Matrix, [rows, columns]: [usize; 2]) {
     });
 }
 
+/// Deals whole panels' worth of each row out to `panels` panels, reading memory in order.
 #[inline(always)]
-unsafe fn copy_rows<S: Simd>(simd: S, from: Matrix, to: *mut f32, rows: usize) {
-    for row in 0..rows {
-        for v in 0..S::TILE_VECTORS {
-            // SAFETY: the caller's promise.
-            unsafe {
-                let vector = simd.read(from.start.add(row * from.strides[0] + v * S::LANES));
-                vector.write(to.add((row * S::TILE_VECTORS + v) * S::LANES));
+unsafe fn deal_rows<S: Simd>(simd: S, from: Matrix, to: *mut f32, rows: usize, panels: usize) {
+    let width = S::TILE_VECTORS * S::LANES;
+    for first in (0..rows).step_by(4) {
+        for panel in 0..panels {
+            for row in first..rows.min(first + 4) {
+                for v in 0..S::TILE_VECTORS {
+                    // SAFETY: the caller's promise.
+                    unsafe {
+                        let vector = simd.read(
+                            from.start.add(row * from.strides[0] + panel * width + v * S::LANES),
+                        );
+                        vector.write(to.add((panel * rows + row) * width + v * S::LANES));
+                    }
+                }
             }
         }
     }
 }
 
-/// Fills a panel, whose rows are `panel_width` apart, from at most that many columns of `b`.
+/// Cuts `b` into panels of `panel_width` columns, and stores them one after another.
 ///
 /// # Safety
 /// `b` has `[rows, columns]` elements.
-pub unsafe fn pack_columns(b: Matrix, size @ [rows, columns]: [usize; 2], panel: &mut [f32]) {
+pub unsafe fn pack_columns(b: Matrix, [rows, columns]: [usize; 2], packed: &mut [f32]) {
     let width = panel_width();
-    let panel = &mut panel[..rows * width];
-    if columns < width {
-        // What lay here before might be subnormal, and slow, even in lanes that are thrown away.
-        panel.fill(0.0);
+    let packed = &mut packed[..rows * columns.next_multiple_of(width)];
+    let dealt = if b.strides[1] == 1 { columns / width } else { 0 };
+    if dealt > 0 {
+        // SAFETY: the caller's promise, and the slicing above.
+        with_simd!(simd => unsafe { deal_rows(simd, b, packed.as_mut_ptr(), rows, dealt) });
     }
-    let to = Matrix::rows(panel, width);
-    // SAFETY: the caller's promise, and the slicing above.
-    unsafe {
-        match b.strides {
-            [_, 1] if columns == width => with_simd!(simd => copy_rows(simd, b, to.start, rows)),
-            [1, _] => transpose(b, to, size),
-            _ => copy_each(b, to, size),
+    for (n, panel) in packed.chunks_exact_mut(rows * width).enumerate().skip(dealt) {
+        let (from, size) = (b.from(0, n * width), [rows, width.min(columns - n * width)]);
+        if size[1] < width {
+            // What lay here before might be subnormal, and slow, even in lanes that are thrown away.
+            panel.fill(0.0);
+        }
+        let to = Matrix::rows(panel, width);
+        // SAFETY: as above.
+        unsafe {
+            match b.strides {
+                [_, 1] => (0..rows).for_each(|row| {
+                    to.from(row, 0)
+                        .start
+                        .copy_from_nonoverlapping(from.from(row, 0).start, size[1]);
+                }),
+                [1, _] => transpose(from, to, size),
+                _ => copy_each(from, to, size),
+            }
         }
     }
 }

@@ -31,13 +31,25 @@ impl Rows<'_> {
     #[inline(always)]
     fn starts<const R: usize>(self, base: *const f32, first: usize) -> [*const f32; R] {
         let mut starts = [base; R];
-        for (r, start) in starts.iter_mut().enumerate() {
-            let row = first + r;
-            *start = base.wrapping_add(match self {
-                Self::Every(stride) => row * stride,
-                Self::At(offsets) => offsets[row],
-                Self::Tiled(len) => row / TILE_ROWS * TILE_ROWS * len + row % TILE_ROWS,
-            });
+        match self {
+            Self::Every(stride) => {
+                for r in 0..R {
+                    starts[r] = base.wrapping_add((first + r) * stride);
+                }
+            }
+            Self::At(offsets) => {
+                let offsets = &offsets[first..first + R];
+                for r in 0..R {
+                    starts[r] = base.wrapping_add(offsets[r]);
+                }
+            }
+            Self::Tiled(len) => {
+                let (tile, skipped) = (first / TILE_ROWS, first % TILE_ROWS);
+                for r in 0..R {
+                    let next = if R < TILE_ROWS && skipped + r >= TILE_ROWS { len - 1 } else { 0 };
+                    starts[r] = base.wrapping_add((tile * len + next) * TILE_ROWS + skipped + r);
+                }
+            }
         }
         starts
     }
@@ -172,8 +184,8 @@ impl Panel<'_> {
                 // SAFETY: the caller's promise.
                 unsafe {
                     let mut right = [simd.splat(0.0); V];
-                    for (v, vector) in right.iter_mut().enumerate() {
-                        *vector = simd.read(b.add(v * S::LANES));
+                    for v in 0..V {
+                        right[v] = simd.read(b.add(v * S::LANES));
                     }
                     for r in 0..R {
                         let left = simd.splat(*a[r].add(at));

@@ -81,11 +81,16 @@ impl Images {
         );
         let left = (4 * (tile % across)).wrapping_add_signed(self.origin[1]);
         let mut window = [[outside; N]; N];
-        for (row, pixels) in window.iter_mut().enumerate() {
-            for (column, pixel) in pixels.iter_mut().enumerate() {
-                let (y, x) = (top.wrapping_add(row), left.wrapping_add(column));
-                if y < height && x < width {
-                    *pixel = self.pixels.from((image * height + y) * width + x, 0).start;
+        let first = (image * height).wrapping_add(top).wrapping_mul(width).wrapping_add(left);
+        let (channels, start) = (self.size[0], self.pixels.start);
+        let corner = start.wrapping_add(first.wrapping_mul(channels));
+        for row in 0..N {
+            if top.wrapping_add(row) < height {
+                let line = corner.wrapping_add(row * width * channels);
+                for column in 0..N {
+                    let inside = left.wrapping_add(column) < width;
+                    window[row][column] =
+                        if inside { line.wrapping_add(column * channels) } else { outside };
                 }
             }
         }

@@ -23,16 +23,18 @@ pub trait Transform<const N: usize, const M: usize> {
         let mut half = [[zero; N]; M];
         for column in 0..N {
             let mut line = [zero; N];
-            for (row, value) in line.iter_mut().enumerate() {
-                *value = read(row * N + column);
+            for row in 0..N {
+                line[row] = read(row * N + column);
             }
-            for (row, value) in half.iter_mut().zip(Self::line(line)) {
-                row[column] = value;
+            let line = Self::line(line);
+            for row in 0..M {
+                half[row][column] = line[row];
             }
         }
-        for (row, line) in half.iter().enumerate() {
-            for (column, &value) in Self::line(*line).iter().enumerate() {
-                write(row * M + column, value);
+        for row in 0..M {
+            let line = Self::line(half[row]);
+            for column in 0..M {
+                write(row * M + column, line[column]);
             }
         }
     }
