@@ -23,7 +23,7 @@ pub struct Sink {
     pub(super) parameters: IdMap<Array>,
 }
 
-pub trait Frame: Send + Sync + 'static {
+pub trait Frame: Clone + Send + Sync + 'static {
     /// The structure, with a tensor of the tape `T` for each tensor.
     type Filled<T: Tape>;
 
@@ -59,6 +59,7 @@ impl<S: Shape, E: Float, D: Device> Frame for TensorFrame<S, E, D> {
 }
 
 /// Where a model with these trainable tensors stood.
+#[derive(Clone)]
 pub struct ModelFrame(pub(super) Vec<Id>);
 
 impl Frame for ModelFrame {

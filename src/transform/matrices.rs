@@ -54,7 +54,7 @@ pub fn hessian<I: Inputs, S: Shape + IsScalar, E: Float, D: Device, T: IsTraced>
     f: impl FnOnce(I::Args) -> Tensor<S, E, D, T>,
 ) -> <I::Frame as Blocks<Slopes<I::Frame, I::Tape>>>::Output
 where
-    I::Frame: Blocks<Slopes<I::Frame, I::Tape>> + Clone,
+    I::Frame: Blocks<Slopes<I::Frame, I::Tape>>,
 {
     let (mut call, arguments, frame) = enter(inputs).or_panic();
     let loss = f(arguments).var;

@@ -15,6 +15,8 @@
 
 mod call;
 mod check;
+mod checkpoint;
+mod custom;
 mod frame;
 mod gradient;
 mod inputs;
@@ -22,7 +24,10 @@ mod matrices;
 mod products;
 
 pub use crate::autodiff::detect_anomaly;
+pub use crate::{non_differentiable, non_trainable_module, trainable_module};
 pub use check::{Checkable, gradcheck};
+pub use checkpoint::{Checkpointed, checkpoint};
+pub use custom::{custom_op, custom_op_traced};
 pub use gradient::{grad, value_and_grad, value_and_grad_aux};
 pub use inputs::{Inputs, Like, Tensors};
 pub use matrices::{hessian, jacobian};
