@@ -14,8 +14,7 @@ pub struct Gradients {
 impl Gradients {
     /// Differentiates the traced scalar `loss`.
     pub(crate) fn of(loss: Var, goal: Goal<'_>) -> Result<Self> {
-        let seed = loss.array().full_like(*loss.dims(), 1).into();
-        let found = sweep(vec![(loss, seed)], goal, Order::First)?;
+        let found = sweep(loss.seeded(), goal, Order::First)?;
         let arrays = found.gradients.into_iter().map(|(id, var)| (id, var.into_array())).collect();
         Ok(Self { arrays, incomplete: found.incomplete })
     }

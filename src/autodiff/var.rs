@@ -223,6 +223,12 @@ impl Var {
         Self { array: carrier.array, origin: carrier.origin, ..value }
     }
 
+    /// This loss, with the gradient from which its sweep starts.
+    pub fn seeded(self) -> Vec<(Var, Var)> {
+        let one = self.array.full_like(*self.dims(), 1).into();
+        vec![(self, one)]
+    }
+
     /// The same values behind a new id, through which the gradient flows on.
     pub fn alias(&self) -> Self {
         Record::of("alias", [self], Save::Nothing).finish(self.array.clone(), |_, dy| [Some(dy)])

@@ -80,12 +80,6 @@ impl Call {
     }
 }
 
-/// A scalar `loss` with the gradient from which its sweep starts.
-pub(super) fn seeded(loss: Var) -> Vec<(Var, Var)> {
-    let one = loss.full_like(*loss.dims(), 1);
-    vec![(loss, one)]
-}
-
 /// Refuses `found` unless it has a tensor like each of `expected`.
 pub(super) fn alike(what: &str, expected: &[Var], found: &[Var]) -> Result<()> {
     let form = |var: &Var| (*var.dims(), var.dtype(), var.array().place());

@@ -1,6 +1,5 @@
 //! The gradient of a scalar.
 
-use super::call::seeded;
 use super::frame::Frame;
 use super::inputs::{enter, open};
 use super::{Inputs, Like, Tensors};
@@ -58,7 +57,7 @@ pub fn value_and_grad_aux<I: Inputs, S: Shape + IsScalar, E: Float, D: Device, T
     let (Tensor { var: loss, device, .. }, extra) = f(arguments);
     call.returned(std::slice::from_ref(&loss));
     let value = Tensor::wrap(Ok(call.hand_back(loss.clone())), device);
-    let found = call.pull(seeded(loss), call.order()).or_panic();
+    let found = call.pull(loss.seeded(), call.order()).or_panic();
     let gradients = frame.fill(call.gradients(&found).or_panic(), Some(&found)).or_panic();
     ((value, extra), gradients)
 }
@@ -66,7 +65,7 @@ pub fn value_and_grad_aux<I: Inputs, S: Shape + IsScalar, E: Float, D: Device, T
 /// The recorded gradient of `loss` for each of `tensors`.
 pub(super) fn traced_gradients(loss: &Var, tensors: &[Var]) -> Result<Vec<Var>> {
     let ids = tensors.iter().map(Var::id).collect();
-    let found = sweep(seeded(loss.clone()), Goal::Each(&ids), Order::Higher)?;
+    let found = sweep(loss.clone().seeded(), Goal::Each(&ids), Order::Higher)?;
     tensors.iter().map(|tensor| found.or_zeros(tensor)).collect()
 }
 

@@ -1,7 +1,7 @@
 //! Whole Jacobians and Hessians, a row for each backward pass.
 
 use super::Inputs;
-use super::call::{Call, seeded};
+use super::call::Call;
 use super::frame::{ModelFrame, TensorFrame, for_tuples, into_array};
 use super::inputs::enter;
 use crate::array::Array;
@@ -59,7 +59,7 @@ where
     let (mut call, arguments, frame) = enter(inputs).or_panic();
     let loss = f(arguments).var;
     call.returned(std::slice::from_ref(&loss));
-    let found = call.pull(seeded(loss), Order::Higher).or_panic();
+    let found = call.pull(loss.seeded(), Order::Higher).or_panic();
     let mut slopes = Slopes { call, found, next: 0, frame: frame.clone(), tape: PhantomData };
     frame.blocks(&mut slopes).or_panic()
 }

@@ -1,1 +1,0 @@
-//! The layers on run-time values.

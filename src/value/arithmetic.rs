@@ -1,0 +1,171 @@
+//! Ops of two or three operands: the operators, comparisons and the matrix product.
+
+use super::promotion::{common_type, require, unify_pair, with_room_for};
+use super::{Leaf, Value, ValueKind};
+use crate::autodiff::Var;
+use crate::element::{DType, Element};
+use crate::error::{Error, Result};
+use crate::kernel::Binary;
+use crate::ops::logic::{self, Comparison};
+use crate::ops::{arithmetic, matmul::matmul};
+use std::ops::{Add, Div, Mul, Neg, Not, Rem, Sub};
+
+fn binary(op: Binary, leaves: [Leaf; 2]) -> Result<Var> {
+    let (op, dtype) = match (op, common_type(&leaves)) {
+        (Binary::Pow, dtype) if !dtype.is_float() => (op, DType::F32),
+        (Binary::Add | Binary::Maximum, DType::Bool) => (Binary::Maximum, DType::Bool),
+        (Binary::Mul | Binary::Minimum, DType::Bool) => (Binary::Minimum, DType::Bool),
+        (_, DType::Bool) => (op, DType::I64),
+        (_, dtype) => (op, dtype),
+    };
+    match leaves {
+        [Leaf { var, number: None, .. }, Leaf { number: Some(number), .. }] => {
+            arithmetic::binary_scalar(op, var.cast(dtype), number)
+        }
+        [Leaf { number: Some(number), .. }, Leaf { var, number: None, .. }] => {
+            arithmetic::scalar_binary(op, number, var.cast(dtype))
+        }
+        _ => unify_pair(leaves, dtype).and_then(|[a, b]| arithmetic::binary(op, a, b)),
+    }
+}
+
+fn compare(op: Comparison, leaves: [Leaf; 2]) -> Result<Var> {
+    let dtype = common_type(&leaves);
+    let leaves = leaves.map(|leaf| Leaf { var: leaf.var.detach(), ..leaf });
+    match leaves[1].number {
+        Some(number) => Ok(logic::compare_scalar(op, &leaves[0].var.clone().cast(dtype), number)),
+        None => unify_pair(leaves, dtype).and_then(|[a, b]| logic::compare(op, &a, &b)),
+    }
+}
+
+/// The product of integers is worked out in `f64`, which is exact below 2⁵³.
+fn product(leaves: [Leaf; 2]) -> Result<Var> {
+    let dtype = common_type(&leaves);
+    let [a, b] = unify_pair(leaves, if dtype.is_float() { dtype } else { DType::F64 })?;
+    if dtype.is_float() {
+        return matmul(a, b);
+    }
+    let (bound, limit) = (matmul(a.clone().abs(), b.clone().abs())?, 2f64.powi(53).into());
+    if logic::holds_anywhere(logic::compare_scalar(Comparison::GreaterOrEqual, &bound, limit))? {
+        return Err(Error::Argument("matmul: a sum of integer products reaches 2^53".into()));
+    }
+    Ok(matmul(a, b)?.cast(DType::I64).cast(dtype))
+}
+
+macro_rules! comparisons {
+    ($($method:ident $Op:ident $symbol:literal;)*) => {$(
+        #[doc = concat!("`self ", $symbol, " other`, elementwise, as untraced `bool`s.")]
+        pub fn $method(&self, other: impl Into<Value>) -> Value {
+            let operands = [self.clone(), other.into()];
+            Self::combine("compare", operands, |leaves| compare(Comparison::$Op, leaves))
+        }
+    )*};
+}
+
+impl Value {
+    fn binary(self, op: Binary, other: Value) -> Value {
+        Self::combine(arithmetic::name(op), [self, other], |leaves| binary(op, leaves))
+    }
+
+    /// `self` to the power `exponent`, elementwise, as floats.
+    pub fn pow(self, exponent: impl Into<Value>) -> Value {
+        self.binary(Binary::Pow, exponent.into())
+    }
+
+    /// The larger of each pair of elements. A tie shares the gradient.
+    pub fn maximum(self, other: impl Into<Value>) -> Value {
+        self.binary(Binary::Maximum, other.into())
+    }
+
+    /// The smaller of each pair of elements. A tie shares the gradient.
+    pub fn minimum(self, other: impl Into<Value>) -> Value {
+        self.binary(Binary::Minimum, other.into())
+    }
+
+    comparisons! {
+        lt Less "<";
+        le LessOrEqual "<=";
+        eq Equal "==";
+        ne NotEqual "!=";
+        gt Greater ">";
+        ge GreaterOrEqual ">=";
+    }
+
+    /// NumPy's `matmul`. Integers give integers, or an error if a sum of products reaches 2⁵³.
+    pub fn matmul(self, other: impl Into<Value>) -> Value {
+        Self::combine("matmul", [self, other.into()], product)
+    }
+
+    /// `then` where this `bool` mask is true, and `otherwise` elsewhere. All three broadcast.
+    pub fn choose(self, then: impl Into<Value>, otherwise: impl Into<Value>) -> Value {
+        Self::combine("choose", [self, then.into(), otherwise.into()], |[mask, then, otherwise]| {
+            require("choose", "mask", ValueKind::Bool, &mask.var)?;
+            let (place, branches) = (mask.var.array().place(), [then, otherwise]);
+            let (dtype, numbers) =
+                (common_type(&branches), branches.iter().all(|x| x.number.is_some()));
+            let [then, otherwise] = unify_pair(branches, dtype)?;
+            let moved =
+                |x: Var| if numbers { x.array().to_place(place).map(Var::from) } else { Ok(x) };
+            arithmetic::select(mask.var, moved(then)?, moved(otherwise)?)
+        })
+    }
+
+    /// `value` where the `bool` `mask`, which broadcasts to this shape, is true.
+    pub fn mask_fill<E: Element>(self, mask: impl Into<Value>, value: E) -> Value {
+        Self::combine("mask_fill", [self, mask.into()], |[x, mask]| {
+            require("mask_fill", "mask", ValueKind::Bool, &mask.var)?;
+            arithmetic::mask_fill(with_room_for(x.var, E::DTYPE), &mask.var, value.into())
+        })
+    }
+}
+
+macro_rules! operator {
+    ($Op:ident $method:ident: $([$($generics:tt)*] $Left:ty, $Right:ty;)*) => {$(
+        impl<$($generics)*> $Op<$Right> for $Left {
+            type Output = Value;
+
+            fn $method(self, other: $Right) -> Value {
+                Value::from(self).binary(Binary::$Op, other.into())
+            }
+        }
+    )*};
+}
+
+/// The right side is anything that converts. On the left, a number is `f64` or `i64`, so that a
+/// literal needs no suffix.
+macro_rules! operators {
+    ($($Op:ident $method:ident)*) => {$(
+        operator! {
+            $Op $method:
+            [R: Into<Value>] Value, R;
+            [R: Into<Value>] &Value, R;
+            [] f64, Value;
+            [] f64, &Value;
+            [] i64, Value;
+            [] i64, &Value;
+        }
+    )*};
+}
+operators!(Add add Sub sub Mul mul Div div Rem rem);
+
+macro_rules! prefixes {
+    ($($Type:ty),*) => {$(
+        impl Neg for $Type {
+            type Output = Value;
+
+            fn neg(self) -> Value {
+                self * -1
+            }
+        }
+
+        /// Whether each element is zero or `false`.
+        impl Not for $Type {
+            type Output = Value;
+
+            fn not(self) -> Value {
+                Value::from(self).map(|x| Ok(x.is_zero()))
+            }
+        }
+    )*};
+}
+prefixes!(Value, &Value);

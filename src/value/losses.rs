@@ -1,0 +1,85 @@
+//! Squared error and cross-entropy.
+
+use super::promotion::{as_float, common_type, unify_pair};
+use super::{Leaf, Value};
+use crate::autodiff::{Var, share_tape};
+use crate::error::Error;
+use crate::ops::layers::loss::{CrossEntropy, ElementLoss, Reduce, Scores};
+use crate::shape::{Axes, resolve_axis};
+
+/// What a model that ends in a loss gives.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LossOutput {
+    /// The loss.
+    pub loss: Value,
+    /// The prediction that it was computed from.
+    pub output: Value,
+    /// What that was compared with.
+    pub target: Value,
+}
+
+impl LossOutput {
+    /// The three together.
+    pub fn new(loss: Value, output: Value, target: Value) -> Self {
+        Self { loss, output, target }
+    }
+}
+
+/// Moves `axis` to the end, and keeps the order of the others.
+fn classes_last(x: Var, axis: usize) -> Var {
+    let order: Vec<usize> = (0..x.rank()).filter(|&other| other != axis).chain([axis]).collect();
+    x.permute(&order)
+}
+
+/// Losses. None broadcasts its target, and an untraced target is a constant.
+impl Value {
+    /// `(self − target)²` for each element, as floats.
+    pub fn squared_error(self, target: impl Into<Value>) -> Value {
+        Self::combine("squared_error", [self, target.into()], |[x, target]| {
+            let leaves = [x, Leaf { var: target.var.into_target(), ..target }];
+            let dtype = common_type(&leaves);
+            let [x, target] = unify_pair(leaves, dtype)?;
+            ElementLoss::Squared.run(as_float(x), target, Reduce::Each)
+        })
+    }
+
+    /// The cross-entropy of `softmax(self / temperature)` along `axis`, which is removed.
+    ///
+    /// An integer `target` holds labels, and lacks that axis. A float one holds probabilities.
+    ///
+    /// ```
+    /// # use shapegrad::prelude::*;
+    /// let loss = Value::from(vec![0.0f32, 0.0]).cross_entropy(1, -1, 1.0);
+    /// assert!((loss.item::<f32>()? - 2f32.ln()).abs() < 1e-6);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn cross_entropy(self, target: impl Into<Value>, axis: isize, temperature: f64) -> Value {
+        self.classified(target.into(), axis, &CrossEntropy { temperature, ..Default::default() })
+    }
+
+    /// [`cross_entropy`](Self::cross_entropy) for scores that are probabilities already.
+    pub fn cross_entropy_of_probabilities(self, target: impl Into<Value>, axis: isize) -> Value {
+        let options = CrossEntropy { scores: Scores::Probabilities, ..Default::default() };
+        self.classified(target.into(), axis, &options)
+    }
+
+    pub(crate) fn classified(self, target: Value, axis: isize, options: &CrossEntropy) -> Value {
+        Self::combine("cross_entropy", [self, target], |[x, target]| {
+            let axis = resolve_axis("cross_entropy", axis, x.var.dims())?;
+            let [x, mut target] = share_tape([x.var, target.var.into_target()]);
+            let (dims, soft) = (*x.dims(), target.dtype().is_float());
+            if *target.dims() != if soft { dims } else { dims.without(Axes::one(axis)) } {
+                return Err(Error::mismatch(
+                    &format!("cross_entropy on axis {axis}"),
+                    &dims,
+                    target.dims(),
+                ));
+            }
+            if soft {
+                target = classes_last(target, axis);
+            }
+            options.run(classes_last(as_float(x), axis), target, Reduce::Each)
+        })
+    }
+}

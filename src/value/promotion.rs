@@ -1,0 +1,121 @@
+//! The one element type in which several operands are combined. The rules are PyTorch's.
+
+use super::{Leaf, Value, ValueKind};
+use crate::array::{Array, Place};
+use crate::autodiff::Var;
+use crate::element::{DType, Scalar};
+use crate::error::{Error, Result};
+use std::iter::repeat_n;
+
+/// The smallest type of the higher kind that holds both.
+fn join(a: DType, b: DType) -> DType {
+    let size = |dtype| (ValueKind::of(dtype), DType::size(dtype));
+    match (a, b) {
+        (DType::F16, DType::BF16) | (DType::BF16, DType::F16) => DType::F32,
+        (DType::U8, DType::I8) | (DType::I8, DType::U8) => DType::I16,
+        _ if size(a) < size(b) => b,
+        _ => a,
+    }
+}
+
+/// `strong`, unless `weak` is of a higher kind.
+fn overrule(strong: DType, weak: DType) -> DType {
+    if ValueKind::of(weak) > ValueKind::of(strong) { weak } else { strong }
+}
+
+/// The type that a plain number of the type `dtype` asks for.
+fn of_number(dtype: DType) -> DType {
+    match ValueKind::of(dtype) {
+        ValueKind::Float => DType::F32,
+        ValueKind::Int => DType::I64,
+        _ => dtype,
+    }
+}
+
+/// Tensors with axes decide. One of rank 0, and after it a number, counts only if its kind is higher.
+pub(super) fn common_type(leaves: &[Leaf]) -> DType {
+    let of = |belongs: fn(&Leaf) -> bool| {
+        leaves.iter().filter(|leaf| belongs(leaf)).map(|leaf| leaf.var.dtype()).reduce(join)
+    };
+    let scalars = of(|leaf| leaf.var.rank() == 0 && leaf.number.is_none());
+    let tensors = of(|leaf| leaf.var.rank() > 0).into_iter().chain(scalars).reduce(overrule);
+    match (tensors, of(|leaf| leaf.number.is_some())) {
+        (Some(tensors), Some(numbers)) => overrule(tensors, of_number(numbers)),
+        (tensors, numbers) => tensors.or(numbers).unwrap_or(DType::F32),
+    }
+}
+
+/// The operands with the type `dtype`, all on the tape if any is.
+pub(super) fn unify_as(leaves: impl Into<Vec<Leaf>>, dtype: DType) -> Result<Vec<Var>> {
+    let leaves: Vec<Leaf> = leaves.into();
+    let traced = leaves.iter().any(|leaf| leaf.var.is_traced());
+    let tensor = leaves.iter().find(|leaf| leaf.number.is_none());
+    let place = tensor.map_or(Place::Cpu, |leaf| leaf.var.array().place());
+    let convert = |leaf: Leaf| match leaf.number {
+        Some(number) => Array::full(place, *leaf.var.dims(), dtype, number).map(Var::from),
+        None => Ok(leaf.var.traced_if(traced).cast(dtype)),
+    };
+    leaves.into_iter().map(convert).collect()
+}
+
+/// The operands with their common type.
+pub(super) fn unify(leaves: Vec<Leaf>) -> Result<Vec<Var>> {
+    let dtype = common_type(&leaves);
+    unify_as(leaves, dtype)
+}
+
+/// Two operands with the type `dtype`.
+pub(super) fn unify_pair(leaves: [Leaf; 2], dtype: DType) -> Result<[Var; 2]> {
+    Ok(unify_as(leaves, dtype)?.try_into().ok().expect("there are two"))
+}
+
+/// `x` in a type that holds a plain number of the type `dtype`.
+pub(super) fn with_room_for(x: Var, dtype: DType) -> Var {
+    let dtype = overrule(x.dtype(), of_number(dtype));
+    x.cast(dtype)
+}
+
+/// A float stays as it is, and anything else becomes `f32`.
+pub(crate) fn as_float(x: Var) -> Var {
+    with_room_for(x, DType::F32)
+}
+
+/// A `bool` becomes `i64`.
+pub(super) fn as_number(x: Var) -> Var {
+    with_room_for(x, DType::I64)
+}
+
+/// Refuses an operand that is not of the kind that `op` needs for its `role`.
+pub(super) fn require(op: &str, role: &str, kind: ValueKind, x: &Var) -> Result<()> {
+    match ValueKind::of(x.dtype()) == kind {
+        true => Ok(()),
+        false => Err(Error::Type(format!(
+            "{op}: the {role} must be of kind {kind:?}, not {}",
+            x.dtype()
+        ))),
+    }
+}
+
+pub(super) fn type_of(number: Scalar) -> DType {
+    match number {
+        Scalar::Float(_) => DType::F64,
+        Scalar::Int(_) => DType::I64,
+    }
+}
+
+impl Value {
+    /// Both values with one element type and one rank, as an op would bring them together: the
+    /// lower rank gains leading axes of size 1.
+    pub fn promote(self, other: impl Into<Value>) -> (Value, Value) {
+        let pair = [self, other.into()];
+        let side = |side: usize| {
+            Self::combine_all("promote", pair.to_vec(), |leaves| {
+                let mut vars = unify(leaves)?;
+                let (rank, x) = (vars[0].rank().max(vars[1].rank()), vars.swap_remove(side));
+                let dims = repeat_n(1, rank - x.rank()).chain(x.dims().iter().copied()).collect();
+                Ok(x.reshape(dims))
+            })
+        };
+        (side(0), side(1))
+    }
+}

@@ -1,0 +1,121 @@
+//! Ops that fold an axis, or that work along one.
+
+use super::promotion::{as_float, common_type, unify_as};
+use super::{Leaf, Value};
+use crate::autodiff::Var;
+use crate::element::{DType, Generator};
+use crate::error::Result;
+use crate::kernel::Binary;
+use crate::ops::{arithmetic, logic, reduce, sample, scan};
+use crate::shape::Axes;
+use crate::tensor::Device;
+
+/// Integers and `bool`s are added up in `i64`.
+fn summed(dtype: DType) -> DType {
+    if dtype.is_float() { dtype } else { DType::I64 }
+}
+
+fn for_sum(x: Var) -> Var {
+    let dtype = summed(x.dtype());
+    x.cast(dtype)
+}
+
+/// The sum of `leaves` over `divisor`, if there is one.
+fn total(leaves: Vec<Leaf>, divisor: Option<f64>) -> Result<Var> {
+    let dtype = match common_type(&leaves) {
+        dtype if divisor.is_some() && !dtype.is_float() => DType::F32,
+        dtype => summed(dtype),
+    };
+    let mut terms = unify_as(leaves, dtype.working())?.into_iter();
+    let first = terms.next().expect("the list is not empty");
+    let sum = terms.try_fold(first, |sum, term| arithmetic::binary(Binary::Add, sum, term))?;
+    Ok(divisor.into_iter().fold(sum, |sum, divisor| sum / divisor).cast(dtype))
+}
+
+macro_rules! reductions {
+    ($($all:ident, $along:ident = $op:path, $prepare:expr, $what:literal;)*) => {$(
+        #[doc = concat!($what, ", over all the elements of each tensor.")]
+        pub fn $all(self) -> Value {
+            self.map(|x| {
+                let axes = Axes::all(x.rank());
+                Ok($op($prepare(x), axes)?.squeeze(axes))
+            })
+        }
+
+        #[doc = concat!($what, ", along `axis`, which is removed.")]
+        pub fn $along(self, axis: isize) -> Value {
+            self.along(stringify!($along), axis, |x, axis| {
+                Ok($op($prepare(x), Axes::one(axis))?.squeeze(Axes::one(axis)))
+            })
+        }
+    )*};
+}
+
+impl Value {
+    reductions! {
+        sum, sum_axis = reduce::sum, for_sum, "The sum, which is `i64` for integers and `bool`s";
+        mean, mean_axis = reduce::mean, as_float, "The mean, as floats";
+        max, max_axis = reduce::max, Var::from, "The largest";
+        min, min_axis = reduce::min, Var::from, "The smallest";
+        all, all_axis = logic::all, Var::from, "Whether none is zero or `false`";
+        any, any_axis = logic::any, Var::from, "Whether any is not zero or `false`";
+    }
+
+    /// The sum of the items of a list that is not empty. They broadcast together.
+    pub fn sum_list(self) -> Value {
+        Self::combine_all("sum_list", self.into_iter().collect(), |leaves| total(leaves, None))
+    }
+
+    /// The mean of the items of a list that is not empty, as floats. They broadcast together.
+    pub fn mean_list(self) -> Value {
+        let count = Some(self.len() as f64);
+        Self::combine_all("mean_list", self.into_iter().collect(), |leaves| total(leaves, count))
+    }
+
+    /// The untraced `i64` position of the first largest element along `axis`, which is removed.
+    pub fn argmax(self, axis: isize) -> Value {
+        self.along("argmax", axis, |x, axis| reduce::arg_extreme(&x, axis, true))
+    }
+
+    /// The same for the smallest.
+    pub fn argmin(self, axis: isize) -> Value {
+        self.along("argmin", axis, |x, axis| reduce::arg_extreme(&x, axis, false))
+    }
+
+    /// `eˣ / Σ eˣ` along `axis`.
+    pub fn softmax(self, axis: isize) -> Value {
+        self.along("softmax", axis, |x, axis| Ok(as_float(x).softmax(axis, false)))
+    }
+
+    /// `x − ln Σ eˣ` along `axis`.
+    pub fn log_softmax(self, axis: isize) -> Value {
+        self.along("log_softmax", axis, |x, axis| Ok(as_float(x).softmax(axis, true)))
+    }
+
+    /// `y[i] = x[i] + gamma * y[i + 1]` along `axis`, as floats, for a `gamma` from 0 to 1.
+    pub fn discounted_sum(self, axis: isize, gamma: f64) -> Value {
+        self.along("discounted_sum", axis, |x, axis| scan::discounted_sum(as_float(x), axis, gamma))
+    }
+
+    /// Draws an `i64` class along `axis`, which is removed, with the chances
+    /// `softmax(self / temperature)`, from `device`'s stream. Temperature 0 takes the largest.
+    pub fn sample_logits(&self, axis: isize, temperature: f64, device: &impl Device) -> Value {
+        self.draw_from_logits(axis, temperature, device.generator())
+    }
+
+    pub(crate) fn draw_from_logits(
+        &self,
+        axis: isize,
+        temperature: f64,
+        stream: &Generator,
+    ) -> Value {
+        let draw = |x, axis| sample::from_logits(&x, axis, temperature, stream);
+        self.clone().along("sample_logits", axis, draw)
+    }
+
+    /// The same with chances in proportion to these weights, which are not negative.
+    pub fn sample_weights(&self, axis: isize, device: &impl Device) -> Value {
+        let draw = |x, axis| sample::from_weights(&x, axis, device.generator());
+        self.clone().along("sample_weights", axis, draw)
+    }
+}
