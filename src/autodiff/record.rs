@@ -11,8 +11,9 @@
 use super::anomaly::Watch;
 use super::graph::{Backward, Node, Output};
 use super::identity::Identity;
+use super::sweep::nested_sweep;
 use super::var::Origin;
-use super::{Edge, Goal, IdSet, Order, Var, sweep};
+use super::{Edge, Found, IdSet, Order, Var};
 use crate::array::Array;
 use crate::error::{OrPanic, Result};
 use std::sync::Arc;
@@ -261,6 +262,11 @@ impl Context<'_> {
         }
     }
 
+    /// Differentiates what the closure has computed from restarted inputs, as far as `ids`.
+    pub fn sweep(&self, roots: Vec<(Var, Var)>, ids: &IdSet) -> Result<Found> {
+        nested_sweep(roots, ids, self.order)
+    }
+
     /// The gradients of the saved inputs, by differentiating `composed`, a definition of the op
     /// in other ops. This gives a fused op its higher derivatives.
     pub fn through(&self, dy: Var, composed: impl FnOnce(&[Var]) -> Var) -> Vec<Option<Var>> {
@@ -268,7 +274,7 @@ impl Context<'_> {
         let id = |n: usize| self.wants(n).then(|| inputs[n].id());
         let ids: IdSet = (0..inputs.len()).filter_map(id).collect();
         let roots = vec![(composed(&inputs), dy)];
-        let mut found = sweep(roots, Goal::Only(&ids), self.order).or_panic().gradients;
+        let mut found = self.sweep(roots, &ids).or_panic().gradients;
         (0..inputs.len()).map(|n| found.remove(&id(n)?)).collect()
     }
 }

@@ -58,7 +58,8 @@ struct Plan<'a> {
     useful: IdMap<bool>,
     versions: IdMap<Option<Id>>,
     constants: Vec<Id>,
-    split: Vec<Id>,
+    /// The nodes that a value from `split_tape` leads to.
+    split: Vec<Arc<Node>>,
 }
 
 fn name_of(node: &Node) -> Id {
@@ -102,7 +103,7 @@ impl Plan<'_> {
             Edge::Node(_, node) => Arc::clone(node),
             Edge::Split(_, node) => {
                 let node = node.upgrade().ok_or_else(lost_tape)?;
-                self.split.push(name_of(&node));
+                self.split.push(Arc::clone(&node));
                 node
             }
         };
@@ -179,6 +180,15 @@ fn send<'a>(
 /// Sends each root's gradient back through the tape. A node is freed as the sweep passes it,
 /// unless another handle still reaches it.
 pub fn sweep(roots: Vec<(Var, Var)>, goal: Goal<'_>, order: Order) -> Result<Found> {
+    run(roots, goal, order, false)
+}
+
+/// A sweep from inside a backward closure, which leaves split tapes to the sweep around it.
+pub(super) fn nested_sweep(roots: Vec<(Var, Var)>, ids: &IdSet, order: Order) -> Result<Found> {
+    run(roots, Goal::Only(ids), order, true)
+}
+
+fn run(roots: Vec<(Var, Var)>, goal: Goal<'_>, order: Order, nested: bool) -> Result<Found> {
     let mut seeds = Vec::with_capacity(roots.len());
     for (root, seed) in roots {
         match root.origin {
@@ -200,12 +210,7 @@ pub fn sweep(roots: Vec<(Var, Var)>, goal: Goal<'_>, order: Order) -> Result<Fou
     for (edge, _) in &seeds {
         plan.visit(edge, &mut owned)?;
     }
-    if !plan.split.is_empty() {
-        let owned: IdSet = owned.into_iter().collect();
-        if !plan.split.iter().all(|node| owned.contains(node)) {
-            return Err(lost_tape());
-        }
-    }
+    let returned = returned_tapes(std::mem::take(&mut plan.split), owned, order, nested)?;
 
     let mut pending = id_map();
     for (edge, seed) in seeds {
@@ -240,7 +245,29 @@ pub fn sweep(roots: Vec<(Var, Var)>, goal: Goal<'_>, order: Order) -> Result<Fou
     }
     let mut incomplete = std::mem::take(&mut plan.constants);
     incomplete.retain(|&id| pending.remove(&id).is_some() || plan.is_goal(id));
+    if !returned.is_empty() {
+        pending.values_mut().for_each(|gradient| *gradient = gradient.clone().carrying(&returned));
+    }
     Ok(Found { gradients: pending, incomplete })
+}
+
+/// Checks that the tape `owned` each `split` node. Recorded gradients lead to those nodes too, so
+/// this gives the edges that they must carry.
+fn returned_tapes(
+    split: Vec<Arc<Node>>,
+    owned: Vec<Id>,
+    order: Order,
+    nested: bool,
+) -> Result<Vec<Edge>> {
+    if split.is_empty() || nested {
+        return Ok(Vec::new());
+    }
+    let owned: IdSet = owned.into_iter().collect();
+    if !split.iter().all(|node| owned.contains(&name_of(node))) {
+        return Err(lost_tape());
+    }
+    let recorded = split.into_iter().filter(|_| order == Order::Higher);
+    Ok(recorded.map(|node| Edge::Node(name_of(&node), node)).collect())
 }
 
 #[cold]

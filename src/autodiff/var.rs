@@ -215,12 +215,15 @@ impl Var {
 
     /// The traced value, carrying `tape` with it.
     pub fn put_tape(self, tape: Vec<Edge>) -> Self {
-        let value = self.traced();
-        let Origin::Traced(own) = &value.origin else { return value };
-        let inputs = std::iter::once(own.clone()).chain(tape).collect();
-        let carrier =
-            Record::from_edges("put_tape", inputs).finish(value.array, |_, dy| [Some(dy)]);
-        Self { array: carrier.array, origin: carrier.origin, ..value }
+        self.traced().carrying(&tape)
+    }
+
+    /// This traced value, behind a node that keeps `tape` alive. The id stays.
+    pub(super) fn carrying(self, tape: &[Edge]) -> Self {
+        let Origin::Traced(own) = &self.origin else { return self };
+        let inputs = std::iter::once(own).chain(tape).cloned().collect();
+        let carrier = Record::from_edges("put_tape", inputs).finish(self.array, |_, dy| [Some(dy)]);
+        Self { array: carrier.array, origin: carrier.origin, ..self }
     }
 
     /// This loss, with the gradient from which its sweep starts.

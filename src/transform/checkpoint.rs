@@ -3,7 +3,7 @@
 use super::frame::Frame;
 use super::inputs::open;
 use super::{Like, Tensors};
-use crate::autodiff::{Goal, Id, IdSet, Record, Save, Var, sweep};
+use crate::autodiff::{Id, IdSet, Record, Save, Var};
 use crate::element::Float;
 use crate::element::random::Draws;
 use crate::error::{Error, OrPanic, Result};
@@ -103,7 +103,7 @@ fn record(
         let ids: Vec<Option<Id>> = (0..cx.inputs()).map(|n| cx.wants(n).then(|| id(n))).collect();
         let roots = rerun(inputs)?.into_iter().zip(dys).filter_map(|(y, dy)| Some((y, dy?)));
         let goal = ids.iter().flatten().copied().collect();
-        let mut found = sweep(roots.collect(), Goal::Only(&goal), cx.order())?;
+        let mut found = cx.sweep(roots.collect(), &goal)?;
         if found.incomplete.iter().any(|id| goal.contains(id)) {
             let message = "checkpoint: the segment uses a tensor as a constant before it traces it";
             return Err(Error::Gradient(message.into()));
