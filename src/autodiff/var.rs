@@ -243,7 +243,7 @@ impl Var {
     }
 
     /// Whether ops record the way back to this value, so that to find no gradient means zero.
-    pub(super) fn is_differentiable(&self) -> bool {
+    pub fn is_differentiable(&self) -> bool {
         let was_traced =
             self.identity.as_ref().is_some_and(|identity| identity.traced.load(Relaxed));
         was_traced

@@ -18,15 +18,10 @@ fn binary(op: Binary, leaves: [Leaf; 2]) -> Result<Var> {
         (_, DType::Bool) => (op, DType::I64),
         (_, dtype) => (op, dtype),
     };
-    match leaves {
-        [Leaf { var, number: None, .. }, Leaf { number: Some(number), .. }] => {
-            arithmetic::binary_scalar(op, var.cast(dtype), number)
-        }
-        [Leaf { number: Some(number), .. }, Leaf { var, number: None, .. }] => {
-            arithmetic::scalar_binary(op, number, var.cast(dtype))
-        }
-        _ => unify_pair(leaves, dtype).and_then(|[a, b]| arithmetic::binary(op, a, b)),
-    }
+    // A plain number is not rounded to a narrow type before the op.
+    let plain = leaves.iter().any(|leaf| leaf.number.is_some());
+    let [a, b] = unify_pair(leaves, if plain { dtype.working() } else { dtype })?;
+    Ok(arithmetic::binary(op, a, b)?.cast(dtype))
 }
 
 fn compare(op: Comparison, leaves: [Leaf; 2]) -> Result<Var> {

@@ -51,9 +51,11 @@ pub(super) fn unify_as(leaves: impl Into<Vec<Leaf>>, dtype: DType) -> Result<Vec
     let traced = leaves.iter().any(|leaf| leaf.var.is_traced());
     let tensor = leaves.iter().find(|leaf| leaf.number.is_none());
     let place = tensor.map_or(Place::Cpu, |leaf| leaf.var.array().place());
-    let convert = |leaf: Leaf| match leaf.number {
-        Some(number) => Array::full(place, *leaf.var.dims(), dtype, number).map(Var::from),
-        None => Ok(leaf.var.traced_if(traced).cast(dtype)),
+    let convert = |Leaf { var, number, .. }| match number {
+        Some(number) if place != Place::Cpu && !var.is_differentiable() => {
+            Array::full(place, *var.dims(), dtype, number).map(Var::from)
+        }
+        _ => Ok(var.traced_if(traced).cast(dtype)),
     };
     leaves.into_iter().map(convert).collect()
 }

@@ -115,6 +115,15 @@ fn gradients_follow_lists_and_promotion() -> Result<(), Error> {
 }
 
 #[test]
+fn a_plain_number_is_a_tensor_to_the_tape() -> Result<(), Error> {
+    let (x, late) = (Value::from(3.0), Value::from(2.0));
+    let gradients = (x.trace() * &x * &late + late.trace()).backward()?;
+    assert_eq!(gradients.get_value(&x).item::<f64>()?, 12.0);
+    assert_carries(&["before it was traced"], gradients.get_value(&late));
+    Ok(())
+}
+
+#[test]
 fn a_gradient_that_would_be_lost_is_an_error_value() -> Result<(), Error> {
     let (x, weight) = (floats([1.0]), floats([2.0]).trainable());
     assert_carries(&["off the tape"], x.trace() + weight.clone().square());
