@@ -14,7 +14,8 @@ use crate::tensor::{Device, Merge, Merged, Tape, Tensor};
 /// | `key`, `value` | `[batch, groups, keys, depth]` |
 ///
 /// `groups` divides `heads`, and each run of `heads / groups` heads shares its keys and values.
-/// Memory is linear in the lengths, forward and backward. With no keys, the result is zeros.
+/// With no keys, the result is zeros. On the CPU, memory is linear in the lengths, except in `f64`
+/// and for higher derivatives.
 ///
 /// ```
 /// # use shapegrad::prelude::*;
