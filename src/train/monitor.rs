@@ -54,7 +54,7 @@ impl Monitor {
         let rate = |state: &ProgressState, text: &mut dyn Write| {
             write!(text, "{}", Rounded(state.per_sec())).unwrap_or_default();
         };
-        let template = "{bar:24} {pos}/{len}  {rate} steps/s  {eta} left  {wide_msg}";
+        let template = "{bar:16} {pos}/{len}  {rate} steps/s  {eta} left  {wide_msg}";
         let style = ProgressStyle::with_template(template).expect("the template is well formed");
         let bar = ProgressBar::new(steps as u64).with_position(done as u64);
         bar.set_style(style.with_key("rate", rate));

@@ -1,6 +1,6 @@
 //! Datasets, and the order, shares and position of batches.
 
-use crate::{assert_panics, assert_refused};
+use crate::{assert_fails, assert_panics};
 use shapegrad::prelude::*;
 use std::sync::mpsc;
 
@@ -58,23 +58,23 @@ fn tensors_are_cut_along_their_first_axis() -> Result<(), Error> {
     let labels = Batches::new(&data, 2)?.map(|batch| batch.unwrap().1.to_vec());
     assert_eq!(labels.collect::<Vec<_>>(), [vec![0, 1], vec![2]]);
     assert_eq!(Batches::drop_remainder(&data, Const::<2>)?.count(), 1);
-    assert_refused(data.batch(&[3], 1), "3 is out of range");
-    assert_refused(data.batch(&[0], Const::<2>), "expected shape [2, 2], not [1, 2]");
+    assert_fails(&["3 is out of range"], data.batch(&[3], 1));
+    assert_fails(&["expected shape [2, 2], not [1, 2]"], data.batch(&[0], Const::<2>));
     Ok(())
 }
 
 #[test]
 fn settings_that_give_no_batch_are_refused() {
-    assert_refused(Batches::new(Numbers(5), 0), "the batch size is 0");
-    assert_refused(Batches::new(Numbers(0), 4), "has 0 samples");
-    assert_refused(
+    assert_fails(&["the batch size is 0"], Batches::new(Numbers(5), 0));
+    assert_fails(&["has 0 samples"], Batches::new(Numbers(0), 4));
+    assert_fails(
+        &["5 samples, but a step needs 8"],
         Batches::drop_remainder(Numbers(5), Const::<8>),
-        "5 samples, but a step needs 8",
     );
-    assert_refused(Batches::new((Numbers(5), Numbers(6)), 1), "[5, 6] samples");
-    assert_refused(shuffled(5, 1).shard(2, 2), "rank 2 is out of range for 2");
-    assert_refused(shuffled(2, 1).shard(0, 3), "2 samples, but a step needs 3");
-    assert_refused(shuffled(usize::MAX, 1).next().unwrap(), "cannot hold the order");
+    assert_fails(&["[5, 6] samples"], Batches::new((Numbers(5), Numbers(6)), 1));
+    assert_fails(&["rank 2 is out of range for 2"], shuffled(5, 1).shard(2, 2));
+    assert_fails(&["2 samples, but a step needs 3"], shuffled(2, 1).shard(0, 3));
+    assert_fails(&["cannot hold the order"], shuffled(usize::MAX, 1).next().unwrap());
     assert_eq!(epoch(&mut shuffled(5, usize::MAX).shard(1, 2).unwrap())[0].len(), 2);
 }
 
@@ -101,9 +101,9 @@ fn splits_are_disjoint_and_seeded() -> Result<(), Error> {
     assert_eq!(Numbers(10).random_split(0.75, 1)?.0.indices(), train.indices());
     assert_ne!(Numbers(10).random_split(0.75, 2)?.0.indices(), train.indices());
     assert_eq!(Numbers(10).subset([9, 4, 7])?.subset([2, 0])?.batch(&[0, 1], 2)?, [7, 9]);
-    assert_refused(Numbers(10).subset([10]), "sample 10 is out of range for 10");
-    assert_refused(test.batch(&[2], 1), "sample 2 is out of range for 2");
-    assert_refused(Numbers(10).random_split(f64::NAN, 1), "NaN");
+    assert_fails(&["sample 10 is out of range for 10"], Numbers(10).subset([10]));
+    assert_fails(&["sample 2 is out of range for 2"], test.batch(&[2], 1));
+    assert_fails(&["NaN"], Numbers(10).random_split(f64::NAN, 1));
     Ok(())
 }
 
@@ -125,7 +125,7 @@ fn a_position_resumes_after_any_step_with_or_without_prefetch() -> Result<(), Er
     }
     let mut other = shuffled(11, 4);
     other.load_bytes(&shuffled(10, 4).save_bytes()?)?;
-    assert_refused(other.next().unwrap(), "10 samples, but this one has 11");
+    assert_fails(&["10 samples, but this one has 11"], other.next().unwrap());
     Ok(())
 }
 
@@ -171,7 +171,7 @@ fn prefetch_works_ahead_and_passes_on_errors_and_panics() -> Result<(), Error> {
     let mut batches = Batches::new(watched, 2)?.prefetch(2);
     assert_eq!(batches.next().unwrap()?, [0, 1]);
     assert_eq!(started.iter().take(3).collect::<Vec<_>>(), [0, 2, 4]);
-    assert_refused(batches.next().unwrap(), "unreadable");
-    assert_panics(|| batches.next(), "sample 4 is broken");
+    assert_fails(&["unreadable"], batches.next().unwrap());
+    assert_panics(&["sample 4 is broken"], || batches.next());
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! A user's own optimizer, on the public API alone.
 
 use crate::optimizers::{Vector, refusals, slopes, vector};
-use crate::{assert_close, assert_refused};
+use crate::{assert_fails, assert_relative};
 use shapegrad::prelude::*;
 
 /// Lion, from Chen and others' "Symbolic Discovery of Optimization Algorithms".
@@ -81,7 +81,7 @@ fn a_rule_for_adam_gives_the_fused_one_with_either_decay() -> Result<(), Error> 
             custom.update(&mut own, &gradients)?;
             adam.update(&mut fused, &gradients)?;
         }
-        assert_close(&own.to_vec(), &fused.to_vec(), 1e-10);
+        assert_relative(&own.to_vec(), &fused.to_vec(), 1e-10);
     }
     Ok(())
 }
@@ -100,6 +100,6 @@ fn a_rule_that_gives_a_wrong_length_changes_nothing() {
     let mut model: [Vector; 2] = [vector(1.0), vector(1.0)];
     let mut wrong = CustomOptimizer::new(&Cpu::default(), &model, Wrong, 1.0);
     let gradients = slopes(&model, 1.0);
-    assert_refused(wrong.update(&mut model, &gradients), "update of `1`: shapes [2] and [3]");
+    assert_fails(&["update of `1`: shapes [2] and [3]"], wrong.update(&mut model, &gradients));
     assert_eq!(model[0].array(), [1.0; 2]);
 }

@@ -1,6 +1,6 @@
 //! Clipping, accumulation and loss scaling.
 
-use crate::{assert_close, assert_panics, assert_refused};
+use crate::{assert_fails, assert_panics, assert_relative};
 use shapegrad::prelude::*;
 
 #[test]
@@ -19,15 +19,15 @@ fn clipping_takes_one_model_and_a_tie_once() {
     assert_eq!(gradients.get(&a).array(), [3.0, -4.0]);
     let mut by_value = gradients.clone();
     gradients.clip_norm(&model, 6.5);
-    assert_close(&gradients.get(&a).array(), &[1.5, -2.0], 1e-6);
-    assert_close(&[gradients.get(&b).item()], &[12.0 * 6.5 / 13.000001], 1e-12);
+    assert_relative(&gradients.get(&a).array(), &[1.5, -2.0], 1e-6);
+    assert_relative(&[gradients.get(&b).item()], &[12.0 * 6.5 / 13.000001], 1e-12);
     by_value.clip_value(&model, 3.5);
     assert_eq!((by_value.get(&a).array(), by_value.get(&b).item()), ([3.0, -3.5], 3.5));
     assert_eq!([gradients.get(&other).item(), by_value.get(&other).item()], [100.0; 2]);
 
     assert_eq!(gradients.norm(&()), 0.0);
-    assert_panics(|| gradients.clip_norm(&model, -1.0), "the limit is -1");
-    assert_panics(|| gradients.clip_value(&model, f64::NAN), "the limit is NaN");
+    assert_panics(&["the limit is -1"], || gradients.clip_norm(&model, -1.0));
+    assert_panics(&["the limit is NaN"], || gradients.clip_value(&model, f64::NAN));
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn accumulated_halves_of_a_batch_give_its_gradient() {
     total.accumulate(of(&[2, 3]));
     total.scale(0.5);
     let whole = of(&[0, 1, 2, 3]).get(&model.weight).to_vec();
-    assert_close(&total.get(&model.weight).to_vec(), &whole, 1e-12);
+    assert_relative(&total.get(&model.weight).to_vec(), &whole, 1e-12);
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn the_scale_backs_off_grows_and_resumes() -> Result<(), Error> {
     let diverged = scaler.backward(weight.trace().sqrt(), &weight);
     let outcome =
         (0..100).try_for_each(|_| scaler.update(&mut sgd, &mut weight, &diverged).map(drop));
-    assert_refused(outcome, "at every loss scale");
+    assert_fails(&["at every loss scale"], outcome);
     assert_eq!(weight.item().to_f32(), -4.0);
     Ok(())
 }

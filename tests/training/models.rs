@@ -1,7 +1,7 @@
 //! Models as data: containers, derives, ids, kinds, modes and copies.
 
 use crate::optimizers::{Vector, slopes, vector};
-use crate::{assert_panics, assert_refused};
+use crate::{assert_fails, assert_panics};
 use shapegrad::prelude::*;
 
 /// Appends its digit to a number, which shows the order in which layers ran.
@@ -73,12 +73,20 @@ fn containers_run_in_order() {
         (vec![Digit::<4>; 2], None::<Digit<5>>, Some(Digit::<6>), &Digit::<7>).forward(0),
         4467
     );
-    assert_refused(vec![Digit::<1>; 30].try_forward(0), "too long");
+    assert_fails(&["too long"], vec![Digit::<1>; 30].try_forward(0));
 
     let layer = || dev.build::<LinearNoBias<1, 1>>();
     let nested = (ReLU, [layer(), layer()], vec![(Some(Box::new(layer())),)]);
     assert_eq!(paths(&nested), ["1.0.weight", "1.1.weight", "2.0.0.weight"]);
     assert_ne!(nested.1[0].weight.array(), nested.1[1].weight.array());
+}
+
+#[test]
+fn a_model_can_hold_its_own_type() {
+    #[derive(Params)]
+    struct Tree<M>(M, Vec<Tree<M>>, Option<Box<Self>>);
+    let leaf = || Tree(vector::<f32>(0.0), Vec::new(), None);
+    assert_eq!(paths(&Tree(vector(0.0), vec![leaf()], Some(leaf().into()))), ["0", "1.0.0", "2.0"]);
 }
 
 #[test]
@@ -118,11 +126,11 @@ fn modes_are_on_only_inside_a_training_pass() {
     assert!(!model.0.forward(true) && model.0.forward_mut(false));
     assert!(!model.forward_mut(true), "a frozen part evaluates");
     assert!(model.training(|model| model.0.forward(false) && model.0.forward(false)));
-    assert_panics(|| model.training(|_| panic!("in {id:?}")), "in Id");
+    assert_panics(&["in Id"], || model.training(|_| panic!("in {id:?}")));
     assert!(!model.0.forward(true));
     assert_eq!((model.0.passes.item(), model.0.passes.id()), (4.0, id));
     assert_eq!(model.1.thaw().passes.item(), 0.0);
-    assert_refused((&model.0,).try_forward_mut(true), "it needs `&mut`");
+    assert_fails(&["it needs `&mut`"], (&model.0,).try_forward_mut(true));
 }
 
 #[test]
@@ -163,6 +171,6 @@ fn a_stale_clone_is_not_taken_for_a_tie() -> Result<(), Error> {
     model[1].assign(vector(5.0));
     let copy = model.deep_copy();
     assert_eq!(copy.each_ref().map(|part| part.get([0])), [-1.0, 5.0]);
-    assert_panics(|| slopes(&copy, 1.0), "deep_copy");
+    assert_panics(&["deep_copy"], || slopes(&copy, 1.0));
     Ok(())
 }

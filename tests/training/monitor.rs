@@ -1,6 +1,6 @@
 //! The metrics file, the plot and the summary.
 
-use crate::assert_refused;
+use crate::assert_fails;
 use shapegrad::prelude::*;
 use std::fs;
 
@@ -53,12 +53,12 @@ fn a_resumed_run_keeps_the_rows_that_are_done() -> Outcome {
     assert_eq!(resume("")?, format!("step,metric,value\n{next}"));
 
     for (other, line) in [("shopping list", "line 1"), ("step,metric,value\noops\n", "line 2")] {
-        assert_refused(resume(other), line);
+        assert_fails(&[line], resume(other));
         assert_eq!(fs::read_to_string(&path)?, other);
     }
     let nowhere = folder.path().join("missing/file");
-    assert_refused(Monitor::new(1).metrics_file(&nowhere), "missing/file");
-    assert_refused(Monitor::new(1).plot_file(&nowhere), "missing/file");
+    assert_fails(&["missing/file"], Monitor::new(1).metrics_file(&nowhere));
+    assert_fails(&["missing/file"], Monitor::new(1).plot_file(&nowhere));
     Ok(())
 }
 

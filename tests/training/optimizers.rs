@@ -1,6 +1,6 @@
 //! The optimizers' refusals, groups, master weights and copies, and weight averaging.
 
-use crate::{assert_close, assert_panics, assert_refused};
+use crate::{assert_fails, assert_panics, assert_relative};
 use shapegrad::prelude::*;
 
 pub type Vector<E = f32> = Tensor<Rank1<2>, E>;
@@ -26,7 +26,7 @@ fn sgd(model: &impl Params, lr: f64) -> Sgd {
 pub fn refusals<O: Optimizer>(new: impl Fn(&dyn Params) -> O) {
     let refused = |optimizer: &mut O, model: &mut dyn Params, gradients: &Gradients, text: &str| {
         let before = (&*optimizer, &*model).save_bytes().unwrap();
-        assert_refused(optimizer.update(model, gradients), text);
+        assert_fails(&[text], optimizer.update(model, gradients));
         assert!((&*optimizer, &*model).save_bytes().unwrap() == before);
     };
     let mut model: Vec<Vector> = vec![vector(1.0), vector(2.0)];
@@ -45,7 +45,7 @@ pub fn refusals<O: Optimizer>(new: impl Fn(&dyn Params) -> O) {
 fn mistakes_are_refused_and_change_nothing() {
     refusals(|model| Adam::new(model, AdamConfig::default()));
     let config = AdamConfig { betas: [0.9, 1.0], ..Default::default() };
-    assert_panics(|| Adam::new(&(), config), "second beta is 1");
+    assert_panics(&["second beta is 1"], || Adam::new(&(), config));
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn a_missing_gradient_can_be_allowed_and_then_counts_no_step() -> Result<(), Err
         let gradients = slopes(&model[..parts], 1.0);
         adam.update(&mut model, &gradients)?;
     }
-    assert_close(&model.map(|part| part.get([0])), &[0.7, 0.9], 1e-7);
+    assert_relative(&model.map(|part| part.get([0])), &[0.7, 0.9], 1e-7);
     Ok(())
 }
 
@@ -92,12 +92,12 @@ fn groups_have_their_own_rate_and_decay_and_rates_are_restored() -> Result<(), E
     sgd.update(&mut model, &gradients)?;
     assert_eq!(model.each_ref().map(|part| part.get([0])), [0.5, 0.75, 0.75]);
 
-    assert_refused(sgd.add_group("slow", |_| true), "already one of that name");
-    assert_refused(sgd.add_group("none", |_| false), "no trainable tensor");
-    assert_refused(sgd.add_group("all", |_| true), "`1` is already in the group `slow`");
+    assert_fails(&["already one of that name"], sgd.add_group("slow", |_| true));
+    assert_fails(&["no trainable tensor"], sgd.add_group("none", |_| false));
+    assert_fails(&["`1` is already in the group `slow`"], sgd.add_group("all", |_| true));
     assert!(sgd.group_mut("all").is_none());
     sgd.group_mut("slow").unwrap().lr_scale = -4.0;
-    assert_refused(sgd.update(&mut model, &gradients), "group `slow`: lr is -1");
+    assert_fails(&["group `slow`: lr is -1"], sgd.update(&mut model, &gradients));
     Ok(())
 }
 
@@ -139,17 +139,17 @@ fn state_follows_a_converted_or_copied_model_by_path() -> Result<(), Error> {
 
     let mut copied = (run.0.deep_copy(), run.1.clone());
     copied.1.attach(&copied.0)?;
-    assert_refused(copied.1.attach(&()), "the model has no trainable tensor `0`");
-    assert_refused(copied.1.attach(&(&run.0[0], vector::<f32>(0.0))), "optimizer has no");
-    assert_refused(copied.1.attach(&[Cpu::default().tensor([1f32])]), "`0`: shapes [2] and [1]");
+    assert_fails(&["the model has no trainable tensor `0`"], copied.1.attach(&()));
+    assert_fails(&["optimizer has no"], copied.1.attach(&(&run.0[0], vector::<f32>(0.0))));
+    assert_fails(&["`0`: shapes [2] and [1]"], copied.1.attach(&[Cpu::default().tensor([1f32])]));
     let results = [
         step(&mut copied, -3.0),
         step(&mut run.to_device(&Cpu::default()), -3.0),
         step(&mut run.cast::<f64>(), -3.0),
     ];
-    assert_close(&results, &[0.949419; 3], 1e-6);
-    assert_close(&[step(&mut run.cast::<f16>(), -3.0)], &[0.949419], 1e-3);
-    assert_close(&[step(&mut run, -3.0)], &[0.949419], 1e-6);
+    assert_relative(&results, &[0.949419; 3], 1e-6);
+    assert_relative(&[step(&mut run.cast::<f16>(), -3.0)], &[0.949419], 1e-3);
+    assert_relative(&[step(&mut run, -3.0)], &[0.949419], 1e-6);
     Ok(())
 }
 
@@ -175,9 +175,9 @@ fn an_average_blends_weights_copies_buffers_and_resumes() -> Result<(), Error> {
     let mut average = WeightAverage::exponential(&vector::<bf16>(1.0), 0.999);
     average.update(&vector(1.0))?;
     (0..1000).try_for_each(|_| average.update(&vector(2.0)))?;
-    assert_close(&[average.model().get([0])], &[2.0 - 0.999f64.powi(1000)], 4e-3);
+    assert_relative(&[average.model().get([0])], &[2.0 - 0.999f64.powi(1000)], 4e-3);
 
     let mut average = WeightAverage::uniform(&vec![vector::<f32>(1.0)]);
-    assert_refused(average.update(&vec![vector(1.0), vector(2.0)]), "`1` is not as in the model");
+    assert_fails(&["`1` is not as in the model"], average.update(&vec![vector(1.0), vector(2.0)]));
     Ok(())
 }

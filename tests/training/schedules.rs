@@ -1,6 +1,6 @@
 //! Learning rates, against those that PyTorch 2.16's schedulers give from a rate of 0.1.
 
-use crate::{assert_close, assert_panics};
+use crate::{assert_panics, assert_relative};
 use shapegrad::prelude::*;
 
 fn sgd() -> Sgd {
@@ -19,7 +19,7 @@ fn check(fresh: Schedule, expected: &[f64]) {
         saved = schedule.save_bytes().unwrap();
         sgd.lr()
     };
-    assert_close(&(0..expected.len()).map(next).collect::<Vec<_>>(), expected, 1e-10);
+    assert_relative(&(0..expected.len()).map(next).collect::<Vec<_>>(), expected, 1e-10);
 }
 
 #[test]
@@ -43,9 +43,9 @@ fn a_schedule_keeps_its_last_rate_and_refuses_nonsense() {
     assert_eq!(Schedule::cosine(0.1, 6, 0.01).lr_at(usize::MAX), 0.01);
     assert_eq!(Schedule::one_cycle(25.0, 1).lr_at(9), 1e-4);
     assert_eq!(Schedule::constant(0.1).warm_up(usize::MAX).lr_at(usize::MAX), 0.1);
-    assert_panics(|| Schedule::cosine(0.1, 0, 0.0), "steps: 0");
-    assert_panics(|| Schedule::exponential(f64::NAN, 0.5), "from NaN");
-    assert_panics(|| Schedule::step_decay(0.1, 2, -0.5), "-0.5");
+    assert_panics(&["steps: 0"], || Schedule::cosine(0.1, 0, 0.0));
+    assert_panics(&["from NaN"], || Schedule::exponential(f64::NAN, 0.5));
+    assert_panics(&["-0.5"], || Schedule::step_decay(0.1, 2, -0.5));
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn plateaus_agree_with_pytorch_and_resume() {
             saved = run.save_bytes().unwrap();
             run.0.lr()
         });
-        assert_close(&rates, expected, 1e-10);
+        assert_relative(&rates, expected, 1e-10);
     };
     let (mut falling, mut rising) = (Plateau::minimize(), Plateau::maximize());
     (falling.factor, falling.patience, falling.cooldown, falling.min_lr) = (0.5, 1, 1, 0.01);
