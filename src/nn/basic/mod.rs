@@ -32,5 +32,4 @@ pub use prelu::PReLU;
 pub use reshape::{Flatten, Reshape};
 pub use softmax::{LogSoftmax, Softmax};
 
-#[allow(unused_imports)]
 pub(crate) use combinators::Addend;
