@@ -102,7 +102,8 @@ impl<M: Params, O: Optimizer, X: CudaTensors, Y: CudaTensors> Captured<'_, M, O,
     /// # Errors
     /// The step's own, or one that says why it cannot be captured: it reads a value, draws random
     /// numbers on the host, changes a rate, a counter, a shape or a tensor on the CPU, or does not
-    /// update once with a built-in `optimizer`. The step that showed this has been taken.
+    /// update once with a built-in `optimizer`. It comes within the first three runs. After an error
+    /// or a panic in any but the first, reload the model and the optimizer before you go on.
     pub fn run(&mut self, model: &mut M, optimizer: &mut O, inputs: X) -> Result<Y, Error> {
         let (gpu, place) = (self.device.gpu, self.device.place());
         let found = Snapshot::take(&mut (&mut *model, &mut *optimizer), &inputs, place)?;
