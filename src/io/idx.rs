@@ -1,6 +1,6 @@
 //! IDX, the format of MNIST and Fashion-MNIST.
 
-use super::stream::{Encoding, Order, check_length, inflate};
+use super::stream::{Encoding, Order, Rest};
 use super::{Fault, about};
 use crate::array::{Array, Place};
 use crate::element::{DType, Element};
@@ -39,13 +39,11 @@ fn read(path: &Path, dtype: DType, place: Place) -> Result<Array, Fault> {
     if file.fill_buf()?.starts_with(&GZIP_MAGIC) {
         let mut source = MultiGzDecoder::new(file);
         let (encoding, dims) = header(&mut source)?;
-        let data = inflate(&mut source, encoding.bytes(dims))?;
-        return encoding.read(&mut data.as_slice(), dims, dtype, place);
+        return encoding.read_all(&mut source, Rest::Unknown, dims, dtype, place);
     }
     let (encoding, dims) = header(&mut file)?;
     let rest = file.get_ref().metadata()?.len().saturating_sub(file.stream_position()?);
-    check_length(encoding.bytes(dims), rest)?;
-    encoding.read(&mut file, dims, dtype, place)
+    encoding.read_all(&mut file, Rest::Bytes(rest), dims, dtype, place)
 }
 
 /// Two zero bytes, a code for the type, the rank, and a big-endian `u32` for each axis.

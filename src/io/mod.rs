@@ -2,10 +2,22 @@
 
 mod atomic;
 mod idx;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+#[cfg(feature = "npy")]
+mod npy;
+#[cfg(feature = "npy")]
+mod npz;
 mod stream;
 mod weights;
 
 pub use idx::load_idx;
+#[cfg(feature = "ndarray")]
+pub use ndarray::from_ndarray;
+#[cfg(feature = "npy")]
+pub use npy::load_npy;
+#[cfg(feature = "npy")]
+pub use npz::{NpzReader, NpzWriter};
 pub use weights::{LoadReport, Safetensors, Save};
 
 use crate::error::Error;

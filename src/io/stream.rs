@@ -11,7 +11,7 @@ use std::io::{self, Read, Write};
 const PIECE: usize = 1 << 16;
 
 /// The most bytes that one compressed array may inflate to.
-pub(super) const INFLATION_LIMIT: u64 = 4 << 30;
+const INFLATION_LIMIT: u64 = 4 << 30;
 
 /// The order of a file's axes, compared with those of the array.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,6 +19,9 @@ pub(super) enum Order {
     RowMajor,
     /// The last two are swapped.
     Transposed,
+    /// All are reversed, as in Fortran.
+    #[cfg(feature = "npy")]
+    ColumnMajor,
 }
 
 impl Order {
@@ -26,6 +29,8 @@ impl Order {
     pub fn view(self, layout: &Layout) -> Layout {
         match (self, layout.dims.len()) {
             (Self::Transposed, rank @ 2..) => layout.transposed(rank - 2, rank - 1),
+            #[cfg(feature = "npy")]
+            (Self::ColumnMajor, rank) => layout.permuted(&Vec::from_iter((0..rank).rev())),
             _ => *layout,
         }
     }
@@ -37,6 +42,14 @@ pub(super) struct Encoding {
     pub dtype: DType,
     pub big_endian: bool,
     pub order: Order,
+}
+
+/// How much is left of a stream.
+#[derive(Clone, Copy)]
+pub(super) enum Rest {
+    Bytes(u64),
+    /// It is compressed, so only reading it tells.
+    Unknown,
 }
 
 /// Whether a stored type may be read as a wanted one. Only floats convert.
@@ -68,11 +81,6 @@ impl Encoding {
         self.big_endian != cfg!(target_endian = "big")
     }
 
-    /// The bytes that an array of `dims` takes.
-    pub fn bytes(self, dims: Dims) -> u128 {
-        dims.count() as u128 * self.dtype.size() as u128
-    }
-
     /// The next elements of `source`, in their stored type and order.
     fn next(self, source: &mut dyn Read, dims: Dims, place: Place) -> Result<Array, Fault> {
         bridge(|outcome| {
@@ -86,6 +94,25 @@ impl Encoding {
                 Ok(())
             })
         })
+    }
+
+    /// [`read`](Self::read), from a `source` that must hold that array and nothing more.
+    pub fn read_all(
+        self,
+        source: &mut dyn Read,
+        rest: Rest,
+        dims: Dims,
+        dtype: DType,
+        place: Place,
+    ) -> Result<Array, Fault> {
+        let promised = dims.count() as u128 * self.dtype.size() as u128;
+        match rest {
+            Rest::Bytes(present) => {
+                check_length(promised, present)?;
+                self.read(source, dims, dtype, place)
+            }
+            Rest::Unknown => self.read(&mut &*inflate(source, promised)?, dims, dtype, place),
+        }
     }
 
     /// A contiguous array of `dtype`. The caller has seen that `source` is long enough.
@@ -160,7 +187,7 @@ pub(super) fn check_length(promised: u128, present: u64) -> Result<(), Fault> {
 
 /// The rest of a compressed `source`, which should be the `promised` bytes. Memory grows only with
 /// what really comes, so a header that lies costs nothing.
-pub(super) fn inflate(source: &mut dyn Read, promised: u128) -> Result<Vec<u8>, Fault> {
+fn inflate(source: &mut dyn Read, promised: u128) -> Result<Vec<u8>, Fault> {
     if promised > INFLATION_LIMIT.into() {
         return Err(Fault::format(format!(
             "an array would inflate to {promised} bytes, past the limit of {INFLATION_LIMIT}; \

@@ -13,8 +13,15 @@ pub(super) fn is_index(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "json")
 }
 
-/// The shard of each tensor.
-fn read_index(path: &Path) -> Result<BTreeMap<String, String>, Fault> {
+#[derive(Default)]
+struct Index {
+    /// The shard of each tensor.
+    shards: BTreeMap<String, String>,
+    /// Python's tools put a user's metadata here, and not in the shards.
+    metadata: BTreeMap<String, String>,
+}
+
+fn read_index(path: &Path) -> Result<Index, Fault> {
     let length = File::open(path)?.metadata()?.len();
     if length > HEADER_LIMIT {
         let message = format!("the index has {length} bytes, past the limit of {HEADER_LIMIT}");
@@ -24,9 +31,11 @@ fn read_index(path: &Path) -> Result<BTreeMap<String, String>, Fault> {
     let index: Value = serde_json::from_slice(&fs::read(path)?).map_err(damaged)?;
     let shards: BTreeMap<String, String> =
         serde_json::from_value(index["weight_map"].clone()).map_err(damaged)?;
+    let pairs = index["metadata"].as_object().into_iter().flatten();
+    let metadata = pairs.filter_map(|(key, text)| Some((key.clone(), text.as_str()?.into())));
     match shards.values().find(|shard| Path::new(shard).file_name() != Some(shard.as_ref())) {
         Some(shard) => Err(Fault::format(format!("the shard `{shard}` is not beside the index"))),
-        None => Ok(shards),
+        None => Ok(Index { shards, metadata: metadata.collect() }),
     }
 }
 
@@ -36,11 +45,12 @@ pub(super) fn open(path: &Path) -> Result<Archive<'static>> {
     if !is_index(path) {
         return archive.add_file(path).map(|()| archive);
     }
-    let index = about(path, || read_index(path))?;
-    for shard in BTreeSet::from_iter(index.values()) {
+    let Index { shards, metadata } = about(path, || read_index(path))?;
+    archive.metadata = metadata;
+    for shard in BTreeSet::from_iter(shards.values()) {
         archive.add_file(&path.with_file_name(shard))?;
     }
-    match index.iter().find(|(name, _)| !archive.records.contains_key(*name)) {
+    match shards.iter().find(|(name, _)| !archive.records.contains_key(*name)) {
         Some((name, shard)) => Err(Fault::format(format!("`{shard}` lacks `{name}`")).at(path)),
         None => Ok(archive),
     }
@@ -74,7 +84,7 @@ pub(super) fn save(
 ) -> Result<()> {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let stem = stem.trim_end_matches(".index").trim_end_matches(".safetensors");
-    let old = BTreeSet::from_iter(read_index(path).unwrap_or_default().into_values());
+    let old = BTreeSet::from_iter(read_index(path).unwrap_or_default().shards.into_values());
     let runs = split(tensors, limit);
     let shard = |n: usize| {
         let name = |mark: String| format!("{stem}-{n:05}-of-{:05}{mark}.safetensors", runs.len());

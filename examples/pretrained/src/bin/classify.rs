@@ -1,0 +1,46 @@
+//! Names what a picture shows, with a pretrained ResNet-18.
+
+use pretrained::hub::{Repository, contents};
+use pretrained::picture;
+use pretrained::resnet::{Head, IMAGENET_CLASSES, ResNet18};
+use shapegrad::prelude::*;
+use std::path::PathBuf;
+
+/// Prints the five likeliest classes of an image, each after its probability.
+#[derive(argh::FromArgs)]
+struct Arguments {
+    /// a folder or a Hugging Face id (default timm/resnet18.a1_in1k)
+    #[argh(option, default = "String::from(\"timm/resnet18.a1_in1k\")")]
+    model: String,
+    /// a head from `finetune --save`, to use in place of ImageNet's
+    #[argh(option)]
+    head: Option<PathBuf>,
+    /// a JPEG or PNG file
+    #[argh(positional)]
+    image: PathBuf,
+}
+
+fn main() -> Result<(), Error> {
+    let arguments: Arguments = argh::from_env();
+    let dev = Cpu::default();
+    let image = picture::read(&dev, &arguments.image)?.unsqueeze::<0>();
+    let model = ResNet18::pretrained(&dev, &Repository::open(&arguments.model)?)?;
+
+    let (classes, logits) = match &arguments.head {
+        None => (IMAGENET_CLASSES.into(), model.forward(image).realize()?),
+        Some(path) => {
+            let classes = contents(path)?.metadata.remove("classes");
+            let classes = classes.ok_or(format!("{} is not from `finetune`", path.display()))?;
+            let mut head = Head::new(&dev, (Const, classes.lines().count()))?;
+            head.load(path)?;
+            (classes, (model.backbone, head).forward(image))
+        }
+    };
+
+    let classes: Vec<&str> = classes.lines().collect();
+    let (probabilities, best) = logits.softmax::<1>().topk_shaped::<1>(classes.len().min(5));
+    for (probability, class) in probabilities.to_vec().into_iter().zip(best.to_vec()) {
+        println!("{probability:.4} {}", classes[class as usize]);
+    }
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! Continues a text with a pretrained language model.
+
+use pretrained::{hub::Repository, text};
+use shapegrad::prelude::*;
+use std::io::{self, Write};
+use std::time::Instant;
+use tokenizers::Tokenizer;
+
+/// Prints a prompt and its continuation.
+#[derive(argh::FromArgs)]
+struct Arguments {
+    /// a folder or a Hugging Face id: distilbert/distilgpt2 (the default), openai-community/gpt2
+    /// or HuggingFaceTB/SmolLM2-135M-Instruct
+    #[argh(option, default = "String::from(\"distilbert/distilgpt2\")")]
+    model: String,
+    /// the text to continue
+    #[argh(option)]
+    prompt: String,
+    /// the most tokens to add (default 50)
+    #[argh(option, default = "50")]
+    tokens: usize,
+    /// above 0, sample at this temperature; by default, take the likeliest token
+    #[argh(option, default = "0.0")]
+    temperature: f64,
+    /// the seed for sampling (default 0)
+    #[argh(option, default = "0")]
+    seed: u64,
+    /// cpu (the default), or cuda in a build with `--features cuda`
+    #[argh(option, default = "String::from(\"cpu\")")]
+    device: String,
+}
+
+fn main() -> Result<(), Error> {
+    let arguments: Arguments = argh::from_env();
+    let outcome = match arguments.device.as_str() {
+        "cpu" => generate(&Cpu::seeded(arguments.seed), &arguments),
+        #[cfg(feature = "cuda")]
+        "cuda" => generate(&Cuda::seeded(0, arguments.seed)?, &arguments),
+        other => Err(format!("no device `{other}`: use cpu, or cuda with `--features cuda`"))?,
+    };
+    outcome.map_err(|error| error.to_string().into())
+}
+
+fn generate<D: Device>(dev: &D, arguments: &Arguments) -> tokenizers::Result<()> {
+    let files = Repository::open(&arguments.model)?;
+    let model = text::load(dev, &files)?;
+    let path = files.file("tokenizer.json")?;
+    let tokenizer = Tokenizer::from_file(&path).map_err(|e| format!("{}: {e}", path.display()))?;
+    let end = files.config()?["eos_token_id"].as_u64();
+
+    let prompt = tokenizer.encode(arguments.prompt.as_str(), true)?;
+    let tokens = text::continuation(
+        dev,
+        &*model,
+        prompt.get_ids(),
+        arguments.tokens,
+        arguments.temperature,
+    )?;
+
+    let mut out = io::stdout();
+    write!(out, "{}", arguments.prompt)?;
+    let (start, mut count, mut waiting) = (Instant::now(), 0, Vec::new());
+    for token in tokens {
+        let token = token?;
+        count += 1;
+        if Some(token.into()) == end {
+            break;
+        }
+        // A token may hold part of a character, and then waits for the rest.
+        waiting.push(token);
+        let text = tokenizer.decode(&waiting, false)?;
+        if !text.ends_with(char::REPLACEMENT_CHARACTER) {
+            write!(out, "{text}")?;
+            out.flush()?;
+            waiting.clear();
+        }
+    }
+    writeln!(out, "{}", tokenizer.decode(&waiting, false)?)?;
+    eprintln!("{count} tokens, {:.2} tokens/s", count as f64 / start.elapsed().as_secs_f64());
+    Ok(())
+}

@@ -1,0 +1,74 @@
+//! Where a model's files come from: a folder, or the Hugging Face hub.
+
+use hf_hub::api::sync::{ApiBuilder, ApiRepo};
+use serde_json::Value;
+use shapegrad::prelude::*;
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+/// The files of one model.
+pub struct Repository {
+    name: String,
+    /// `None` for a folder.
+    hub: Option<ApiRepo>,
+}
+
+impl Repository {
+    /// The folder `name` if there is one, and otherwise the model with that id on the hub.
+    pub fn open(name: &str) -> Result<Self, Error> {
+        if Path::new(name).is_dir() {
+            return Ok(Self { name: name.into(), hub: None });
+        }
+        let is_word = |part: &str| part.starts_with(|c: char| c.is_ascii_alphanumeric());
+        if name.split('/').count() > 2 || !name.split('/').all(is_word) {
+            return Err(format!("`{name}` is neither a folder nor an id like `owner/model`").into());
+        }
+        let api = ApiBuilder::from_env().with_progress(std::io::stderr().is_terminal()).build();
+        let api = api.map_err(|error| error.to_string())?;
+        Ok(Self { name: name.into(), hub: Some(api.model(name.into())) })
+    }
+
+    /// The path of `file`, which is downloaded into the hub's cache on first use.
+    pub fn file(&self, file: &str) -> Result<PathBuf, Error> {
+        let name = &self.name;
+        match &self.hub {
+            None => Ok(Path::new(name).join(file)),
+            Some(hub) => hub.get(file).map_err(|error| {
+                format!("`{name}` is no folder, and the hub did not give its {file}: {error}")
+                    .into()
+            }),
+        }
+    }
+
+    /// The weights: one file, or in a folder also the index of several.
+    pub fn weights(&self) -> Result<PathBuf, Error> {
+        let index = Path::new(&self.name).join("model.safetensors.index.json");
+        if index.exists() { Ok(index) } else { self.file("model.safetensors") }
+    }
+
+    /// The contents of `config.json`.
+    pub fn config(&self) -> Result<Value, Error> {
+        let path = self.file("config.json")?;
+        let named = |error: &dyn std::fmt::Display| format!("{}: {error}", path.display());
+        let bytes = std::fs::read(&path).map_err(|error| named(&error))?;
+        Ok(serde_json::from_slice(&bytes).map_err(|error| named(&error))?)
+    }
+}
+
+/// Refuses a `config` that gives a setting another value than the one that a model's type has
+/// built in. Loading checks the sizes, so this is for what no shape shows.
+pub fn require(config: &Value, built_in: Value) -> Result<(), Error> {
+    for (key, wanted) in built_in.as_object().into_iter().flatten() {
+        if let Some(found) = config.get(key).filter(|&found| found != wanted) {
+            return Err(
+                format!("config.json has {key} = {found}, but this model needs {wanted}").into()
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The names and the metadata of a file of weights. To `()`, every tensor is extra.
+pub fn contents(path: &Path) -> Result<LoadReport, Error> {
+    Safetensors::new().strict(false).load(&mut (), path)
+}

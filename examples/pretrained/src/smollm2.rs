@@ -1,0 +1,125 @@
+//! SmolLM2-135M, a small Llama. The fields have the names of its published weights.
+
+use crate::hub::{Repository, require};
+use crate::text::{Hidden, Ids, LanguageModel, tied_head};
+use serde_json::json;
+use shapegrad::prelude::*;
+
+const VOCABULARY: usize = 49152;
+const CONTEXT: usize = 8192;
+const LAYERS: usize = 30;
+const WIDTH: usize = 576;
+const INNER: usize = 1536;
+const HEADS: usize = 9;
+/// Each three heads of queries share one of keys and values.
+const KEY_HEADS: usize = 3;
+const KEY_WIDTH: usize = WIDTH / HEADS * KEY_HEADS;
+const EPSILON: f64 = 1e-5;
+
+/// The base model, or the one that was tuned on instructions.
+#[derive(Params, Build)]
+pub struct SmolLm2<D: Device> {
+    embed_tokens: Embedding<VOCABULARY, WIDTH, f32, D>,
+    layers: [Layer<D>; LAYERS],
+    norm: RmsNorm<WIDTH, f32, D>,
+    rotary: Rotary,
+}
+
+#[derive(Params, Build)]
+struct Layer<D: Device> {
+    input_layernorm: RmsNorm<WIDTH, f32, D>,
+    self_attn: Attention<D>,
+    post_attention_layernorm: RmsNorm<WIDTH, f32, D>,
+    mlp: GatedMlp<D>,
+}
+
+#[derive(Params, Build)]
+struct Attention<D: Device> {
+    q_proj: LinearNoBias<WIDTH, WIDTH, f32, D>,
+    k_proj: LinearNoBias<WIDTH, KEY_WIDTH, f32, D>,
+    v_proj: LinearNoBias<WIDTH, KEY_WIDTH, f32, D>,
+    o_proj: LinearNoBias<WIDTH, WIDTH, f32, D>,
+}
+
+#[derive(Params, Build)]
+struct GatedMlp<D: Device> {
+    gate_proj: LinearNoBias<WIDTH, INNER, f32, D>,
+    up_proj: LinearNoBias<WIDTH, INNER, f32, D>,
+    down_proj: LinearNoBias<INNER, WIDTH, f32, D>,
+}
+
+impl<D: Device> Attention<D> {
+    fn attend(
+        &self,
+        x: Hidden<WIDTH, D>,
+        rotary: &Rotary,
+        cache: &mut KeyValueCache,
+    ) -> Result<Hidden<WIDTH, D>, Error> {
+        let q = rotary.forward(self.q_proj.forward(x.clone()).split_heads::<HEADS>());
+        let k = rotary.forward(self.k_proj.forward(x.clone()).split_heads::<KEY_HEADS>());
+        let (k, v) = cache.append(k, self.v_proj.forward(x).split_heads::<KEY_HEADS>())?;
+        Ok(self.o_proj.forward(causal_attention(q, k, v).merge_heads()))
+    }
+}
+
+impl<D: Device> Module<Hidden<WIDTH, D>> for GatedMlp<D> {
+    type Output = Hidden<WIDTH, D>;
+
+    fn try_forward(&self, x: Self::Output) -> Result<Self::Output, Error> {
+        let gate = self.gate_proj.try_forward(x.clone())?.silu();
+        self.down_proj.try_forward(gate * self.up_proj.try_forward(x)?)
+    }
+}
+
+impl<D: Device> SmolLm2<D> {
+    /// The model with the weights in `files`, which become `f32` as they load.
+    pub fn pretrained(dev: &D, files: &Repository) -> Result<Self, Error> {
+        let config = files.config()?;
+        let built_in = json!({
+            "num_attention_heads": HEADS,
+            "hidden_act": "silu",
+            "rms_norm_eps": EPSILON,
+            "rope_scaling": null,
+            "tie_word_embeddings": true,
+        });
+        require(&config, built_in)?;
+        // Version 5 of transformers moved the rotary settings into an object of their own.
+        let rope = config.get("rope_parameters").unwrap_or(&config);
+        require(rope, json!({ "rope_type": "default" }))?;
+
+        let mut model: Self = dev.build();
+        model.rotary.base = rope["rope_theta"].as_f64().ok_or("config.json has no rope_theta")?;
+        model.norm.epsilon = EPSILON;
+        for layer in &mut model.layers {
+            layer.input_layernorm.epsilon = EPSILON;
+            layer.post_attention_layernorm.epsilon = EPSILON;
+        }
+        Safetensors::new().prefix("model").load(&mut model, files.weights()?)?;
+        Ok(model)
+    }
+}
+
+impl<D: Device> LanguageModel<D> for SmolLm2<D> {
+    fn context(&self) -> usize {
+        CONTEXT
+    }
+
+    fn caches(&self) -> Vec<KeyValueCache> {
+        vec![KeyValueCache::default(); LAYERS]
+    }
+
+    fn predict(
+        &self,
+        ids: Ids<D>,
+        caches: &mut [KeyValueCache],
+    ) -> Result<Tensor<(usize,), f32, D>, Error> {
+        let rotary = self.rotary.at(caches[0].len());
+        let mut x = self.embed_tokens.try_forward(ids)?;
+        for (layer, cache) in self.layers.iter().zip(caches) {
+            x = layer.self_attn.attend(layer.input_layernorm.forward(x.clone()), &rotary, cache)?
+                + x;
+            x = layer.mlp.forward(layer.post_attention_layernorm.forward(x.clone())) + x;
+        }
+        tied_head(self.norm.forward(x), &self.embed_tokens)
+    }
+}
