@@ -1,10 +1,14 @@
 //! Where a model's files come from: a folder, or the Hugging Face hub.
 
+use hf_hub::Cache;
 use hf_hub::api::sync::{ApiBuilder, ApiRepo};
 use serde_json::Value;
 use shapegrad::prelude::*;
-use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// How long a download may stay silent.
+const PATIENCE: Duration = Duration::from_secs(300);
 
 /// The files of one model.
 pub struct Repository {
@@ -23,21 +27,25 @@ impl Repository {
         if name.split('/').count() > 2 || !name.split('/').all(is_word) {
             return Err(format!("`{name}` is neither a folder nor an id like `owner/model`").into());
         }
-        let api = ApiBuilder::from_env().with_progress(std::io::stderr().is_terminal()).build();
-        let api = api.map_err(|error| error.to_string())?;
+        let api = ApiBuilder::from_env().build().map_err(|error| error.to_string())?;
         Ok(Self { name: name.into(), hub: Some(api.model(name.into())) })
     }
 
-    /// The path of `file`, which is downloaded into the hub's cache on first use.
+    /// The path of `file`. It comes from Python's cache if that has it, and is otherwise downloaded
+    /// on first use.
     pub fn file(&self, file: &str) -> Result<PathBuf, Error> {
         let name = &self.name;
-        match &self.hub {
-            None => Ok(Path::new(name).join(file)),
-            Some(hub) => hub.get(file).map_err(|error| {
+        let Some(hub) = &self.hub else { return Ok(Path::new(name).join(file)) };
+        let cache = Cache::from_env();
+        let own = || cache.path().with_file_name("shapegrad").join(name).join(file);
+        let path = cache.model(name.clone()).get(file).unwrap_or_else(own);
+        if !path.exists() {
+            eprintln!("downloading {}", path.display());
+            download(&hub.url(file), &path).map_err(|error| {
                 format!("`{name}` is no folder, and the hub did not give its {file}: {error}")
-                    .into()
-            }),
+            })?;
         }
+        Ok(path)
     }
 
     /// The weights: one file, or in a folder also the index of several.
@@ -53,6 +61,18 @@ impl Repository {
         let bytes = std::fs::read(&path).map_err(|error| named(&error))?;
         Ok(serde_json::from_slice(&bytes).map_err(|error| named(&error))?)
     }
+}
+
+/// One plain request. hf-hub's own download needs an ETag on a ranged reply, which some mirrors omit.
+fn download(url: &str, path: &Path) -> Result<(), Box<dyn std::error::Error>> {
+    let agent = ureq::builder().try_proxy_from_env(true).timeout_read(PATIENCE).build();
+    let mut body = agent.get(url).call()?.into_reader();
+    let folder = path.parent().ok_or("the cache has no folder")?;
+    std::fs::create_dir_all(folder)?;
+    // Only a whole file gets the name.
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    std::io::copy(&mut body, &mut draft)?;
+    Ok(draft.persist(path).map(drop)?)
 }
 
 /// Refuses a `config` that gives a setting another value than the one that a model's type has

@@ -4,6 +4,7 @@ use pretrained::hub::{Repository, contents};
 use pretrained::picture;
 use pretrained::resnet::{Head, IMAGENET_CLASSES, ResNet18};
 use shapegrad::prelude::*;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 /// Prints the five likeliest classes of an image, each after its probability.
@@ -39,8 +40,7 @@ fn main() -> Result<(), Error> {
 
     let classes: Vec<&str> = classes.lines().collect();
     let (probabilities, best) = logits.softmax::<1>().topk_shaped::<1>(classes.len().min(5));
-    for (probability, class) in probabilities.to_vec().into_iter().zip(best.to_vec()) {
-        println!("{probability:.4} {}", classes[class as usize]);
-    }
-    Ok(())
+    let line = |(probability, class)| format!("{probability:.4} {}\n", classes[class as usize]);
+    let lines: String = probabilities.to_vec().into_iter().zip(best.to_vec()).map(line).collect();
+    io::stdout().write_all(lines.as_bytes()).map_err(|error| error.to_string().into())
 }
