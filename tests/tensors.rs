@@ -191,6 +191,16 @@ mod elements {
         assert_close(&(small * 0.0 - 1.0).pow(4097.0).to_vec(), &[-1.0], 0.0);
     }
 
+    /// Each product needs 15 bits, and all but the last of them cancel.
+    #[test]
+    fn a_half_type_gradient_is_rounded_after_its_sum() {
+        let dev = Cpu::default();
+        let [x, dy] = [[129.0, 130.0], [129.0, -128.0]].map(|x| dev.tensor(x).cast::<bf16>());
+        let w = dev.tensor(bf16::ONE);
+        let slope = |y: Tensor<_, _, _, OwnedTape>| (y * &dy).sum().backward().get(&w).item();
+        assert_eq!([slope(&x * w.trace()), slope(&x / w.trace())], [bf16::ONE, -bf16::ONE]);
+    }
+
     #[test]
     fn numbers_that_are_not_finite_are_found_and_replaced() {
         let x = Cpu::default().tensor([f32::NAN, f32::NEG_INFINITY, 1.0]);

@@ -83,23 +83,25 @@ pub fn mask_fill(x: Var, mask: &Var, value: Scalar) -> Result<Var> {
     Ok(mask.detach().fill_where(x, value))
 }
 
-/// The gradient of operand `side`, 0 or 1, in the shape of the result.
+/// The gradient of operand `side`, 0 or 1, in the shape of the result and the type of `dy`.
 fn partial(op: Binary, side: usize, cx: &Context<'_>, dy: Var) -> Var {
-    let (a, b) = (|| cx.input(0), || cx.input(1));
+    let dtype = dy.dtype();
+    let input = |n: usize| cx.input(n).cast(dtype);
+    let (a, b, y) = (|| input(0), || input(1), || cx.output().cast(dtype));
     match (op, side) {
         (Binary::Add, _) | (Binary::Sub | Binary::Rem | Binary::Fmod, 0) => dy,
         (Binary::Sub, _) => -dy,
-        (Binary::Mul, _) => dy * cx.input(1 - side),
+        (Binary::Mul, _) => dy * input(1 - side),
         (Binary::Div, 0) => dy / b(),
         (Binary::Div, _) => -(dy * (a() / b()) / b()),
-        (Binary::Rem | Binary::Fmod, _) => -(dy * ((a() - cx.output()) / b()).round()),
+        (Binary::Rem | Binary::Fmod, _) => -(dy * ((a() - y()) / b()).round()),
         (Binary::Pow, 0) => {
             // At 0⁰ the slope is 0, where the formula would give 0 · ∞.
-            let (dtype, a, b) = (dy.dtype(), a().widen(), b().widen());
+            let (a, b) = (a(), b());
             let base = a.is_zero().binary(Binary::Minimum, b.is_zero()).fill_where(a, 1);
-            (dy.widen() * b.clone() * base.binary(Binary::Pow, b - 1.0)).cast(dtype)
+            dy * b.clone() * base.binary(Binary::Pow, b - 1.0)
         }
-        (Binary::Pow, _) => dy * cx.output() * a().is_zero().fill_where(a(), 1).ln(),
+        (Binary::Pow, _) => dy * y() * a().is_zero().fill_where(a(), 1).ln(),
         // The winner has the gradient, and a tie shares it.
         (Binary::Maximum | Binary::Minimum, _) => {
             let (own, other) = (cx.input(side), cx.input(1 - side));
@@ -126,7 +128,16 @@ impl Var {
         let (record, dims) =
             (Record::of(name(op), [&self, &other], save), [*self.dims(), *other.dims()]);
         record.finish(self.into_array().binary(op, other.into_array()), move |cx, dy| {
-            let gradient = |side: usize, dy| partial(op, side, cx, dy).sum_to(dims[side]);
+            let gradient = |side: usize, dy: Var| {
+                // A half type is rounded once: after all the steps, and after a broadcast's sum.
+                let rounds_once = match op {
+                    Binary::Add | Binary::Sub | Binary::Maximum | Binary::Minimum => true,
+                    Binary::Mul => dims[side] == *dy.dims(),
+                    _ => false,
+                };
+                let (dtype, dy) = (dy.dtype(), if rounds_once { dy } else { dy.widen() });
+                partial(op, side, cx, dy).sum_to(dims[side]).cast(dtype)
+            };
             match (cx.wants(0), cx.wants(1)) {
                 (true, true) => [Some(gradient(0, dy.clone())), Some(gradient(1, dy))],
                 (true, false) => [Some(gradient(0, dy)), None],

@@ -1,6 +1,6 @@
 //! The kinds of axis that can stand in a shape.
 
-use super::sealed::Sealed;
+use super::{assertions, sealed::Sealed};
 use std::fmt::Debug;
 
 /// Anything that can stand in a shape tuple.
@@ -45,8 +45,16 @@ pub struct Const<const N: usize>;
 pub struct One;
 
 /// `N / PARTS`, kept symbolic so that generic code can undo it. It is the width of one head.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Per<const N: usize, const PARTS: usize>;
+
+/// A remainder fails the build.
+impl<const N: usize, const PARTS: usize> Default for Per<N, PARTS> {
+    fn default() -> Self {
+        const { assertions::divisible("# does not divide into # equal parts", Some(N), PARTS) };
+        Self
+    }
+}
 
 /// `FACTOR * N`, for code in which `N` is a const parameter and Rust forbids `{ 4 * N }`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,4 +1,5 @@
-// expect: mismatched types
+// expect: cannot take
+// expect: f64
 use shapegrad::prelude::*;
 
 fn main() {
