@@ -170,6 +170,18 @@ impl Binary {
 }
 
 impl Formula {
+    /// The number of operands.
+    pub fn arity(self) -> usize {
+        struct Arity;
+        impl Instantiate for Arity {
+            type Output = usize;
+            fn with<F: Evaluate>(self) -> usize {
+                F::ARITY
+            }
+        }
+        self.instantiate(Arity)
+    }
+
     /// Makes something from this formula's type, as it applies to floats.
     pub fn instantiate<I: Instantiate>(self, maker: I) -> I::Output {
         match self {

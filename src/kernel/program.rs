@@ -42,16 +42,15 @@ impl Program {
     }
 
     pub fn of(formula: Formula) -> Self {
-        struct Tracer;
-        impl Instantiate for Tracer {
-            type Output = Program;
-            fn with<F: Evaluate>(self) -> Program {
-                Program::trace(F::ARITY, |inputs| {
-                    vec![F::at(std::array::from_fn(|n| inputs[n.min(F::ARITY - 1)]))]
-                })
+        struct Tracer<'a, 'b>(&'b [Symbol<'a>]);
+        impl<'a> Instantiate for Tracer<'a, '_> {
+            type Output = Symbol<'a>;
+            fn with<F: Evaluate>(self) -> Symbol<'a> {
+                let input = |n: usize| self.0[n.min(F::ARITY - 1)];
+                F::at([input(0), input(1), input(2), input(3)])
             }
         }
-        formula.instantiate(Tracer)
+        Self::trace(formula.arity(), |inputs| vec![formula.instantiate(Tracer(inputs))])
     }
 }
 
@@ -64,6 +63,7 @@ pub struct Symbol<'a> {
 
 impl Symbol<'_> {
     /// Appends `instruction`, unless it is there already.
+    #[inline(never)]
     fn emit(self, instruction: Instruction) -> Self {
         let mut list = self.list.borrow_mut();
         let position = list.iter().position(|&known| known == instruction).unwrap_or_else(|| {

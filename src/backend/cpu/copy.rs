@@ -33,13 +33,18 @@ unsafe fn cast_run<A: Element, B: Element>(
         };
         match (to.1, from.1) {
             (1, 1) => (0..len).for_each(|n| target.add(n).write(read(n))),
-            (1, 0) => {
-                let value = read(0);
-                (0..len).for_each(|n| target.add(n).write(value));
-            }
+            (1, 0) => repeat(target, read(0), len),
             _ => (0..len).for_each(|n| target.add(n * to.1).write(read(n * from.1))),
         }
     }
+}
+
+/// # Safety
+/// `len` elements are writable at `target`.
+#[inline(never)] // one copy for each target type, and not one for each pair of types
+unsafe fn repeat<B: Element>(target: *mut B, value: B, len: usize) {
+    // SAFETY: the caller's promise.
+    (0..len).for_each(|n| unsafe { target.add(n).write(value) });
 }
 
 pub fn caster(from: DType, to: DType) -> CastRun {

@@ -43,49 +43,62 @@ fn fold_into<T: Number>(totals: &mut [T], row: &[T], combine: &impl Fn(T, T) -> 
     }
 }
 
+/// Folds `rows`, which are `inner` apart, into `totals`.
+#[inline(always)]
+fn fold_with<T: Number>(rows: &[T], inner: usize, totals: &mut [T], combine: impl Fn(T, T) -> T) {
+    if inner == 1 {
+        totals[0] = fold_run(rows, combine);
+        return;
+    }
+    totals.copy_from_slice(&rows[..totals.len()]);
+    for row in rows.chunks(inner).skip(1) {
+        fold_into(totals, row, &combine);
+    }
+}
+
+#[inline(always)]
+fn fold<T: Number>(
+    reduction: Reduction,
+    rows: &[T],
+    inner: usize,
+    totals: &mut [T],
+    add: impl Fn(T, T) -> T,
+) {
+    #[allow(clippy::eq_op)] // `b != b` finds a NaN
+    match reduction {
+        Reduction::Sum => fold_with(rows, inner, totals, add),
+        Reduction::Max => {
+            fold_with(rows, inner, totals, |a, b| if (b > a) | (b != b) { b } else { a })
+        }
+        Reduction::Min => {
+            fold_with(rows, inner, totals, |a, b| if (b < a) | (b != b) { b } else { a })
+        }
+    }
+}
+
 /// Folds `[outer, len, inner]` to `[outer, blocks, inner]`.
 fn pass<T: Number>(
-    x: &[T],
+    x: &Array,
     [outer, len, inner]: [usize; 3],
-    combine: impl Fn(T, T) -> T + Copy + Sync,
+    fold: impl Fn(&[T], &mut [T]) + Sync,
 ) -> Array {
     let block = if inner == 1 { DEPTH * WIDTH } else { DEPTH };
     let (blocks, strips) = (len.div_ceil(block), inner.div_ceil(COLUMNS));
     let mut folded = memory::scratch::<T>(&[outer, blocks, inner]);
-    let target = Shared::of(folded.elements_mut::<T>());
+    let (x, target) = (x.host::<T>(), Shared::of(folded.elements_mut::<T>()));
     let piece = (2 * PIECE).div_ceil(block.min(len) * inner.min(COLUMNS));
     threads::for_ranges(outer * blocks * strips, piece, |units| {
-        with_simd!(_simd => for unit in units {
+        for unit in units {
             let (row, column) = (unit / strips, unit % strips * COLUMNS);
-            let (first, width) = (row % blocks * block, COLUMNS.min(inner - column));
+            let (first, start) = (row % blocks * block, row * inner + column);
             let rows = &x[(row / blocks * len + first) * inner..][..block.min(len - first) * inner];
             // SAFETY: each unit has its own strip of its own output row.
-            let totals = unsafe { target.slice(row * inner + column..row * inner + column + width) };
-            if inner == 1 {
-                totals[0] = fold_run(rows, combine);
-                continue;
-            }
-            totals.copy_from_slice(&rows[column..][..width]);
-            for row in rows[inner..].chunks_exact(inner) {
-                fold_into(totals, &row[column..], &combine);
-            }
-        });
+            fold(&rows[column..], unsafe {
+                target.slice(start..start + COLUMNS.min(inner - column))
+            });
+        }
     });
     folded
-}
-
-fn pass_as<T: Number>(
-    reduction: Reduction,
-    x: &Array,
-    sizes: [usize; 3],
-    add: impl Fn(T, T) -> T + Copy + Sync,
-) -> Array {
-    #[allow(clippy::eq_op)] // `b != b` finds a NaN
-    match reduction {
-        Reduction::Sum => pass(x.host(), sizes, add),
-        Reduction::Max => pass(x.host(), sizes, |a: T, b| if b > a || b != b { b } else { a }),
-        Reduction::Min => pass(x.host(), sizes, |a: T, b| if b < a || b != b { b } else { a }),
-    }
 }
 
 pub fn reduce(reduction: Reduction, x: &Array, axes: Axes) -> Array {
@@ -104,9 +117,15 @@ pub fn reduce(reduction: Reduction, x: &Array, axes: Axes) -> Array {
         while axes.contains(group[0]) && len > 1 {
             let sizes = [outer, len, inner];
             partial = match partial.dtype() {
-                DType::F32 => pass_as::<f32>(reduction, &partial, sizes, |a, b| a + b),
-                DType::F64 => pass_as::<f64>(reduction, &partial, sizes, |a, b| a + b),
-                _ => pass_as(reduction, &partial, sizes, i64::wrapping_add),
+                DType::F32 => pass::<f32>(&partial, sizes, |rows, totals| {
+                    with_simd!(simd => fold(reduction, rows, inner, totals, |a, b| a + b));
+                }),
+                DType::F64 => pass::<f64>(&partial, sizes, |rows, totals| {
+                    fold(reduction, rows, inner, totals, |a, b| a + b);
+                }),
+                _ => pass(&partial, sizes, |rows, totals| {
+                    fold(reduction, rows, inner, totals, i64::wrapping_add)
+                }),
             };
             len = partial.dims()[1];
         }

@@ -1,0 +1,40 @@
+//! Memory over a long run. The buffer pool belongs to the process, so this is one test.
+
+mod common;
+
+use common::memory::{Counting, live_bytes, peak};
+use shapegrad::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn train() {
+    let dev = Cpu::default();
+    let mut model: (Linear<8, 256>, LayerNorm<256>, Gelu, Dropout<10>, Linear<256, 1>) =
+        dev.build();
+    let mut adam = Adam::new(&model, AdamConfig::default());
+    let mut step = |batch: usize| {
+        let x = dev.ones_shaped((batch, Const::<8>)).unwrap();
+        let gradients = model.forward_mut(x.traced()).square().mean().backward();
+        adam.update(&mut model, &gradients).unwrap();
+    };
+
+    (0..10).for_each(|_| step(2));
+    let settled = live_bytes();
+    (0..10_000).for_each(|_| step(2));
+    assert_eq!(live_bytes(), settled, "memory grows with the number of steps");
+
+    // A pool that kept a block of every size would hold hundreds of times one step's memory.
+    let before = live_bytes();
+    let ((), largest) = peak(|| step(4000));
+    let held = (live_bytes() - before) as usize;
+    let ((), more) = peak(|| (0..150).for_each(|n| step(1 + n * 1543 % 4000)));
+    println!("the largest batch takes {largest} bytes, and 150 sizes take {}", held + more);
+    assert!(held + more <= largest * 7 / 4);
+}
+
+#[test]
+fn memory_is_flat_over_steps_and_bounded_over_batch_sizes() {
+    // One thread, so that every allocation is counted.
+    rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap().install(train);
+}
