@@ -156,7 +156,7 @@ macro_rules! with_pointwise_ops {
             /// `x` where it is positive, and `eˣ − 1` elsewhere.
             fn elu() for Float as Elu {
                 value(x) = x.if_positive(x, x.at_most(x.zero()).exp_m1());
-                gradient(Input: x, dy) = x.if_positive(dy, dy * x.at_most(x.zero()).exp());
+                gradient(Input: x, dy) = R::select(x.lt(x.zero()), dy * x.at_most(x.zero()).exp(), dy);
             }
             /// `x · sigmoid(x)`, also called swish.
             fn silu() for Float as Silu {
