@@ -1,4 +1,33 @@
-//! Deep learning where a network is a type.
+//! Deep learning where a network is a type. A shape mistake is a compile error, a gradient is never
+//! dropped without a word, and the CPU kernels are tuned for training.
+//!
+//! ```
+//! use shapegrad::prelude::*;
+//!
+//! let dev = Cpu::seeded(0);
+//! let mut model: (Linear<2, 16>, Tanh, Linear<16, 2>) = dev.build();
+//! let mut adam = Adam::new(&model, AdamConfig { lr: 0.05, ..Default::default() });
+//!
+//! let x = dev.tensor([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]]);
+//! let labels = dev.tensor([0i64, 1, 1, 0]);
+//! for _ in 0..200 {
+//!     let loss = cross_entropy(model.forward_mut(x.trace()), &labels);
+//!     adam.update(&mut model, &loss.backward())?;
+//! }
+//! assert_eq!(model.forward(x).argmax::<-1>().array(), [0, 1, 1, 0]);
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! Start with [`Tensor`], [`nn`] and [`module`]; [`prelude`] has everything. The manual is in the
+//! package's `docs` folder.
+//!
+//! | feature | adds |
+//! | --- | --- |
+//! | `cuda` | the `Cuda` device, and captured training steps |
+//! | `mpi` | training across processes and machines |
+//! | `ndarray` | conversion to and from `ndarray` |
+//! | `npy` | `.npy` and `.npz` files |
+//! | `serde` | `Serialize` and `Deserialize` for `Value` |
 
 // The derives name this crate by its public name.
 extern crate self as shapegrad;
@@ -52,7 +81,6 @@ pub use shapegrad_derive::{Build, Convert, Params, Sequential};
 pub use tensor::{Cpu, Tensor};
 
 /// Everything that a program commonly names.
-#[allow(unused_imports)]
 pub mod prelude {
     #[cfg(feature = "cuda")]
     pub use crate::cuda::*;
@@ -61,4 +89,29 @@ pub mod prelude {
     pub use crate::{Build, Convert, Error, Gradients, Id, Params, Sequential};
     pub use crate::{data::*, io::*, loss::*, nn::*, optim::*, train::*, transform::*};
     pub use crate::{element::*, module::*, shape::*, tensor::*, value::*};
+}
+
+/// Runs the Rust snippets of the README and the manual as tests.
+#[cfg(doctest)]
+mod manual {
+    macro_rules! pages {
+        ($($(#[$condition:meta])? $Name:ident $path:literal;)*) => {$(
+            $(#[$condition])?
+            #[doc = include_str!(concat!("../", $path, ".md"))]
+            struct $Name;
+        )*};
+    }
+
+    pages! {
+        Readme "README";
+        Shapes "docs/shapes";
+        Gradients "docs/gradients";
+        Values "docs/values";
+        Layers "docs/layers";
+        Training "docs/training";
+        Files "docs/files";
+        Porting "docs/porting";
+        #[cfg(feature = "cuda")] Gpu "docs/gpu";
+        #[cfg(feature = "mpi")] Distributed "docs/distributed";
+    }
 }

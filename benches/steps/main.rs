@@ -4,6 +4,8 @@
 #[cfg(feature = "cuda")]
 mod cuda;
 mod gpt;
+#[cfg(feature = "mpi")]
+mod ranks;
 mod resnet;
 mod workloads;
 
@@ -42,6 +44,9 @@ struct Options {
     /// on cuda: let f32 products use TF32
     #[argh(switch)]
     tf32: bool,
+    /// under mpirun: compare all the ranks with one alone (needs the feature mpi)
+    #[argh(switch)]
+    ranks: bool,
     /// what `cargo bench` passes
     #[argh(switch, hidden_help, long = "bench")]
     _bench: bool,
@@ -91,6 +96,17 @@ fn main() -> Result<(), Error> {
     let mut options: Options = argh::from_env();
     if options.workloads.is_empty() {
         options.workloads = ["tiny", "mlp", "cnn", "gpt", "resnet"].map(String::from).into();
+    }
+    if options.ranks {
+        #[cfg(not(feature = "mpi"))]
+        return Err("`--ranks` needs `--features mpi`".into());
+        #[cfg(feature = "mpi")]
+        {
+            let scaling = ranks::Scaling { group: ProcessGroup::init()?, seconds: options.seconds };
+            let (dev, factor) = (Cpu::default(), options.batch_factor);
+            let run = |name: &String| workloads::run(name, &dev, factor, &scaling);
+            return options.workloads.iter().try_for_each(run);
+        }
     }
     let run = |name: &String| match options.device.as_str() {
         "cpu" if options.bf16 || options.graph || options.tf32 => {

@@ -95,6 +95,7 @@ pub fn ln_1p<S: Simd>(x: Vector<S>) -> Vector<S> {
 /// A minimax ratio of polynomials in `x²`, fitted to `erf(x) / x` up to where `erf` rounds to 1.
 #[inline(always)]
 pub fn erf<S: Simd>(x: Vector<S>) -> Vector<S> {
+    #[allow(clippy::approx_constant)] // the fit starts at erf's slope, 2 / √π
     const ABOVE: [f32; 6] =
         [1.1283791, 1.9040701e-01, 5.27488e-02, 3.765641e-03, 2.8488348e-04, 2.0500859e-06];
     const BELOW: [f32; 6] =
