@@ -117,10 +117,9 @@ impl Gradients {
     /// ```
     pub fn accumulate(&mut self, other: Gradients) {
         for (id, array) in other.arrays {
-            if self.arrays.contains_key(&id) {
-                self.change(id, |total| total + Var::from(array).widen());
-            } else {
-                self.arrays.insert(id, array);
+            match self.arrays.contains_key(&id) {
+                true => self.change(id, |total| total + Var::from(array).widen()),
+                false => drop(self.arrays.insert(id, array)),
             }
         }
     }

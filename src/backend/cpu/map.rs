@@ -30,6 +30,7 @@ impl Stage {
     }
 }
 
+#[allow(clippy::large_enum_variant)] // it lives on the stack, and a box would cost an allocation
 enum Source<'a> {
     /// Already in the output's order and the working type.
     Direct(&'a [u8]),
