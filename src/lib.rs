@@ -77,6 +77,8 @@ pub mod distributed;
 
 pub use autodiff::{Gradients, Id};
 pub use error::Error;
+/// The version of `rand` whose traits [`element::Generator::rng`] implements.
+pub use rand;
 pub use shapegrad_derive::{Build, Convert, Params, Sequential};
 pub use tensor::{Cpu, Tensor};
 

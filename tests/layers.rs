@@ -53,14 +53,19 @@ fn a_module_imports_only_from_those_above_it() {
     let layers: Vec<&str> = declared.filter_map(|name| name.strip_suffix(';')).collect();
     assert!(layers.len() > 10, "{layers:?}");
 
-    let mut faults = Vec::new();
+    let (mut faults, mut macros) = (Vec::new(), Vec::new());
     for (height, layer) in layers.iter().enumerate() {
         for (path, code) in sources(&Path::new("src").join(layer)) {
             let depth = path.iter().count() - 1 - usize::from(path.ends_with("mod.rs"));
             let code = code.split("#[cfg(test)]\nmod ").next().unwrap_or(&code);
             // Exported macros live at the root. Any other item there would hide its layer.
+            macros.extend(code.split("macro_rules! ").skip(1).map(|rest| {
+                rest.chars().take_while(|&letter| is_word(letter)).collect::<String>()
+            }));
             let allowed = |name: &String| {
-                layers[..=height].contains(&name.as_str()) || code.contains(&format!("{name}!"))
+                layers[..=height].contains(&name.as_str())
+                    || macros.contains(name)
+                    || code.contains(&format!("{name}!"))
             };
             let upward = roots(code, depth).into_iter().filter(|name| !allowed(name));
             faults.extend(upward.map(|name| format!("{} uses crate::{name}", path.display())));

@@ -409,3 +409,19 @@ mod resources {
         assert!(one == two && one == three);
     }
 }
+
+#[test]
+fn the_norm_of_zeros_has_a_gradient_of_zeros() {
+    let x = Cpu::default().tensor([[0.0f32, 0.0], [3.0, 4.0]]);
+    let lengths = x.trace().norm_axis::<1>();
+    assert_eq!(lengths.array(), [0.0, 5.0]);
+    assert_eq!(lengths.sum().backward().get(&x).array(), [[0.0, 0.0], [0.6, 0.8]]);
+}
+
+#[test]
+fn noise_in_the_shape_of_a_traced_tensor_is_a_fresh_constant() {
+    let x = Cpu::default().tensor([1.0f32, 2.0]);
+    let noise = x.trace().sample_normal_like();
+    assert_ne!(noise.array(), x.sample_normal_like().array());
+    assert_eq!((x.trace() * &noise).sum().backward().get(&x).array(), noise.array());
+}

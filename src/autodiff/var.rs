@@ -287,7 +287,7 @@ pub fn share_tape<const N: usize>(vars: [Var; N]) -> [Var; N] {
 pub(super) fn off_tape(op: &str) -> Error {
     Error::Gradient(format!(
         "{op}: a value was computed off the tape, from a trainable parameter or from a value split \
-         from its tape, so that gradient would be lost. `trace` the parameter before computing \
-         with it, or `detach` the value to make it a constant"
+         from its tape, so that gradient would be lost. `trace` the input of the model that made it, \
+         or the parameter before computing with it; or `detach` the value to make it a constant"
     ))
 }

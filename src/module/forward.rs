@@ -10,7 +10,7 @@ use crate::error::{Error, OrPanic};
 /// differently in training has a [`Mode`](super::Mode) field.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot take `{X}`",
-    label = "wrong rank, element type or device"
+    label = "wrong rank, element type or device; or a reference, which needs `clone`"
 )]
 pub trait Module<X>: Params {
     /// What it gives.

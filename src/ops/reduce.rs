@@ -62,11 +62,20 @@ pub fn var(x: Var, axes: Axes, correction: usize) -> Result<Var> {
     Ok(((x.clone() - x.mean(axes)).square().sum(axes) / freedom as f64).cast(dtype))
 }
 
-/// The root of `var`. Where that is 0, so is the gradient.
+/// The square root, with a gradient of 0 at 0 and not NaN.
+fn root(x: Var) -> Var {
+    let flat = x.is_zero();
+    flat.clone().fill_where(flat.fill_where(x, 1).sqrt(), 0)
+}
+
 pub fn std(x: Var, axes: Axes, correction: usize) -> Result<Var> {
-    let (dtype, variance) = (x.dtype(), var(x.widen(), axes, correction)?);
-    let flat = variance.is_zero();
-    Ok(flat.clone().fill_where(flat.fill_where(variance, 1).sqrt(), 0).cast(dtype))
+    let dtype = x.dtype();
+    Ok(root(var(x.widen(), axes, correction)?).cast(dtype))
+}
+
+pub fn norm(x: Var, axes: Axes) -> Result<Var> {
+    let dtype = x.dtype();
+    Ok(root(x.widen().square().sum(axes)).cast(dtype))
 }
 
 /// Untraced `i64` positions, without `axis`.

@@ -109,7 +109,7 @@ impl<A: Dim> Meet<A> for One {
 /// Two shapes that combine elementwise. They align from the right, and only [`One`] stretches.
 #[diagnostic::on_unimplemented(
     message = "shapes `{Self}` and `{R}` do not broadcast",
-    label = "aligned from the right, axes must be equal or `One`"
+    label = "aligned from the right, axes must be equal or `One`, which `unsqueeze` makes"
 )]
 pub trait Broadcast<R> {
     /// The shape of the result.

@@ -6,7 +6,8 @@ use crate::shape::{Const, StaticShape};
 /// A number, or arrays of them nested up to eight deep.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a number or a nested array of numbers",
-    note = "for a `Vec` or a slice, use `tensor_from_vec` or `tensor_from_slice`"
+    note = "for a `Vec` or a slice, use `tensor_from_vec` or `tensor_from_slice`",
+    note = "`usize` is not an element type; labels and indices are `i64`"
 )]
 pub trait Literal {
     /// The array lengths, outermost first.

@@ -31,7 +31,7 @@ pub(crate) use device::sealed::OnPlace;
 
 use crate::array::Array;
 use crate::autodiff::{Id, Var};
-use crate::element::Element;
+use crate::element::{Distribution, Element, Float};
 use crate::error::{Error, OrPanic, Result};
 use crate::shape::{Rank1, Rank2, Rank3, Rank4, Shape};
 use std::marker::PhantomData;
@@ -151,6 +151,17 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     #[track_caller]
     pub fn zeros_like(&self) -> Tensor<S, E, D> {
         self.full_like(E::ZERO)
+    }
+
+    /// A constant drawn from the standard normal distribution, with this shape, element type and
+    /// device.
+    #[track_caller]
+    pub fn sample_normal_like(&self) -> Tensor<S, E, D>
+    where
+        E: Float,
+    {
+        let normal = Distribution::Normal { mean: 0.0, std: 1.0 };
+        self.device.sample_shaped(self.shape(), normal).or_panic()
     }
 
     /// A constant of ones, with this shape, element type and device.

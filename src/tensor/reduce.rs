@@ -60,6 +60,8 @@ reductions! {
     var var_axis var_keep(correction) for Float, in reduce;
     /// The square root of [`var`](Self::var). Where it is 0, so is its gradient.
     std std_axis std_keep(correction) for Float, in reduce;
+    /// The Euclidean length, `√Σx²`. Where it is 0, so is its gradient.
+    norm norm_axis norm_keep() for Float, in reduce;
     /// Whether every element is true. It is true of no elements.
     all all_axis all_keep() for Element<Kind = BoolKind>, in logic;
     /// Whether some element is true.

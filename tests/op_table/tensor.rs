@@ -130,6 +130,7 @@ fn reductions<E: Float>(table: &mut Table<E>) {
         "sort" => x.sort::<-1>().0,
         "sort_descending" => x.sort_descending::<1>().0,
         "topk" => x.topk::<1, 2>().0,
+        "norm_axis" => x.norm_axis::<1>(),
         "std_keep" => x.std_keep::<1>(0),
     });
     ops!(table, cube, (x: Dyn3), at_least 1 {

@@ -20,7 +20,9 @@ fn prelu(x: Var, slopes: Var) -> Result<Var, Error> {
     }
     let [x, slopes] = share_tape([x, slopes]);
     let (dtype, x) = (x.dtype(), x.widen());
-    let leaked = x.clone() * slopes.widen().reshape(dims);
+    // At 0 the value is the same for any slope, and PyTorch's mixed second derivative is 0.
+    let slopes = slopes.widen().reshape(dims);
+    let leaked = x.clone() * x.is_zero().select(slopes.detach(), slopes);
     Ok(x.clone().with_scalar(Binary::LessOrEqual, 0.into()).select(leaked, x).cast(dtype))
 }
 

@@ -203,15 +203,18 @@ fn without_ignored(values: Var, labels: &Array, ignore: Option<i64>) -> Var {
     }
 }
 
+fn bad_label(error: Error) -> Error {
+    let Error::Index(cause) = error else { return error };
+    Error::Index(format!(
+        "cross_entropy: a label is not one of the classes ({cause}). To skip padding, use \
+         `CrossEntropy::new().ignore(label)`"
+    ))
+}
+
 /// From `[rows, classes]`, each row's element at its label, or 0 if that is `ignore`.
 fn pick(table: Var, labels: &Array, ignore: Option<i64>) -> Result<Var> {
     let index = without_ignored(labels.clone().into(), labels, ignore).unsqueeze(1);
-    let picked = gather(table, &index, 1).map_err(|error| match error {
-        Error::Index(cause) => {
-            Error::Index(format!("cross_entropy: a label is no class ({cause})"))
-        }
-        other => other,
-    })?;
+    let picked = gather(table, &index, 1).map_err(bad_label)?;
     Ok(without_ignored(picked.squeeze(Axes::one(1)), labels, ignore))
 }
 
@@ -223,7 +226,7 @@ fn surprisal(logits: Var, labels: &Array, ignore: Option<i64>) -> Result<Var> {
     let backend = labels.backend();
     let fused =
         (logits.dims().count() > 0).then(|| backend.cross_entropy(logits.array(), labels, ignore));
-    let Some((losses, statistics)) = fused.flatten().transpose()? else {
+    let Some((losses, statistics)) = fused.flatten().transpose().map_err(bad_label)? else {
         return composed(logits, labels);
     };
     let labels = labels.clone();
