@@ -30,6 +30,15 @@ properties! {
         check_product(&cases, 1, if sizes == [301, 530, 1100] { [301, 257, 1100] } else { sizes });
     }
 
+    fn linear_layers_of_many_shapes(cases; 16) {
+        let [m, k, n] = [[50, 131, 400], [70, 257, 300], [33, 100, 333]].map(|options| cases.pick(&options));
+        let matrix = |rows, columns| cases.any_layout([1, 1, rows, columns]).select::<0>(0).select::<0>(0);
+        let (x, mut layer) = (matrix(m, k), Dense::<usize, usize>::new(&cases.0, (k, n)).unwrap());
+        layer.weight.assign(matrix(n, k));
+        let expected = layer.cast::<f64>().forward(x.cast::<f64>()).to_vec();
+        assert_close(&on_any_threads(|| layer.forward(x.clone()).to_vec()), &expected, 1e-5);
+    }
+
     fn pointwise_ops_on_any_layouts(cases; 60) {
         let dims = [cases.size(1, 3), cases.size(1, 20), cases.size(1, 40), cases.size(1, 70)];
         let (a, b) = (cases.any_layout(dims), cases.any_layout(dims));

@@ -28,12 +28,18 @@ fn rectangle([m, n]: [usize; 2], tasks: usize) -> [usize; 2] {
         .expect("one cut at least")
 }
 
+/// The first matrix of each batch.
+fn matrices<T: Number>(a: &Array, b: &Array, c: &mut Array) -> [Matrix<T>; 3] {
+    let (rows, columns) = (a.rank() - 2, c.dims()[a.rank() - 1]);
+    let matrix =
+        |x: &Array| Matrix::of(x.host(), [rows, rows + 1].map(|axis| x.layout().strides[axis]));
+    [matrix(a), matrix(b), Matrix::rows(c.host_mut(), columns)]
+}
+
 fn for_parts<T: Number>(a: &Array, b: &Array, c: &mut Array, task: impl Fn(Part<T>) + Sync) {
     let batch_rank = a.rank() - 2;
     let [m, k, n] = [a.dims()[batch_rank], a.dims()[batch_rank + 1], b.dims()[batch_rank + 1]];
-    let matrix =
-        |x: &Array| Matrix::of(x.host(), [0, 1].map(|side| x.layout().strides[batch_rank + side]));
-    let matrices = [matrix(a), matrix(b), Matrix::rows(c.host_mut(), n)];
+    let matrices = matrices(a, b, c);
     let batches = c.count() / (m * n);
     // Reading an operand costs about as much as using it for eight rows or columns.
     let work = (batches * m.max(8)).saturating_mul(k * n.max(8));
@@ -107,11 +113,18 @@ fn in_working_type(a: &Array, b: &Array, mut bias: Option<Array>) -> Array {
     } else {
         let bias = bias.take();
         let finish = Finish::with(bias.as_ref().map(Array::host));
-        for_parts(a, b, &mut c, |Part(sizes, [a, b, c], column)| {
-            let product = Product { sizes, a, b, c, finish: finish.from(column) };
-            // SAFETY: the part is inside the arrays, which have slack, and no other task has it.
-            unsafe { if few_rows { product.run_dots() } else { product.run() } }
-        });
+        let sizes = [dims[rank - 2], a.dims()[rank - 1], dims[rank - 1]];
+        if rank == 2 && !few_rows && Product::suits_strips(sizes, threads::count()) {
+            let [a, b, c] = matrices(a, b, &mut c);
+            // SAFETY: these are whole arrays, which have slack.
+            unsafe { Product { sizes, a, b, c, finish }.run_strips() };
+        } else {
+            for_parts(a, b, &mut c, |Part(sizes, [a, b, c], column)| {
+                let product = Product { sizes, a, b, c, finish: finish.from(column) };
+                // SAFETY: the part is inside the arrays, which have slack, and no other task has it.
+                unsafe { if few_rows { product.run_dots() } else { product.run() } }
+            });
+        }
     }
     bias.into_iter().fold(c, |c, bias| c.binary(Binary::Add, bias))
 }

@@ -25,8 +25,11 @@ const MAX_SEATS: usize = u64::BITS as usize;
 #[derive(Default)]
 struct Padded<T>(T);
 
+/// What one thread does with the tasks that it claims.
+type Worker<'a> = &'a (dyn Fn(&mut dyn Iterator<Item = usize>) + Sync);
+
 struct Job<'a> {
-    task: &'a (dyn Fn(usize) + Sync),
+    worker: Worker<'a>,
     tasks: usize,
     /// For each seat, how many tasks of its share have been claimed.
     claimed: &'a [Padded<AtomicUsize>],
@@ -38,13 +41,12 @@ impl Job<'_> {
     /// every array, which is then likely to be in its cache.
     fn work(&self, seat: usize) {
         let seats = self.claimed.len();
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
-            for owner in (seat..seat + seats).map(|owner| owner % seats) {
-                let share = self.tasks * owner / seats..self.tasks * (owner + 1) / seats;
-                let claim = || share.start + self.claimed[owner].0.fetch_add(1, Relaxed);
-                std::iter::repeat_with(claim).take_while(|&n| n < share.end).for_each(self.task);
-            }
-        }));
+        let mut claims = (seat..seat + seats).map(|owner| owner % seats).flat_map(|owner| {
+            let share = self.tasks * owner / seats..self.tasks * (owner + 1) / seats;
+            let claim = move || share.start + self.claimed[owner].0.fetch_add(1, Relaxed);
+            std::iter::repeat_with(claim).take_while(move |&n| n < share.end)
+        });
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| (self.worker)(&mut claims)));
         if let (Err(payload), Ok(mut slot)) = (outcome, self.panic.lock()) {
             *slot = Some(payload);
         }
@@ -128,12 +130,20 @@ pub fn count() -> usize {
 /// Calls `task(0)` to `task(tasks - 1)`, in any order and on any threads. One task never touches
 /// the thread pool.
 pub fn run(tasks: usize, task: &(dyn Fn(usize) + Sync)) {
+    match tasks {
+        1 => task(0),
+        _ => share(tasks, &|claims| claims.for_each(task)),
+    }
+}
+
+/// The same, for tasks that need something prepared once on each thread that takes part.
+pub fn share(tasks: usize, worker: Worker<'_>) {
     let seats = if tasks <= 1 { 1 } else { count().min(tasks) };
     if seats == 1 {
-        return (0..tasks).for_each(task);
+        return worker(&mut (0..tasks));
     }
     let claimed: Vec<_> = (0..seats).map(|_| Padded::default()).collect();
-    let job = Job { task, tasks, claimed: &claimed, panic: Mutex::new(None) };
+    let job = Job { worker, tasks, claimed: &claimed, panic: Mutex::new(None) };
     BUSY.set(true);
     TEAM.with(|team| team.lead(&job));
     BUSY.set(false);
