@@ -45,7 +45,7 @@ def main():
     parser.add_argument("--ours", default="cargo bench --quiet --bench steps --")
     args = parser.parse_args()
     torch.set_flush_denormal(True)
-    worst = 0.0
+    agree = True
     for name in args.workloads:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "start.safetensors"
@@ -55,8 +55,8 @@ def main():
             pairs = list(zip(ours, theirs, strict=True))
         gaps = [abs(a - b) for a, b in pairs]
         print(name, *(f"{a:.6f}/{b:.6f}" for a, b in pairs), f"largest gap {max(gaps):.1e}")
-        worst = max(worst, *gaps) if all(gap == gap for gap in gaps) else float("inf")
-    return 0 if worst <= 1e-4 else 1
+        agree &= all(gap <= 1e-4 for gap in gaps)
+    return 0 if agree else 1
 
 
 if __name__ == "__main__":

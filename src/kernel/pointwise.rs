@@ -143,6 +143,11 @@ macro_rules! with_pointwise_ops {
                 value(x) = x.at_least(x.zero()) + (-x.abs()).exp().ln_1p();
                 gradient(Input: x, dy) = dy * x.sigmoid();
             }
+            /// `x / (1 + |x|)`
+            fn softsign() for Float as Softsign {
+                value(x) = x / (x.abs() + 1.0);
+                gradient(Input: x, dy) = dy / (x.abs() + 1.0).square();
+            }
             /// `max(x, 0)`. The slope at 0 is 0.
             fn relu() for Float as Relu {
                 value(x) = x.at_least(x.zero());

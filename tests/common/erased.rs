@@ -130,7 +130,7 @@ macro_rules! with_pointwise_methods {
     ($callback:ident) => {
         $callback! {
             [abs square sign floor ceil round exp exp_m1 sin cos tanh erf sigmoid log_sigmoid
-             softplus relu elu silu gelu gelu_tanh]
+             softplus softsign relu elu silu gelu gelu_tanh]
             [ln ln_1p sqrt rsqrt recip]
         }
     };
