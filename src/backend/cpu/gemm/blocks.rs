@@ -37,7 +37,11 @@ impl Product {
     fn packs(&self) -> [bool; 2] {
         let ([m, k, n], a, b) = (self.sizes, self.a.strides, self.b.strides);
         [
-            a[1] != 1 && n > panel_width() && k.min(DEPTH) * a[1] > SMALL,
+            match a[1] {
+                // Rows a page apart compete for a few cache sets and use up the TLB.
+                1 => a[0] >= 1000 && m.min(n) >= 500,
+                step => n > panel_width() && k.min(DEPTH) * step > SMALL,
+            },
             b[1] != 1 || (m > TILE_ROWS && k.min(DEPTH) * b[0] > SMALL),
         ]
     }

@@ -162,6 +162,14 @@ impl Panel<'_> {
             move || {
                 for tile in 0..count {
                     let row = first + tile * R;
+                    if self.depth.len >= 64 {
+                        // Long enough for `c` to arrive from anywhere while the sums are made.
+                        for start in self.c.1.starts::<R>(self.c.0, row) {
+                            for line in 0..(V * S::LANES).div_ceil(16) {
+                                simd.prefetch(start.wrapping_add(16 * line));
+                            }
+                        }
+                    }
                     // SAFETY: the caller's promise.
                     unsafe { self.store(self.sums::<S, R, V>(simd, row), row) };
                 }

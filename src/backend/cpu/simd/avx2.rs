@@ -129,6 +129,7 @@ impl Simd for Avx2 {
         fn le(a: __m256, b: __m256) -> __m256 = _mm256_cmp_ps::<_CMP_LE_OQ>(a, b);
         fn eq(a: __m256, b: __m256) -> __m256 = _mm256_cmp_ps::<_CMP_EQ_OQ>(a, b);
         fn select(mask: __m256, a: __m256, b: __m256) -> __m256 = _mm256_blendv_ps(b, a, mask);
+        fn prefetch(address: *const f32) -> () = _mm_prefetch::<_MM_HINT_T0>(address.cast());
         fn sum_lanes(a: __m256) -> f32 = across!(_mm_add_ps, a);
         fn max_lane(a: __m256) -> f32 = across!(_mm_max_ps, a);
     }

@@ -88,6 +88,7 @@ impl Simd for Avx512 {
         fn le(a: __m512, b: __m512) -> __mmask16 = _mm512_cmp_ps_mask::<_CMP_LE_OQ>(a, b);
         fn eq(a: __m512, b: __m512) -> __mmask16 = _mm512_cmp_ps_mask::<_CMP_EQ_OQ>(a, b);
         fn select(mask: __mmask16, a: __m512, b: __m512) -> __m512 = _mm512_mask_blend_ps(mask, b, a);
+        fn prefetch(address: *const f32) -> () = _mm_prefetch::<_MM_HINT_T0>(address.cast());
         fn sum_lanes(a: __m512) -> f32 = _mm512_reduce_add_ps(a);
         fn max_lane(a: __m512) -> f32 = _mm512_reduce_max_ps(a);
     }

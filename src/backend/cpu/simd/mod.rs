@@ -74,6 +74,9 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn eq(self, a: Self::Register, b: Self::Register) -> Self::Mask;
     fn select(self, mask: Self::Mask, a: Self::Register, b: Self::Register) -> Self::Register;
 
+    /// Asks for the cache line at `address`, which need not be valid.
+    fn prefetch(self, _address: *const f32) {}
+
     fn sum_lanes(self, a: Self::Register) -> f32;
     /// Unspecified if a lane is NaN.
     fn max_lane(self, a: Self::Register) -> f32;
