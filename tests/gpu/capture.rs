@@ -120,9 +120,18 @@ fn what_cannot_be_captured_is_an_error() -> Result<(), Error> {
     let refused = |words, body: &dyn Fn(&mut Toy, &mut Sgd) -> Result<(), Error>| {
         assert_fails(&["cannot be captured", words], toy_run(3, body));
     };
-    refused("reads a value", &|toy, _| Ok(drop(toy.1.to_vec())));
-    refused("learning rate", &|_, sgd| Ok(sgd.set_lr(sgd.lr() / 2.0)));
-    refused("on the host", &|toy, _| Ok(drop(toy.1.device().fork())));
+    refused("reads a value", &|toy, _| {
+        toy.1.to_vec();
+        Ok(())
+    });
+    refused("learning rate", &|_, sgd| {
+        sgd.set_lr(sgd.lr() / 2.0);
+        Ok(())
+    });
+    refused("on the host", &|toy, _| {
+        toy.1.device().fork();
+        Ok(())
+    });
     refused("updates 2 tensors", &|toy, sgd| descend(&mut toy.0, sgd));
 
     let dev = device();
