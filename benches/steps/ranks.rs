@@ -4,12 +4,12 @@ use crate::workloads::{Runner, Workload};
 use shapegrad::prelude::*;
 use std::time::{Duration, Instant};
 
-/// The two sides take turns, so that a drift in the machine's speed falls on both.
-const ROUNDS: usize = 5;
+/// The two sides take many short turns, so that a drift in the machine's speed falls on both.
+const ROUNDS: usize = 41;
 
 pub struct Scaling {
     pub group: ProcessGroup,
-    /// How long each turn lasts.
+    /// Five turns last this long.
     pub seconds: f64,
 }
 
@@ -18,7 +18,7 @@ impl Runner<f32, Cpu> for &Scaling {
         self,
         mut workload: Workload<M, O, B, f32, Cpu>,
     ) -> Result<(), Error> {
-        let (group, turn) = (&self.group, Duration::from_secs_f64(self.seconds));
+        let (group, turn) = (&self.group, Duration::from_secs_f64(self.seconds / 5.0));
         let first = workload.step()?.item();
         let mut rounds = Vec::new();
         for _ in 0..ROUNDS {
@@ -38,28 +38,36 @@ impl Runner<f32, Cpu> for &Scaling {
             let dev = Cpu::default();
             group.synchronize(&dev, &mut (&mut *model, &mut *optimizer))?;
             let steps = group.broadcast(&dev.tensor(steps), 0)?.item();
-            let (mut averaging, start) = (Duration::ZERO, Instant::now());
+            let ([mut waiting, mut averaging], start) = ([Duration::ZERO; 2], Instant::now());
             for _ in 0..steps {
                 let mut gradients = loss(model, batch.clone()).backward_for(model);
-                let before = Instant::now();
+                // The barrier only tells the wait for the slowest rank from the averaging itself.
+                let finished = Instant::now();
+                group.barrier()?;
+                let met = Instant::now();
                 group.average_gradients(&mut gradients, model, 1)?;
-                averaging += before.elapsed();
+                (waiting, averaging) = (waiting + (met - finished), averaging + met.elapsed());
                 optimizer.update(model, &gradients)?;
             }
-            let [together, averaging] =
-                [start.elapsed(), averaging].map(|time| time.as_secs_f64() / steps as f64);
-            rounds.push([group.size() as f64 * alone / together, alone, together, averaging]);
+            let [together, waiting, averaging] =
+                [start.elapsed(), waiting, averaging].map(|time| time.as_secs_f64() / steps as f64);
+            let speed_up = group.size() as f64 * alone / together;
+            rounds.push([speed_up, alone, together, waiting, averaging]);
         }
         assert!(workload.step()?.item() < first, "the loss did not fall");
 
-        rounds.sort_by(|a, b| a[0].total_cmp(&b[0]));
-        let [speed_up, times @ ..] = rounds[ROUNDS / 2];
-        let [alone, together, averaging] = times.map(|seconds| seconds * 1e3);
+        let quartiles = |figure: usize| {
+            let mut values: Vec<f64> = rounds.iter().map(|round| round[figure]).collect();
+            values.sort_by(f64::total_cmp);
+            [1, 2, 3].map(|quarter| values[quarter * ROUNDS / 4])
+        };
+        let [low, speed_up, high] = quartiles(0);
+        let [alone, together, waiting, averaging] = [1, 2, 3, 4].map(|n| quartiles(n)[1] * 1e3);
         if group.rank() == 0 {
             println!(
-                "{}: {} ranks make {speed_up:.2} times the samples a second of one. A step takes \
-                 {alone:.1} ms alone and {together:.1} ms together, with {averaging:.1} ms of \
-                 averaging and waiting",
+                "{}: {} ranks make {speed_up:.2} times the samples a second of one (quartiles \
+                 {low:.2} and {high:.2}). A step takes {alone:.1} ms alone and {together:.1} ms \
+                 together, of which {waiting:.1} are waiting and {averaging:.1} averaging",
                 workload.name,
                 group.size(),
             );
