@@ -105,7 +105,7 @@ impl Watch {
         let Some(position) = values.iter().position(anomalous) else { return };
         let (op, value, dims) = (self.op, values[position], result.dims());
         let verb = if self.given_nan { "was given a NaN, and passed on" } else { "produced" };
-        let place = format!("{verb} {value} at {:?}", index_of(position, dims));
+        let place = format!("{verb} {value} at {:?}", dims.index_of(position));
         let mut message = match self.backward {
             Some(_) => {
                 format!("the backward pass of `{op}` {place} in a gradient of shape {dims:?}")
@@ -118,13 +118,4 @@ impl Watch {
         }
         FINDING.set(Some(Error::Gradient(message)));
     }
-}
-
-/// The index of the element at a row-major `position`.
-pub fn index_of(mut position: usize, dims: &Dims) -> Dims {
-    let mut index = *dims;
-    for at in index.iter_mut().rev() {
-        (*at, position) = (position % *at, position / *at);
-    }
-    index
 }

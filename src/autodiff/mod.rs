@@ -5,6 +5,7 @@
 //! is no global state. This layer knows no op but the add that accumulates gradients.
 
 mod anomaly;
+mod context;
 mod gradients;
 mod graph;
 mod identity;
@@ -12,10 +13,11 @@ mod record;
 mod sweep;
 mod var;
 
-pub use anomaly::{detect_anomaly, index_of};
+pub use anomaly::detect_anomaly;
+pub use context::Context;
 pub use gradients::Gradients;
 pub use graph::Edge;
 pub use identity::{Id, IdMap, IdSet};
-pub use record::{Context, Record, Save};
+pub use record::{Record, Save};
 pub use sweep::{Found, Goal, Order, sweep};
 pub use var::{Var, share_tape};

@@ -1,16 +1,13 @@
 //! A recorded step: the graph, and how each replay gets its inputs and live values.
 
-use super::state::{assign, copy_of, tensors, uncapturable};
+use super::state::{assign, copy_of, uncapturable};
 use crate::array::{Array, Place};
 use crate::autodiff::Var;
 use crate::backend::cuda::{Gpu, Graph, Home, Live};
-use crate::element::{
-    Generator,
-    random::{Key, watch_draws},
-};
+use crate::element::{Generator, random::Key, replay::watch_draws};
 use crate::error::Result;
 use crate::kernel::Coefficients;
-use crate::module::{Params, Paths, entries};
+use crate::module::{Params, Paths, entries, tensors_mut};
 
 pub struct Plan {
     graph: Graph,
@@ -28,7 +25,7 @@ pub fn own_copies(value: &mut dyn Params) -> Result<Vec<Array>> {
         *var = Var::leaf(copy_of(var.array())?, false);
         Ok(var.array().clone())
     };
-    tensors(value)?.into_iter().map(copy).collect()
+    tensors_mut(value)?.into_iter().map(copy).collect()
 }
 
 fn overwrite(mut target: Array, source: &Array) {
@@ -39,13 +36,13 @@ fn overwrite(mut target: Array, source: &Array) {
 /// Where each tensor of `state` on the GPU at `place` is.
 fn homes(state: &mut dyn Params, place: Place) -> Result<Vec<Option<Home>>> {
     let home = |var: &mut Var| (var.array().place() == place).then(|| Home::of(var.array()));
-    Ok(tensors(state)?.into_iter().map(home).collect())
+    Ok(tensors_mut(state)?.into_iter().map(home).collect())
 }
 
 /// The graph reads each tensor where it was at the start. So one that the step has replaced, such as
 /// a running mean, is copied back there, as the graph's last work.
 fn carry_over(state: &mut dyn Params, homes: &[Option<Home>], place: Place) -> Result<()> {
-    let mut vars = tensors(state)?;
+    let mut vars = tensors_mut(state)?;
     let differently = || uncapturable("it changes the state in another way on each call");
     if vars.len() != homes.len() {
         return Err(differently());

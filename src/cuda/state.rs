@@ -4,20 +4,12 @@ use crate::array::{Array, Place};
 use crate::autodiff::{Id, Var};
 use crate::element::DType;
 use crate::error::{Error, Result};
-use crate::module::{Params, Paths, Slot, entries, entries_mut};
+use crate::module::{Params, Paths, Slot, entries, tensors_mut};
 use crate::shape::Dims;
 
 #[cold]
 pub fn uncapturable(reason: &str) -> Error {
     Error::Argument(format!("the step cannot be captured: {reason}"))
-}
-
-/// Each handle of a tensor in `value`.
-pub fn tensors(value: &mut dyn Params) -> Result<Vec<&mut Var>> {
-    let slots = entries_mut(value, Paths::Unnamed)?.into_iter().map(|entry| entry.slot);
-    Ok(slots
-        .filter_map(|slot| if let Slot::Tensor(var) = slot { Some(var) } else { None })
-        .collect())
 }
 
 /// Gives `array` to the tensor at `position` and to its ties.
@@ -65,7 +57,7 @@ impl Snapshot {
         inputs: &dyn Params,
         place: Place,
     ) -> Result<Self> {
-        unshare(&mut tensors(state)?, place)?;
+        unshare(&mut tensors_mut(state)?, place)?;
         Self::of(&state.0, &state.1, inputs, place)
     }
 

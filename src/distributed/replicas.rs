@@ -5,11 +5,11 @@ use super::collectives::{Term, total_samples};
 use super::group::Remarks;
 use super::transport::Transport;
 use crate::array::{Array, Place};
-use crate::autodiff::{Gradients, IdSet, Var};
+use crate::autodiff::{Gradients, Var};
 use crate::element::{Generator, random::Key};
 use crate::error::{Error, Result};
 use crate::kernel::{Binary, Reduction};
-use crate::module::{Params, Paths, Slot, entries, entries_mut};
+use crate::module::{Kind, Params, Paths, Slot, entries_mut, trainables};
 use crate::shape::{Dims, Layout};
 use crate::tensor::Device;
 use std::collections::HashMap;
@@ -106,13 +106,10 @@ impl ProcessGroup {
         model: &dyn Params,
         samples: usize,
     ) -> Result<()> {
-        let (entries, mut seen) = (entries(model, Paths::Named), IdSet::default());
-        let (terms, mut vars): (Vec<_>, Vec<&Var>) = (entries.iter())
-            .filter_map(|entry| {
-                let var = *entry.trainable().filter(|var| seen.insert(var.id()))?;
-                Some((Term { name: &entry.path, array: var.array(), kind: entry.kind }, var))
-            })
-            .unzip();
+        let (paths, mut vars): (Vec<_>, Vec<_>) = trainables(model, Paths::Named).unzip();
+        let terms: Vec<_> = (paths.iter().zip(&vars))
+            .map(|(name, var)| Term { name, array: var.array(), kind: Kind::Trainable })
+            .collect();
         let has: Vec<_> = vars.iter().map(|var| gradients.arrays.contains_key(&var.id())).collect();
         let remarks = [samples as u64, has.contains(&false).into()];
         let all = self.agree("average_gradients", &terms, remarks)?;

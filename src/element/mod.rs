@@ -1,12 +1,15 @@
 //! Element types, the conversions between them, and random numbers.
 
+mod distribution;
 mod dtype;
 pub(crate) mod random;
+pub(crate) mod replay;
 
+pub use distribution::Distribution;
 pub(crate) use dtype::Scalar;
 pub use dtype::{DType, Precision};
 pub use half::{bf16, f16};
-pub use random::{Distribution, Generator};
+pub use random::Generator;
 
 use num_traits::AsPrimitive;
 use rand::RngExt;

@@ -133,10 +133,4 @@ impl<M: Convert> Convert for Box<M> {
     }
 }
 
-crate::__no_params!([T] [PhantomData<T>] []);
-
-impl<D, T> Build<D> for PhantomData<T> {
-    fn build(_: &D) -> Self {
-        Self
-    }
-}
+crate::non_trainable_module!(impl<T> PhantomData<T>);

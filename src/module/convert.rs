@@ -1,7 +1,7 @@
 //! Copies of a model: in another float type, on another device, independent, or constant.
 
 use super::successors::Successors;
-use super::{Mode, Params, Paths, Slot, VisitorMut};
+use super::{Mode, Params, tensors_mut};
 use crate::array::{Array, Place};
 use crate::autodiff::Var;
 use crate::element::{BoolKind, DType, Element, Float, FloatKind, Generator, IntKind};
@@ -176,11 +176,9 @@ impl Convert for Mode {
 /// Makes each tensor a leaf with a new id, trainable only if it was and `trainable` is true.
 pub(crate) fn renew(model: &mut dyn Params, trainable: bool) {
     let mut made = Successors::default();
-    for entry in VisitorMut::over(model, Paths::Unnamed).writable().or_panic().entries {
-        if let Slot::Tensor(var) = entry.slot {
-            let trainable = trainable && var.is_trainable();
-            *var = made.of(var, trainable, |array| Ok(array.clone())).or_panic();
-        }
+    for var in tensors_mut(model).or_panic() {
+        let trainable = trainable && var.is_trainable();
+        *var = made.of(var, trainable, |array| Ok(array.clone())).or_panic();
     }
 }
 

@@ -22,5 +22,5 @@ pub use visitor::{State, Visitor, VisitorMut};
 pub use declare::{AsConstant, AsModel, Differentiable};
 
 pub(crate) use convert::renew;
-pub(crate) use params::trainable_ids;
-pub(crate) use visitor::{Entry, Paths, Slot, entries, entries_mut};
+pub(crate) use params::{trainable_ids, trainables};
+pub(crate) use visitor::{Entry, Paths, Slot, entries, entries_mut, tensors_mut};

@@ -75,6 +75,15 @@ impl ParamInfo {
     }
 }
 
+/// Each trainable tensor once, under its first path, in the model's order.
+pub(crate) fn trainables(model: &dyn Params, paths: Paths) -> impl Iterator<Item = (String, &Var)> {
+    let mut seen = IdSet::default();
+    entries(model, paths).into_iter().filter_map(move |entry| {
+        let var = *entry.trainable().filter(|var| seen.insert(var.id()))?;
+        Some((entry.path, var))
+    })
+}
+
 pub(crate) fn trainable_ids(model: &(impl Params + ?Sized)) -> IdSet {
     let entries = entries(model, Paths::Unnamed);
     let mut ids = IdSet::with_capacity_and_hasher(entries.len(), Default::default());

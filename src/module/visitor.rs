@@ -198,6 +198,14 @@ pub(crate) fn entries_mut(
     Ok(VisitorMut::over(value, paths).writable()?.entries)
 }
 
+/// Each handle of a tensor in `value`.
+pub(crate) fn tensors_mut(value: &mut dyn Params) -> Result<Vec<&mut Var>> {
+    let slots = entries_mut(value, Paths::Unnamed)?.into_iter().map(|entry| entry.slot);
+    Ok(slots
+        .filter_map(|slot| if let Slot::Tensor(var) = slot { Some(var) } else { None })
+        .collect())
+}
+
 impl VisitorMut<'_> {
     pub(super) fn writable(self) -> Result<Self> {
         match self.borrowed {

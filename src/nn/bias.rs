@@ -3,7 +3,7 @@
 use crate::autodiff::Var;
 use crate::element::Float;
 use crate::error::Result;
-use crate::module::{Build, Params};
+use crate::module::Params;
 use crate::shape::Dim;
 use crate::tensor::{Device, Tensor};
 
@@ -24,13 +24,7 @@ pub trait Bias<O, E, D>: sealed::MaybeTensor<O, E, D> + Params {}
 #[derive(Clone, Copy, Debug, Default)]
 pub struct NoBias;
 
-crate::__no_params!([] [NoBias] []);
-
-impl<D> Build<D> for NoBias {
-    fn build(_: &D) -> Self {
-        Self
-    }
-}
+crate::non_trainable_module!(NoBias);
 
 impl<O, E, D> Bias<O, E, D> for NoBias {}
 impl<O, E, D> sealed::MaybeTensor<O, E, D> for NoBias {

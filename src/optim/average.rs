@@ -3,7 +3,7 @@
 use super::member::master;
 use crate::autodiff::{IdMap, Var};
 use crate::error::{Error, OrPanic, Result};
-use crate::module::{Duplicate, Params, Paths, Slot, entries, entries_mut};
+use crate::module::{Duplicate, Params, Paths, entries, tensors_mut};
 
 /// The running average of a model's trainable tensors, as PyTorch's `AveragedModel` keeps it.
 ///
@@ -104,8 +104,7 @@ fn blend(
             "`{path}` is not as in the model that is being averaged"
         )));
     }
-    let slots = entries_mut(average, Paths::Unnamed)?.into_iter().map(|entry| entry.slot);
-    let vars = slots.filter_map(|slot| if let Slot::Tensor(var) = slot { Some(var) } else { None });
+    let vars = tensors_mut(average)?.into_iter();
     let mut done = IdMap::<&Var>::default();
     for ((var, master), (latest, trainable)) in vars.zip(masters).zip(new) {
         if let Some(tied) = done.get(&var.id()) {

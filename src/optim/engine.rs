@@ -4,10 +4,10 @@ use super::member::Member;
 use super::parameters::{Parameter, Refusal, gradient, parameters};
 use super::settings::{ParamGroup, Settings};
 use crate::array::{Array, Place};
-use crate::autodiff::{Gradients, IdMap, IdSet, Var};
+use crate::autodiff::{Gradients, IdMap, Var};
 use crate::error::{Error, Result};
 use crate::kernel::{Coefficients, Update};
-use crate::module::{ParamInfo, Params, Paths, Visitor, VisitorMut, entries};
+use crate::module::{Kind, ParamInfo, Params, Paths, Visitor, VisitorMut, trainables};
 use std::{collections::HashMap, fmt};
 
 /// A user's rule in place of the fused one. From a member, its weight and gradient in the working
@@ -38,15 +38,6 @@ pub(super) struct Engine {
     moved: Vec<usize>,
 }
 
-/// Each trainable tensor once, under its first path.
-fn trainables(model: &dyn Params) -> impl Iterator<Item = (ParamInfo, &Var)> {
-    let mut seen = IdSet::default();
-    entries(model, Paths::Named).into_iter().filter_map(move |entry| {
-        let var = *entry.trainable().filter(|var| seen.insert(var.id()))?;
-        Some((ParamInfo::of(entry.path, entry.kind, var), var))
-    })
-}
-
 impl Engine {
     pub fn new(
         model: &dyn Params,
@@ -67,18 +58,18 @@ impl Engine {
         model: &dyn Params,
         member: impl Fn(ParamInfo, &Var) -> Result<Member>,
     ) -> Result<()> {
-        self.members =
-            trainables(model).map(|(info, var)| member(info, var)).collect::<Result<_>>()?;
+        let enrolled = |(path, var)| member(ParamInfo::of(path, Kind::Trainable, var), var);
+        self.members = trainables(model, Paths::Named).map(enrolled).collect::<Result<_>>()?;
         self.positions = self.members.iter().map(|member| member.info.id).zip(0..).collect();
         self.moved.clear();
-        trainables(model).for_each(|(_, var)| var.make_trainable());
+        trainables(model, Paths::Unnamed).for_each(|(_, var)| var.make_trainable());
         Ok(())
     }
 
     pub fn attach(&mut self, model: &dyn Params) -> Result<()> {
         let old: HashMap<_, _> =
             self.members.iter().map(|member| (member.info.path.clone(), member.clone())).collect();
-        let new: HashMap<_, _> = trainables(model).map(|(info, var)| (info.path, var)).collect();
+        let new: HashMap<_, _> = trainables(model, Paths::Named).collect();
         let lacking = |path: &str, whole: &str| {
             Error::Argument(format!("attach: the {whole} has no trainable tensor `{path}`"))
         };

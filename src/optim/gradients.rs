@@ -4,20 +4,19 @@
 //! adding to it rounds nothing away.
 
 use crate::array::{Array, Place};
-use crate::autodiff::{Gradients, Id, IdSet, Var};
+use crate::autodiff::{Gradients, Id, Var};
 use crate::element::{DType, Float};
 use crate::error::{Error, OrPanic, Result};
 use crate::kernel::Binary;
-use crate::module::{Params, Paths, entries};
+use crate::module::{Params, Paths, trainables};
 use crate::shape::{Axes, Dims, SameShape, Shape};
 use crate::tensor::{Device, IntoTensor, Tensor};
 
 impl Gradients {
     /// The ids of `model`'s trainable tensors that have a gradient: each once, in the model's order.
     pub(crate) fn ids_in(&self, model: &dyn Params) -> Vec<Id> {
-        let (entries, mut seen) = (entries(model, Paths::Unnamed), IdSet::default());
-        let ids = entries.iter().filter_map(|entry| Some(entry.trainable()?.id()));
-        ids.filter(|id| self.arrays.contains_key(id) && seen.insert(*id)).collect()
+        let ids = trainables(model, Paths::Unnamed).map(|(_, var)| var.id());
+        ids.filter(|id| self.arrays.contains_key(id)).collect()
     }
 
     /// Replaces a gradient. It is taken out first, so that `change` can reuse its buffer.

@@ -63,6 +63,14 @@ impl Dims {
         (0..self.rank).map(|axis| if axes.contains(axis) { 1 } else { self[axis] }).collect()
     }
 
+    /// The index of the element at a row-major `position`.
+    pub fn index_of(mut self, mut position: usize) -> Self {
+        for at in self.iter_mut().rev() {
+            (*at, position) = (position % *at, position / *at);
+        }
+        self
+    }
+
     /// NumPy's rule: align from the right, and stretch every size of 1.
     pub fn broadcast(&self, other: &Dims) -> Option<Self> {
         let (mut long, short) =

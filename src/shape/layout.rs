@@ -30,6 +30,17 @@ impl Layout {
         Self { dims, strides, offset: 0 }
     }
 
+    /// With no gaps, and `axis` innermost.
+    pub fn lines(dims: Dims, axis: usize) -> Self {
+        let order: Dims = (0..dims.len()).filter(|&other| other != axis).chain([axis]).collect();
+        Self::ordered(dims, &order)
+    }
+
+    /// `[batch, channels, ..]` with the channels innermost.
+    pub fn channels_last(dims: Dims) -> Self {
+        Self::lines(dims, 1)
+    }
+
     /// The axes from outermost to innermost in memory. An axis that does not move through memory
     /// stays where it is.
     pub fn order(&self) -> Dims {

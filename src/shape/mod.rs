@@ -13,6 +13,7 @@ pub(crate) mod nat;
 mod parts;
 pub(crate) mod relations;
 mod tuples;
+mod walk;
 
 pub use axis::{Axis, Const, Dim, One, Per, Scaled, StaticAxis};
 pub(crate) use dims::{Axes, Dims, MAX_RANK, resolve_axis};
@@ -26,6 +27,7 @@ pub use relations::{
 pub use tuples::{
     ArrayShape, Rank0, Rank1, Rank2, Rank3, Rank4, Rank5, Rank6, Rank7, Rank8, Shape, StaticShape,
 };
+pub(crate) use walk::Walk;
 
 mod sealed {
     pub trait Sealed {}

@@ -23,11 +23,12 @@ pub use device::{Cpu, Device};
 pub use index::Indexing;
 pub use join::{Concat, Stack};
 pub use literal::Literal;
-pub use operand::TensorOrNumber;
+pub use operand::{IntoTensor, TensorOrNumber};
 pub use tape::{IsTraced, Merge, Merged, NoneTape, OwnedTape, Tape};
 pub use trace::{trace, traced};
 
 pub(crate) use device::sealed::OnPlace;
+pub(crate) use operand::check_dims;
 
 use crate::array::Array;
 use crate::autodiff::{Id, Var};
@@ -181,37 +182,3 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
         &self.device
     }
 }
-
-/// A tensor, by value or by reference.
-#[diagnostic::on_unimplemented(message = "`{Self}` is not a tensor")]
-pub trait IntoTensor {
-    /// Its shape.
-    type Shape: Shape;
-    /// Its element type.
-    type Element: Element;
-    /// Its device.
-    type Device: Device;
-    /// Its tape.
-    type Tape: Tape;
-
-    /// The tensor itself, or a clone of the handle.
-    fn into_tensor(self) -> Tensor<Self::Shape, Self::Element, Self::Device, Self::Tape>;
-}
-
-macro_rules! into_tensor {
-    ($Type:ty, |$x:ident| $tensor:expr) => {
-        impl<S: Shape, E: Element, D: Device, T: Tape> IntoTensor for $Type {
-            type Shape = S;
-            type Element = E;
-            type Device = D;
-            type Tape = T;
-
-            fn into_tensor(self) -> Tensor<S, E, D, T> {
-                let $x = self;
-                $tensor
-            }
-        }
-    };
-}
-into_tensor!(Tensor<S, E, D, T>, |x| x);
-into_tensor!(&Tensor<S, E, D, T>, |x| x.clone());

@@ -6,6 +6,40 @@ use crate::element::{Element, Scalar};
 use crate::error::{Error, Result};
 use crate::shape::{Shape, assertions};
 
+/// A tensor, by value or by reference.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a tensor")]
+pub trait IntoTensor {
+    /// Its shape.
+    type Shape: Shape;
+    /// Its element type.
+    type Element: Element;
+    /// Its device.
+    type Device: Device;
+    /// Its tape.
+    type Tape: Tape;
+
+    /// The tensor itself, or a clone of the handle.
+    fn into_tensor(self) -> Tensor<Self::Shape, Self::Element, Self::Device, Self::Tape>;
+}
+
+macro_rules! into_tensor {
+    ($Type:ty, |$x:ident| $tensor:expr) => {
+        impl<S: Shape, E: Element, D: Device, T: Tape> IntoTensor for $Type {
+            type Shape = S;
+            type Element = E;
+            type Device = D;
+            type Tape = T;
+
+            fn into_tensor(self) -> Tensor<S, E, D, T> {
+                let $x = self;
+                $tensor
+            }
+        }
+    };
+}
+into_tensor!(Tensor<S, E, D, T>, |x| x);
+into_tensor!(&Tensor<S, E, D, T>, |x| x.clone());
+
 /// A [`TensorOrNumber`] with its type erased.
 #[allow(clippy::large_enum_variant)] // it lives for one call
 pub enum Erased {
@@ -72,14 +106,14 @@ fn check_sizes(op: &str, [a, b]: [(&[usize], &[bool]); 2], skip: usize) -> Resul
 
 /// What `S: Broadcast<R>` leaves to build time and to run time.
 #[inline]
-pub(super) fn check_dims<S: Shape, R: Shape>(op: &str, a: &[usize], b: &[usize]) -> Result<()> {
+pub(crate) fn check_dims<S: Shape, R: Shape>(op: &str, a: &[usize], b: &[usize]) -> Result<()> {
     const { assertions::aligned::<S, R>() };
     check_sizes(op, [(a, S::STRETCHES), (b, R::STRETCHES)], 0)
 }
 
 /// The same for two values.
 #[inline]
-pub(crate) fn check_broadcast<S: Shape, R: Shape>(op: &str, a: &Var, b: &Var) -> Result<()> {
+pub(super) fn check_broadcast<S: Shape, R: Shape>(op: &str, a: &Var, b: &Var) -> Result<()> {
     check_dims::<S, R>(op, a.dims(), b.dims())
 }
 

@@ -2,7 +2,7 @@
 
 use crate::autodiff::{Found, Goal, Id, IdSet, Order, Var, sweep};
 use crate::error::{Error, Result};
-use crate::module::{Params, Paths, entries};
+use crate::module::{Params, Paths, trainables};
 
 /// The inputs of a call, in the order in which they stand in their structure.
 #[derive(Default)]
@@ -43,9 +43,7 @@ impl Call {
 
     /// Takes in a model, and returns the ids of its trainable tensors.
     pub(super) fn model(&mut self, model: &dyn Params) -> Vec<Id> {
-        let entries = entries(model, Paths::Unnamed);
-        let ids: Vec<Id> =
-            entries.iter().filter_map(|entry| Some(entry.trainable()?.id())).collect();
+        let ids: Vec<Id> = trainables(model, Paths::Unnamed).map(|(_, var)| var.id()).collect();
         self.parameters.extend(ids.iter().filter(|&&id| self.ids.insert(id)));
         ids
     }

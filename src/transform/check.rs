@@ -2,9 +2,9 @@
 
 use super::frame::{for_tuples, into_array};
 use crate::array::Array;
-use crate::autodiff::{Found, Goal, IdMap, Order, Var, index_of, sweep};
-use crate::element::random::{Draws, Key};
+use crate::autodiff::{Found, Goal, IdMap, Order, Var, sweep};
 use crate::element::{DType, Distribution};
+use crate::element::{random::Key, replay::Draws};
 use crate::error::{Error, Result};
 use crate::module::{Differentiable, Kind, Params, Paths, Slot, entries_mut};
 use crate::shape::Shape;
@@ -80,7 +80,7 @@ fn check(f: &mut dyn FnMut(&mut Probe) -> Result<Var>) -> Result<()> {
                 return Err(Error::Gradient(format!(
                     "gradcheck: {name}, at index {:?}: the backward pass gives {slope}, but central \
                      differences give {numeric}",
-                    index_of(position, dims)
+                    dims.index_of(position)
                 )));
             }
         }

@@ -5,7 +5,7 @@ use super::inputs::open;
 use super::{Like, Tensors};
 use crate::autodiff::{Id, IdSet, Record, Save, Var};
 use crate::element::Float;
-use crate::element::random::Draws;
+use crate::element::replay::Draws;
 use crate::error::{Error, OrPanic, Result};
 use crate::module::{Module, Params, Paths, entries};
 use crate::shape::Shape;

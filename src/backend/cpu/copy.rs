@@ -2,11 +2,10 @@
 
 use super::gemm::{self, Matrix};
 use super::threads::{self, Shared};
-use super::walk::Walk;
 use crate::array::Array;
 use crate::element::{DType, Element, Scalar, with_element};
 use crate::kernel::Operand;
-use crate::shape::Layout;
+use crate::shape::{Layout, Walk};
 use std::ops::Range;
 
 /// Elements to a task. Below this, a pass over memory is done before a second thread could join.

@@ -3,13 +3,12 @@
 //! Those work in `f32`, which also serves the half types. `f64` is left to the composed
 //! definitions, and so is the oracle that the kernels are tested against.
 
-use super::conv::{self, channels_last};
-use super::{CpuBackend, attention, batch_norm, max_pool, row_norm, softmax};
+use super::{CpuBackend, attention, batch_norm, conv, max_pool, row_norm, softmax};
 use crate::array::Array;
 use crate::element::DType::{self, F32};
 use crate::error::{OrPanic, Result};
 use crate::kernel::{Attention, Fused, Normalized, Window};
-use crate::shape::Dims;
+use crate::shape::{Dims, Layout};
 
 /// The type of the result, if the kernels serve `x`.
 fn served(x: &Array) -> Option<DType> {
@@ -21,7 +20,7 @@ fn rows(x: &Array) -> Array {
 }
 
 fn image(x: &Array) -> Array {
-    x.clone().arranged(channels_last(*x.dims()), F32)
+    x.clone().arranged(Layout::channels_last(*x.dims()), F32)
 }
 
 /// Any layout will do whose last axis is contiguous.

@@ -1,12 +1,11 @@
 //! Gather, and scatter-add, its transpose.
 
 use super::copy::PIECE;
-use super::walk::Walk;
 use super::{memory, threads};
 use crate::array::Array;
 use crate::element::{DType, Number};
 use crate::error::{Error, Result};
-use crate::shape::{Dims, Layout};
+use crate::shape::{Dims, Layout, Walk};
 
 /// Checks each distinct element of `index` once, so that the loops need not.
 pub fn check_range(index: &Array, size: usize, ignore: Option<i64>) -> Result<()> {

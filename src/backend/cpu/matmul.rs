@@ -2,12 +2,11 @@
 
 use super::gemm::{Finish, Matrix, Product, panel_width};
 use super::simd::{Isa, isa};
-use super::walk::Walk;
 use super::{memory, threads};
 use crate::array::Array;
 use crate::element::{DType, Number};
 use crate::kernel::Binary;
-use crate::shape::{Dims, Layout};
+use crate::shape::{Dims, Layout, Walk};
 
 /// Multiply-adds that repay a second thread.
 const WORTH_A_TASK: usize = 1 << 17;

@@ -2,7 +2,6 @@
 //!
 //! The winners are tap numbers, held as floats so that they share the values' lanes and masks.
 
-use super::conv::channels_last;
 use super::copy::PIECE;
 use super::memory;
 use super::rows::for_spans;
@@ -11,7 +10,7 @@ use super::threads::{self, Shared};
 use crate::array::Array;
 use crate::element::DType;
 use crate::kernel::{Real, Window};
-use crate::shape::Dims;
+use crate::shape::{Dims, Layout};
 
 /// For each output pixel, its taps that are inside the image: their numbers and input pixels.
 struct Taps {
@@ -55,7 +54,8 @@ pub fn max_pool(x: &Array, window: &Window) -> (Array, Array) {
         unreachable!("an image has rank 4")
     };
     let dims = Dims::new(&[batch, channels, window.output(0, height), window.output(1, width)]);
-    let [mut y, mut winner] = [(); 2].map(|()| memory::empty(channels_last(dims), DType::F32));
+    let [mut y, mut winner] =
+        [(); 2].map(|()| memory::empty(Layout::channels_last(dims), DType::F32));
     let (taps, values, pixels) =
         (Taps::new(window, [height, width]), x.elements::<f32>(), dims[2] * dims[3]);
     let winners = Shared::of(winner.host_mut::<f32>());
@@ -91,8 +91,10 @@ pub fn max_pool(x: &Array, window: &Window) -> (Array, Array) {
 pub fn max_pool_gradient(dy: &Array, winners: &Array, image: [usize; 2], window: &Window) -> Array {
     let (channels, pixels, taps) =
         (dy.dims()[1], dy.dims()[2] * dy.dims()[3], Taps::new(window, image));
-    let mut dx =
-        memory::empty(channels_last(dy.dims().with(2, image[0]).with(3, image[1])), DType::F32);
+    let mut dx = memory::empty(
+        Layout::channels_last(dy.dims().with(2, image[0]).with(3, image[1])),
+        DType::F32,
+    );
     let (slopes, winners, len) =
         (dy.elements::<f32>(), winners.elements::<f32>(), image[0] * image[1] * channels);
     // Windows that tile the image write each element once, so nothing need be zeroed or added.

@@ -13,7 +13,7 @@ mod copy;
 mod fused;
 mod gemm;
 mod index;
-mod lanes;
+mod lines;
 mod map;
 mod matmul;
 mod max_pool;
@@ -28,7 +28,6 @@ mod simd;
 mod softmax;
 mod threads;
 mod update;
-mod walk;
 
 pub use simd::instruction_set;
 
@@ -84,15 +83,15 @@ impl Backend for CpuBackend {
     }
 
     fn arg_extreme(&self, x: &Array, axis: usize, largest: bool) -> Array {
-        lanes::arg_extreme(x, axis, largest)
+        lines::arg_extreme(x, axis, largest)
     }
 
     fn arg_sort(&self, x: &Array, axis: usize, descending: bool) -> Array {
-        lanes::arg_sort(x, axis, descending)
+        lines::arg_sort(x, axis, descending)
     }
 
     fn scan(&self, x: &Array, axis: usize, decay: f64, reverse: bool) -> Array {
-        lanes::scan(x, axis, decay, reverse)
+        lines::scan(x, axis, decay, reverse)
     }
 
     fn gather(&self, x: &Array, index: &Array, axis: usize) -> Result<Array> {

@@ -35,14 +35,9 @@ impl Dnn {
     }
 }
 
-/// Packed, with axis 1 innermost.
-pub fn channels_last(dims: Dims) -> Layout {
-    Layout::ordered(dims, &[0].into_iter().chain(2..dims.len()).chain([1]).collect::<Dims>())
-}
-
-/// `x` with that layout.
+/// `x` with its channels innermost.
 pub fn arranged(x: &Array) -> Array {
-    x.clone().arranged(channels_last(*x.dims()), x.dtype())
+    x.clone().arranged(Layout::channels_last(*x.dims()), x.dtype())
 }
 
 /// Which of the input, the weight and the output is computed from the other two.
@@ -255,8 +250,8 @@ pub fn convolve(
     let plan = state.dnn.plans.get(problem, || problem.plan(handle)).or_panic()?;
     drop(state);
 
-    let [a, b] = given.map(|x| x.clone().aligned(channels_last(*x.dims())));
-    let (result, size) = (gpu.output_as(channels_last(dims), dtype), plan.workspace);
+    let [a, b] = given.map(|x| x.clone().aligned(Layout::channels_last(*x.dims())));
+    let (result, size) = (gpu.output_as(Layout::channels_last(dims), dtype), plan.workspace);
     let scratch = gpu.output(&[size], DType::U8);
     let mut state = gpu.enter().or_panic();
     let [a, b, to, scratch] = [&a, &b, &result, &scratch].map(|x| state.address(x) as *mut c_void);

@@ -1,6 +1,6 @@
 //! The fused kernels. Each arranges its operands as its `.cu` file expects them, and launches it.
 
-use super::conv::{self, Direction, channels_last};
+use super::conv::{self, Direction};
 use super::fold::{self, Tiling};
 use super::launch::{Argument, Words};
 use super::{Gpu, attention, source::Module};
@@ -285,7 +285,7 @@ impl Fused for Gpu {
         i32::try_from(window.taps()).ok()?;
         let (dims, dtype) = (*x.dims(), x.dtype());
         let sides = sides(window, [dims[2], dims[3]]);
-        let layout = channels_last(dims.with(2, sides[0][5]).with(3, sides[1][5]));
+        let layout = Layout::channels_last(dims.with(2, sides[0][5]).with(3, sides[1][5]));
         let (y, winners) = (self.output_as(layout, dtype), self.output_as(layout, DType::I32));
         let kernel = (Module::Pool(dtype), c"max_pool");
         self.launch_each(kernel, y.count(), &[&dims[1], &sides, &conv::arranged(x), &y, &winners]);
@@ -300,7 +300,7 @@ impl Fused for Gpu {
         window: &Window,
     ) -> Option<Array> {
         let (dims, sides) = (dy.dims().with(2, image[0]).with(3, image[1]), sides(window, image));
-        let dx = self.output_as(channels_last(dims), dy.dtype());
+        let dx = self.output_as(Layout::channels_last(dims), dy.dtype());
         let kernel = (Module::Pool(dy.dtype()), c"max_pool_gradient");
         self.launch_each(
             kernel,

@@ -6,7 +6,7 @@ use super::graph::Live;
 use super::library::Status;
 use crate::array::Array;
 use crate::error::{Error, OrPanic, Result};
-use crate::shape::{Dims, Layout, MAX_RANK};
+use crate::shape::Walk;
 use cudarc::driver::sys;
 use std::ffi::c_void;
 use std::ptr::{from_mut, null_mut, without_provenance_mut};
@@ -63,46 +63,11 @@ impl<A: Argument, const N: usize> Argument for [A; N] {
     }
 }
 
-/// Layouts with the same dims, as the kernels' `Walk`: in the memory order of the first, innermost
-/// axis first, with neighbours merged wherever all the layouts allow it.
-pub struct Walk<const N: usize> {
-    pub dims: Dims,
-    pub strides: [Dims; N],
-}
-
-impl<const N: usize> Walk<N> {
-    pub fn new(layouts: [Layout; N]) -> Self {
-        let mut walk = Self { dims: Dims::default(), strides: [Dims::default(); N] };
-        let dims = layouts[0].dims;
-        for &axis in layouts[0].order().iter().rev().filter(|&&axis| dims[axis] != 1) {
-            let continues = |&last: &usize| {
-                (0..N).all(|k| layouts[k].strides[axis] == walk.strides[k][last] * walk.dims[last])
-            };
-            match walk.dims.len().checked_sub(1).filter(continues) {
-                Some(last) => walk.dims[last] *= dims[axis],
-                None => {
-                    walk.push(dims[axis], layouts.each_ref().map(|layout| layout.strides[axis]))
-                }
-            }
-        }
-        if walk.dims.is_empty() {
-            walk.push(1, [0; N]);
-        }
-        walk
-    }
-
-    fn push(&mut self, size: usize, strides: [usize; N]) {
-        self.dims.push(size);
-        self.strides.iter_mut().zip(strides).for_each(|(list, stride)| list.push(stride));
-    }
-}
-
+/// The kernels' `Walk`, which has at least one axis.
 impl<const N: usize> Argument for Walk<N> {
     fn pack(&self, words: &mut Words<'_>) {
-        self.dims.len().pack(words);
-        for list in [&self.dims].into_iter().chain(&self.strides) {
-            words.list.extend((0..MAX_RANK).map(|axis| list.get(axis).map_or(0, |&n| n as u64)));
-        }
+        words.push(&[&self.rank.max(1), &self.sizes]);
+        (0..N).for_each(|layout| self.strides.map(|steps| steps[layout]).pack(words));
     }
 }
 

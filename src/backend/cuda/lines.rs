@@ -1,25 +1,18 @@
 //! Kernels along one axis: arg-extremes, sorts, scans, gather and scatter-add.
 
 use super::gpu::Gpu;
-use super::launch::Walk;
 use super::source::Module;
 use crate::array::Array;
 use crate::element::DType;
 use crate::error::Result;
-use crate::shape::{Axes, Dims, Layout};
+use crate::shape::{Axes, Dims, Layout, Walk};
 
 /// The positions that are sorted by counting, before merging takes over.
 const RUN: usize = 256;
 
-/// Packed, with `axis` innermost.
-fn as_lines(dims: Dims, axis: usize) -> Layout {
-    let order: Dims = (0..dims.len()).filter(|&other| other != axis).chain([axis]).collect();
-    Layout::ordered(dims, &order)
-}
-
 /// `x` as contiguous lines along `axis`, their number, and their length.
 fn lines_of(x: &Array, axis: usize) -> (Array, usize, usize) {
-    let lines = x.clone().arranged(as_lines(*x.dims(), axis), x.dtype());
+    let lines = x.clone().arranged(Layout::lines(*x.dims(), axis), x.dtype());
     (lines, x.dims().without(Axes::one(axis)).count(), x.dims()[axis])
 }
 
@@ -37,7 +30,7 @@ pub fn arg_extreme(gpu: &Gpu, x: &Array, axis: usize, largest: bool) -> Array {
 
 pub fn arg_sort(gpu: &Gpu, x: &Array, axis: usize, descending: bool) -> Array {
     let (x, _, len) = lines_of(x, axis);
-    let positions = || gpu.output_as(as_lines(*x.dims(), axis), DType::I64);
+    let positions = || gpu.output_as(Layout::lines(*x.dims(), axis), DType::I64);
     let (module, mut order, mut run) = (Module::Lines(x.dtype()), positions(), RUN);
     gpu.launch_each((module, c"sort_runs"), x.count(), &[&len, &run, &x, &order, &descending]);
     while run < len {
@@ -54,7 +47,7 @@ pub fn arg_sort(gpu: &Gpu, x: &Array, axis: usize, descending: bool) -> Array {
 
 pub fn scan(gpu: &Gpu, x: &Array, axis: usize, decay: f64, reverse: bool) -> Array {
     let (x, lines, len) = lines_of(x, axis);
-    let output = gpu.output_as(as_lines(*x.dims(), axis), x.dtype());
+    let output = gpu.output_as(Layout::lines(*x.dims(), axis), x.dtype());
     gpu.launch_each(
         (Module::Lines(x.dtype()), c"scan"),
         lines,
@@ -71,7 +64,7 @@ fn starts(x: &Array, dims: Dims, axis: usize) -> Layout {
 pub fn gather(gpu: &Gpu, x: &Array, index: &Array, axis: usize) -> Result<Array> {
     let dims = *index.dims();
     let output = gpu.try_empty(Layout::contiguous(dims), x.dtype())?;
-    let walk = Walk::new([*output.layout(), *index.layout(), starts(x, dims, axis)]);
+    let walk = Walk::new([output.layout(), index.layout(), &starts(x, dims, axis)]);
     let line = [x.dims()[axis], x.layout().strides[axis]];
     let kernel = (Module::Index(x.dtype()), c"gather");
     gpu.launch_each(kernel, dims.count(), &[&walk, &output, index, x, &line, &gpu.fault]);
@@ -100,14 +93,8 @@ pub fn scatter_add(
     let along = (0..dims.len()).map(|n| usize::from(n == axis)).collect();
     let arrays = [&target, &source, index, &order];
     let [a, b, c, d] = arrays.map(|array| starts(array, dims, axis));
-    let walk = Walk::new([
-        Layout::contiguous(dims),
-        Layout { dims, strides: along, offset: 0 },
-        a,
-        b,
-        c,
-        d,
-    ]);
+    let position = Layout { dims, strides: along, offset: 0 };
+    let walk = Walk::new([&Layout::contiguous(dims), &position, &a, &b, &c, &d]);
     let [a, b, c, d] = arrays.map(|array| array.layout().strides[axis]);
     let sizes = [dims[axis], target.dims()[axis]];
     gpu.launch_each(

@@ -1,12 +1,12 @@
 //! Pointwise formulas, casts and strided copies, which are all one kernel.
 
 use super::gpu::Gpu;
-use super::launch::{Argument, Walk, Words};
+use super::launch::{Argument, Words};
 use super::source::{Map, Module};
 use crate::array::Array;
 use crate::element::{DType, Scalar};
 use crate::kernel::{Formula, MAX_OPERANDS, Operand};
-use crate::shape::{Dims, Layout};
+use crate::shape::{Layout, Walk};
 use std::array::from_fn;
 
 /// The neighbours that a thread moves in one instruction, where they are aligned for that.
@@ -36,15 +36,16 @@ fn run(gpu: &Gpu, formula: Option<Formula>, operands: &[Operand], working: DType
         None => *output.layout(),
         Some(n) => arrays[n].map_or(&number, Array::layout).broadcast(*output.dims()),
     });
-    let mut walk = Walk::new(layouts);
-    let packs = |(strides, layout): (&Dims, &Layout)| {
-        let aligned = strides[1..].iter().chain([&layout.offset]).all(|n| n % WIDTH == 0);
-        strides[0] == 0 || (strides[0] == 1 && aligned)
+    let mut walk = Walk::new(layouts.each_ref());
+    let packs = |k: usize| {
+        let outer = walk.strides[1..].iter().map(|steps| steps[k]);
+        let aligned = outer.chain([layouts[k].offset]).all(|n| n % WIDTH == 0);
+        walk.steps()[k] == 0 || (walk.steps()[k] == 1 && aligned)
     };
-    let wide = walk.dims[0] % WIDTH == 0 && walk.strides.iter().zip(&layouts).all(packs);
+    let wide = walk.sizes[0] % WIDTH == 0 && (0..layouts.len()).all(packs);
     let width = if wide { WIDTH } else { 1 };
-    walk.dims[0] /= width;
-    walk.strides.iter_mut().for_each(|strides| strides[0] *= width);
+    walk.sizes[0] /= width;
+    walk.strides[0] = walk.steps().map(|step| step * width);
 
     let inputs = arrays.map(|array| array.map(Array::dtype));
     let module = Module::Map(Map { formula, working, output: output.dtype(), inputs, width });

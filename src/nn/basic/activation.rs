@@ -10,7 +10,7 @@ use crate::tensor::{Device, Tape, Tensor};
 /// The layer applies the pointwise op `method`, with its own fields as the parameters.
 macro_rules! activation {
     ($Layer:ident: $method:ident($($field:ident),*)) => {
-        stateless!([] $Layer);
+        crate::non_trainable_module!($Layer);
 
         impl $Layer {
             pub(crate) fn run(&self, x: Var) -> Result<Var, Error> {

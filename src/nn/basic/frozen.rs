@@ -2,8 +2,8 @@
 
 use crate::error::Error;
 use crate::module::{
-    AsModel, Build, Convert, Converter, Differentiable, Mapping, Module, Params, Visitor,
-    VisitorMut, renew,
+    AsModel, Build, Convert, Converter, Differentiable, Mapping, Module, Params, Paths, Visitor,
+    VisitorMut, renew, trainables,
 };
 use std::ops::Deref;
 
@@ -39,8 +39,7 @@ impl<M: Params> Frozen<M> {
     pub fn thaw(self) -> M {
         let Self(mut module) = self;
         renew(&mut module, false);
-        let entries = crate::module::entries(&module, crate::module::Paths::Unnamed);
-        entries.iter().filter_map(|entry| entry.trainable()).for_each(|var| var.make_trainable());
+        trainables(&module, Paths::Unnamed).for_each(|(_, var)| var.make_trainable());
         module
     }
 }

@@ -1,19 +1,5 @@
 //! The layers that any network uses: activations, dropout, changes of shape, and combinators.
 
-/// Makes a layer without tensors part of a model, built as its `Default`.
-macro_rules! stateless {
-    ([$($generics:tt)*] $Type:ty) => {
-        $crate::__no_params!([$($generics)*] [$Type] []);
-
-        impl<D, $($generics)*> $crate::module::Build<D> for $Type {
-            fn build(_: &D) -> Self {
-                Self::default()
-            }
-        }
-    };
-}
-pub(super) use stateless;
-
 mod activation;
 mod combinators;
 mod dropout;

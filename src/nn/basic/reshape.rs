@@ -3,7 +3,7 @@
 use crate::autodiff::Var;
 use crate::element::Element;
 use crate::error::Error;
-use crate::module::{Build, Module};
+use crate::module::Module;
 use crate::ops::movement::reshape;
 use crate::shape::{Axis, Extent, HasAxis, Join, Shape, StaticShape, Times, assertions};
 use crate::tensor::{Device, Tape, Tensor};
@@ -21,7 +21,7 @@ fn reshape_items(op: &str, x: Var, item: &[usize]) -> Result<Var, Error> {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Flatten;
 
-stateless!([] Flatten);
+crate::non_trainable_module!(Flatten);
 
 impl Flatten {
     pub(crate) fn run(&self, x: Var) -> Result<Var, Error> {
@@ -68,7 +68,7 @@ pub struct Reshape<R> {
     pub shape: R,
 }
 
-crate::__no_params!([R] [Reshape<R>] []);
+crate::non_trainable_module!(impl<R> Reshape<R>);
 
 impl<R: Shape> Reshape<R> {
     /// A layer for this shape, which may have run-time sizes.
@@ -84,12 +84,6 @@ impl<R: Shape> Reshape<R> {
 impl<R: StaticShape> Default for Reshape<R> {
     fn default() -> Self {
         Self::new(R::default())
-    }
-}
-
-impl<R: StaticShape, D> Build<D> for Reshape<R> {
-    fn build(_: &D) -> Self {
-        Self::default()
     }
 }
 

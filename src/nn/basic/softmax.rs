@@ -23,7 +23,7 @@ macro_rules! softmax_layer {
             pub temperature: f64,
         }
 
-        stateless!([const AXIS: isize] $Layer<AXIS>);
+        crate::non_trainable_module!(impl<const AXIS: isize> $Layer<AXIS>);
 
         impl<const AXIS: isize> $Layer<AXIS> {
             /// A layer at this temperature.

@@ -4,7 +4,7 @@ use crate::autodiff::Var;
 use crate::element::Float;
 use crate::error::{Error, OrPanic};
 use crate::module::{Build, Module};
-use crate::ops::layers::norm::{check_groups, group_norm};
+use crate::ops::layers::{check_groups, norm::group_norm};
 use crate::shape::{Axis, Const, Dim, Feeds, HasAxis, StaticAxis, assertions};
 use crate::tensor::{Cpu, Device, Tape, Tensor};
 use shapegrad_derive::{Convert, Params};
@@ -34,10 +34,10 @@ impl<G: Dim, C: Dim, E: Float, D: Device> GroupedNorm<G, C, E, D> {
     pub fn new(device: &D, (groups, channels): (G, C)) -> Result<Self, Error> {
         const {
             if let Some(groups) = G::SIZE {
-                assertions::divisible("cannot split # channels into # groups", C::SIZE, groups);
+                assertions::divisible("# channels do not divide into # groups", C::SIZE, groups);
             }
         }
-        check_groups(groups.size(), channels.size())?;
+        check_groups("group_norm", channels.size(), groups.size())?;
         let weight = device.ones_shaped((channels,))?.trainable();
         let bias = device.zeros_shaped((channels,))?.trainable();
         Ok(Self { weight, bias, epsilon: super::EPSILON, groups })

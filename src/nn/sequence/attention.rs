@@ -1,114 +1,73 @@
 //! Scaled dot-product attention on tensors whose heads are already split.
 
 use crate::element::Float;
-use crate::error::Error;
+use crate::error::OrPanic;
 use crate::ops::layers::attention::{self as op, Visible};
-use crate::shape::{Axis, Shape, assertions};
-use crate::tensor::{Device, Merge, Merged, Tape, Tensor};
+use crate::shape::{Axis, Dims, Shape, assertions};
+use crate::tensor::{Device, Merge, Merged, Tape, Tensor, check_dims};
 
-/// Mixes the values for each query by `softmax(query · keyᵀ / √depth)`.
-///
-/// | argument | shape |
-/// | --- | --- |
-/// | `query`, and the result | `[batch, heads, queries, depth]` |
-/// | `key`, `value` | `[batch, groups, keys, depth]` |
-///
-/// `groups` divides `heads`, and each run of `heads / groups` heads shares its keys and values.
-/// With no keys, the result is zeros. On the CPU, memory is linear in the lengths, except in `f64`
-/// and for higher derivatives.
-///
-/// ```
-/// # use shapegrad::prelude::*;
-/// let dev = Cpu::default();
-/// let query: Tensor<Rank4<1, 4, 2, 8>> = dev.sample_normal();
-/// let key: Tensor<Rank4<1, 2, 5, 8>> = dev.sample_normal();
-/// let mixed: Tensor<Rank4<1, 4, 2, 8>> = attention(query, key.clone(), key);
-/// ```
-///
-/// # Panics
-/// If run-time sizes do not fit. `cargo build` compares the static depths and head counts.
-#[track_caller]
-pub fn attention<
-    B: Axis,
-    H: Axis,
-    L: Axis,
-    K: Axis,
-    G: Axis,
-    M: Axis,
-    J: Axis,
-    E: Float,
-    D: Device,
-    T: Tape + Merge<U>,
-    U: Tape,
->(
-    query: Tensor<(B, H, L, K), E, D, T>,
-    key: Tensor<(B, G, M, J), E, D, U>,
-    value: Tensor<(B, G, M, J), E, D, U>,
-) -> Tensor<(B, H, L, K), E, D, Merged<T, U>> {
-    attend(query, [key, value], Visible::default())
+/// Gives each function the queries, keys and values before its own parameters, which are a mask or
+/// nothing. Its body says which keys are visible.
+macro_rules! attentions {
+    ($($(#[$doc:meta])* fn $name:ident($($mask:ident: $S:ident)?) = $visible:expr;)*) => {$(
+        $(#[$doc])*
+        #[track_caller]
+        pub fn $name<B: Axis, H: Axis, L: Axis, K: Axis, G: Axis, M: Axis, J: Axis, E: Float, D: Device, T, U: Tape $(, $S: Shape)?>(
+            query: Tensor<(B, H, L, K), E, D, T>,
+            key: Tensor<(B, G, M, J), E, D, U>,
+            value: Tensor<(B, G, M, J), E, D, U>,
+            $($mask: &Tensor<$S, bool, D>,)?
+        ) -> Tensor<(B, H, L, K), E, D, Merged<T, U>>
+        where
+            T: Tape + Merge<U>,
+        {
+            $(check_mask::<(B, H, L, M), $S>(query.var.dims().with(3, key.dims()[2]), $mask.dims());)?
+            attend(query, [key, value], $visible)
+        }
+    )*};
 }
 
-/// [`attention`] in which no query sees a later key.
-///
-/// The last query lines up with the last key, so query `i` sees the keys up to
-/// `i + keys - queries`. That is what new tokens need beside a
-/// [`KeyValueCache`](super::KeyValueCache).
-#[track_caller]
-pub fn causal_attention<
-    B: Axis,
-    H: Axis,
-    L: Axis,
-    K: Axis,
-    G: Axis,
-    M: Axis,
-    J: Axis,
-    E: Float,
-    D: Device,
-    T: Tape + Merge<U>,
-    U: Tape,
->(
-    query: Tensor<(B, H, L, K), E, D, T>,
-    key: Tensor<(B, G, M, J), E, D, U>,
-    value: Tensor<(B, G, M, J), E, D, U>,
-) -> Tensor<(B, H, L, K), E, D, Merged<T, U>> {
-    attend(query, [key, value], Visible { allowed: None, causal: true })
+attentions! {
+    /// Mixes the values for each query by `softmax(query · keyᵀ / √depth)`.
+    ///
+    /// | argument | shape |
+    /// | --- | --- |
+    /// | `query`, and the result | `[batch, heads, queries, depth]` |
+    /// | `key`, `value` | `[batch, groups, keys, depth]` |
+    ///
+    /// `groups` divides `heads`, and each run of `heads / groups` heads shares its keys and values.
+    /// With no keys, the result is zeros. On the CPU, memory is linear in the lengths, except in `f64`
+    /// and for higher derivatives.
+    ///
+    /// ```
+    /// # use shapegrad::prelude::*;
+    /// let dev = Cpu::default();
+    /// let query: Tensor<Rank4<1, 4, 2, 8>> = dev.sample_normal();
+    /// let key: Tensor<Rank4<1, 2, 5, 8>> = dev.sample_normal();
+    /// let mixed: Tensor<Rank4<1, 4, 2, 8>> = attention(query, key.clone(), key);
+    /// ```
+    ///
+    /// # Panics
+    /// If run-time sizes do not fit. `cargo build` compares the static depths and head counts.
+    fn attention() = Visible::default();
+
+    /// [`attention`] in which no query sees a later key.
+    ///
+    /// The last query lines up with the last key, so query `i` sees the keys up to
+    /// `i + keys - queries`. That is what new tokens need beside a
+    /// [`KeyValueCache`](super::KeyValueCache).
+    fn causal_attention() = Visible { allowed: None, causal: true };
+
+    /// [`attention`] in which a query sees a key only where `allowed` is true.
+    ///
+    /// `allowed` broadcasts to `[batch, heads, queries, keys]`. A query that sees nothing gives zeros.
+    fn masked_attention(allowed: S) = Visible { allowed: Some(allowed.var.array().clone()), causal: false };
 }
 
-/// [`attention`] in which a query sees a key only where `allowed` is true.
-///
-/// `allowed` broadcasts to `[batch, heads, queries, keys]`. A query that sees nothing gives zeros.
+/// Only the types say which axes stretch, so a run-time size of 1 does not.
 #[track_caller]
-pub fn masked_attention<
-    B: Axis,
-    H: Axis,
-    L: Axis,
-    K: Axis,
-    G: Axis,
-    M: Axis,
-    J: Axis,
-    E: Float,
-    D: Device,
-    T: Tape + Merge<U>,
-    U: Tape,
-    S: Shape,
->(
-    query: Tensor<(B, H, L, K), E, D, T>,
-    key: Tensor<(B, G, M, J), E, D, U>,
-    value: Tensor<(B, G, M, J), E, D, U>,
-    allowed: &Tensor<S, bool, D>,
-) -> Tensor<(B, H, L, K), E, D, Merged<T, U>> {
-    const { assertions::aligned::<(B, H, L, M), S>() };
-    // Only the types say which axes stretch, so a run-time size of 1 does not.
-    let scores = query.var.dims().with(3, key.dims()[2]);
-    let mut pairs = allowed.dims().iter().zip(S::STRETCHES).rev().zip(scores.iter().rev());
-    if !pairs.all(|((size, &stretches), needed)| stretches || size == needed) {
-        Error::mismatch("attention's scores and mask", &scores, allowed.dims()).panic();
-    }
-    attend(
-        query,
-        [key, value],
-        Visible { allowed: Some(allowed.var.array().clone()), causal: false },
-    )
+fn check_mask<Scores: Shape, S: Shape>(scores: Dims, mask: &[usize]) {
+    check_dims::<Scores, S>("attention's scores and mask", &scores, mask).or_panic();
 }
 
 #[track_caller]

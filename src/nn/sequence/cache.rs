@@ -3,7 +3,7 @@
 use crate::autodiff::Var;
 use crate::element::Float;
 use crate::error::Error;
-use crate::ops::layers::attention::Past;
+use crate::ops::layers::past::Past;
 use crate::shape::Axis;
 use crate::tensor::{Device, Tape, Tensor};
 use std::fmt;

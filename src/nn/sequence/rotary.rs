@@ -4,7 +4,6 @@ use crate::autodiff::Var;
 use crate::element::Float;
 use crate::error::Error;
 use crate::module::Module;
-use crate::nn::basic::stateless;
 use crate::ops::layers::rotary::{Table, rotary};
 use crate::shape::{HasAxis, assertions};
 use crate::tensor::{Device, Tape, Tensor};
@@ -59,7 +58,7 @@ impl Default for Rotary {
     }
 }
 
-stateless!([] Rotary);
+crate::non_trainable_module!(Rotary);
 
 impl<S: HasAxis<-2>, E: Float, D: Device, T: Tape> Module<Tensor<S, E, D, T>> for Rotary {
     type Output = Tensor<S, E, D, T>;

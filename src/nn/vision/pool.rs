@@ -4,8 +4,7 @@ use super::{ConstWindow, Image, Sides, SlidesOver, SquareWindow};
 use crate::autodiff::Var;
 use crate::element::Float;
 use crate::error::{Error, OrPanic};
-use crate::module::{Build, Module};
-use crate::nn::basic::stateless;
+use crate::module::Module;
 use crate::ops::layers::pool::Pool;
 use crate::shape::Shape;
 use crate::tensor::{Device, Tape, Tensor};
@@ -28,7 +27,7 @@ macro_rules! sliding_pool {
         pub type $Layer2d<const K: usize, const S: usize = K, const P: usize = 0> =
             $Layer<SquareWindow<K, S, P>>;
 
-        crate::__no_params!([W] [$Layer<W>] []);
+        crate::non_trainable_module!(impl<W> $Layer<W>);
 
         impl<W: Sides> $Layer<W> {
             /// A layer with these windows, which may have run-time settings.
@@ -38,12 +37,6 @@ macro_rules! sliding_pool {
 
             pub(crate) fn run(&self, x: Var) -> Result<Var, Error> {
                 $pool.slide(x, &self.windows.erased(), W::SIDES)
-            }
-        }
-
-        impl<D, W: Default> Build<D> for $Layer<W> {
-            fn build(_: &D) -> Self {
-                Self::default()
             }
         }
 
@@ -98,7 +91,7 @@ macro_rules! global_pool {
         #[derive(Clone, Copy, Debug, Default)]
         pub struct $Layer;
 
-        stateless!([] $Layer);
+        crate::non_trainable_module!($Layer);
 
         impl<S: Image, E: Float, D: Device, T: Tape> Module<Tensor<S, E, D, T>> for $Layer {
             type Output = Tensor<S::Pooled, E, D, T>;

@@ -3,8 +3,7 @@
 use super::Image;
 use crate::element::Float;
 use crate::error::{Error, OrPanic};
-use crate::module::{Build, Module};
-use crate::nn::basic::stateless;
+use crate::module::Module;
 use crate::ops::layers::resize::Resize;
 use crate::shape::{Axis, Const, Extent, Shape, StaticAxis, Times};
 use crate::tensor::{Device, Tape, Tensor};
@@ -26,7 +25,7 @@ macro_rules! adaptive_pool {
         #[doc = concat!("An [`", stringify!($Layer), "`] to a static size.")]
         pub type $Layer2d<const H: usize, const W: usize = H> = $Layer<Const<H>, Const<W>>;
 
-        crate::__no_params!([H, W] [$Layer<H, W>] []);
+        crate::non_trainable_module!(impl<H, W> $Layer<H, W>);
 
         impl<H: Axis, W: Axis> $Layer<H, W> {
             /// A layer for this size, which may be a run-time one.
@@ -38,12 +37,6 @@ macro_rules! adaptive_pool {
         impl<H: StaticAxis, W: StaticAxis> Default for $Layer<H, W> {
             fn default() -> Self {
                 Self::new(Default::default())
-            }
-        }
-
-        impl<D, H: StaticAxis, W: StaticAxis> Build<D> for $Layer<H, W> {
-            fn build(_: &D) -> Self {
-                Self::default()
             }
         }
 
@@ -136,7 +129,7 @@ impl<S: Shape, E: Float, D: Device, T: Tape> Tensor<S, E, D, T> {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Upsample<const FACTOR: usize = 2, M: Interpolation = Nearest>(PhantomData<M>);
 
-stateless!([const FACTOR: usize, M: Interpolation] Upsample<FACTOR, M>);
+crate::non_trainable_module!(impl<const FACTOR: usize, M: Interpolation> Upsample<FACTOR, M>);
 
 impl<const FACTOR: usize, M, S, E, D, T> Module<Tensor<S, E, D, T>> for Upsample<FACTOR, M>
 where

@@ -1,5 +1,6 @@
 //! Normalisation of rows, of groups of channels, and of each channel over a batch.
 
+use super::check_groups;
 use crate::array::Array;
 use crate::autodiff::{Record, Save, Var, share_tape};
 use crate::error::{Error, Result};
@@ -89,20 +90,11 @@ pub fn row_norm(x: Var, affine: &[&Var], epsilon: f64, centre: bool) -> Result<V
 pub fn group_norm(x: Var, weight: &Var, bias: &Var, groups: usize, epsilon: f64) -> Result<Var> {
     check("group_norm", &x, 1, [weight, bias], epsilon)?;
     let (dims, dtype) = (*x.dims(), x.dtype());
-    check_groups(groups, dims[1])?;
+    check_groups("group_norm", dims[1], groups)?;
     let [x, weight, bias] = share_tape([x, weight.clone(), bias.clone()]);
     let rows = Dims::new(&[dims[0], groups, dims[1..].iter().product::<usize>() / groups]);
     let y = row_norm(x.widen().reshape(rows), &[], epsilon, true)?.reshape(dims);
     Ok(y.mul_add(per_channel(weight, &dims), per_channel(bias, &dims)).cast(dtype))
-}
-
-pub fn check_groups(groups: usize, channels: usize) -> Result<()> {
-    match groups > 0 && channels.is_multiple_of(groups) {
-        true => Ok(()),
-        false => {
-            Err(Error::Shape(format!("cannot split {channels} channels into {groups} groups")))
-        }
-    }
 }
 
 /// What one batch says of each channel, in the working type.
@@ -171,23 +163,4 @@ pub fn batch_norm_by(
     let scale = weight.widen() * (variance.detach() + epsilon).rsqrt();
     let shift = bias.widen() - mean.detach() * scale.clone();
     Ok(x.widen().mul_add(per_channel(scale, &dims), per_channel(shift, &dims)).cast(dtype))
-}
-
-impl crate::autodiff::Context<'_> {
-    /// The gradients of three inputs from a fused `kernel`, or through `composed` if that declines
-    /// or the pass is recorded.
-    pub(super) fn fused_or(
-        &self,
-        dy: Var,
-        kernel: impl FnOnce(Array) -> Result<[Array; 3], Array>,
-        composed: impl FnOnce(&[Var]) -> Var,
-    ) -> Vec<Option<Var>> {
-        if self.is_recording() {
-            return self.through(dy, composed);
-        }
-        match kernel(dy.into_array()) {
-            Ok(gradients) => gradients.map(|gradient| Some(gradient.into())).into(),
-            Err(dy) => self.through(dy.into(), composed),
-        }
-    }
 }

@@ -18,12 +18,6 @@ use crate::kernel::Window;
 use crate::shape::{Dims, Layout};
 use correlate::Correlation;
 
-/// `[batch, channels, ..]` with the channels innermost in memory.
-pub fn channels_last(dims: Dims) -> Layout {
-    let order: Dims = [0].into_iter().chain(2..dims.len()).chain([1]).collect();
-    Layout::ordered(dims, &order)
-}
-
 /// How one side of the output draws on the same side of the input: for `n` below `count`, position
 /// `first + n * spacing` reads `n * step + offset` for each of its taps.
 #[derive(Clone)]
@@ -94,7 +88,7 @@ pub fn conv(
     let [down, across] =
         [0, 1].map(|side| Side::forward(window, side, window.output(side, x.dims()[2 + side])));
     let dims = Dims::new(&[x.dims()[0], weight.dims()[0], down.count, across.count]);
-    let mut y = memory::empty(channels_last(dims), DType::F32);
+    let mut y = memory::empty(Layout::channels_last(dims), DType::F32);
     Correlation { x, weight, transposed: false, bias, groups, sides: [&down, &across] }.run(&mut y);
     y
 }
@@ -107,7 +101,7 @@ pub fn conv_input_gradient(
     groups: usize,
 ) -> Array {
     let dims = Dims::new(&[dy.dims()[0], weight.dims()[1] * groups, image[0], image[1]]);
-    let mut dx = memory::empty(channels_last(dims), DType::F32);
+    let mut dx = memory::empty(Layout::channels_last(dims), DType::F32);
     let [downs, acrosses] = [0, 1].map(|side| Side::backward(window, side, image[side]));
     for down in &downs {
         for across in &acrosses {

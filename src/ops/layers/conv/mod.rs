@@ -3,6 +3,7 @@
 
 pub mod windows;
 
+use super::check_groups;
 use crate::autodiff::{Record, Save, Var};
 use crate::error::{Error, Result};
 use crate::kernel::Window;
@@ -228,15 +229,5 @@ impl Filter<'_> {
             }
             Ok(with_bias(Conv { window, groups, image }.input_gradient(x, weight), bias))
         })
-    }
-}
-
-/// Refuses `channels` that do not divide into `groups`.
-pub fn check_groups(op: &str, channels: usize, groups: usize) -> Result<()> {
-    match groups > 0 && channels.is_multiple_of(groups) {
-        true => Ok(()),
-        false => Err(Error::Shape(format!(
-            "{op}: {channels} channels do not divide into {groups} groups"
-        ))),
     }
 }

@@ -1,47 +1,13 @@
-//! The losses. None broadcasts its target, and an untraced target is a constant.
+//! Cross-entropy, against labels or probabilities.
 
+use super::{Reduce, at_temperature, expected, require, total};
 use crate::array::Array;
 use crate::autodiff::{Record, Save, Var, share_tape};
 use crate::element::DType;
 use crate::error::{Error, OrPanic, Result};
-use crate::kernel::{Binary, Reduction};
+use crate::kernel::Binary;
 use crate::ops::{index::gather, same_device};
 use crate::shape::{Axes, Dims};
-
-/// What becomes of the separate losses.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reduce {
-    Each,
-    Sum,
-    Mean,
-}
-
-/// A loss that compares each element `x` of a prediction with the element `y` of a target.
-///
-/// ```
-/// # use shapegrad::prelude::*;
-/// let dev = Cpu::default();
-/// let (x, y) = (dev.tensor([0.5f32, 3.0]), dev.tensor([0.0f32, 0.0]));
-/// assert_eq!(ElementLoss::Huber(1.0).each(x.clone(), &y).array(), [0.125, 2.5]);
-/// assert_eq!(ElementLoss::Absolute.sum(x, &y).item(), 3.5);
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum ElementLoss {
-    /// `(x − y)²`
-    Squared,
-    /// `|x − y|`
-    Absolute,
-    /// `(x − y)² / 2` up to the distance `δ`, which is above 0, and `δ (|x − y| − δ / 2)` beyond.
-    Huber(f64),
-    /// `Huber(β)` divided by `β`. With `β = 0` it is `Absolute`.
-    SmoothL1(f64),
-    /// `−y ln σ(x) − (1 − y) ln(1 − σ(x))`, for a logit `x` and a probability `y`. It does not
-    /// overflow.
-    BceWithLogits,
-    /// `y (ln y − x)`, for a log-probability `x` and a probability `y`. It is 0 where `y` is.
-    KlDiv,
-}
 
 /// What the first operand of a cross-entropy holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -79,115 +45,6 @@ impl Default for CrossEntropy {
         let scores = Scores::Logits;
         Self { scores, temperature: 1.0, smoothing: 0.0, ignore: None, weights: None }
     }
-}
-
-fn require(valid: bool, op: &str, setting: &str, value: f64, range: &str) -> Result<()> {
-    match valid {
-        true => Ok(()),
-        false => Err(Error::Argument(format!("{op}: {setting} must be {range}, not {value}"))),
-    }
-}
-
-/// `logits / temperature`, in the working type if that takes a step.
-pub fn at_temperature(op: &str, logits: Var, temperature: f64) -> Result<Var> {
-    let valid = temperature > 0.0 && temperature.is_finite();
-    require(valid, op, "the temperature", temperature, "finite and above 0")?;
-    Ok(if temperature == 1.0 { logits } else { logits.widen() / temperature })
-}
-
-/// The sum of all elements over `divisor`, as a scalar. It is one node on the tape.
-fn total(x: Var, divisor: f64) -> Var {
-    let (record, dims) = (Record::of("sum", [&x], Save::Nothing), *x.dims());
-    let sum = x.array().backend().reduce(Reduction::Sum, x.array(), Axes::all(x.rank()));
-    let y = sum.reshape(Dims::default()).binary(Binary::Div, divisor);
-    record.finish(y, move |_, dy| [Some((dy / divisor).broadcast(dims))])
-}
-
-impl Reduce {
-    fn of(self, losses: Var) -> Var {
-        let count = losses.dims().count() as f64;
-        match self {
-            Self::Each => losses,
-            Self::Sum => total(losses, 1.0),
-            Self::Mean => total(losses, count),
-        }
-    }
-}
-
-fn equals(x: &Var, value: f64) -> Var {
-    x.clone().with_scalar(Binary::Equal, value.into())
-}
-
-/// `chance * logarithm`, where a chance of 0 cancels even a logarithm of −∞.
-fn expected(chance: Var, logarithm: Var) -> Var {
-    let finite = equals(&logarithm, f64::NEG_INFINITY).fill_where(logarithm.clone(), 0);
-    equals(&chance, 0.0).select(finite, logarithm) * chance
-}
-
-fn huber(difference: Var, delta: f64) -> Var {
-    let distance = difference.clone().abs();
-    let near = distance.clone().with_scalar(Binary::Less, delta.into());
-    near.select(difference.square() * 0.5, (distance - 0.5 * delta) * delta)
-}
-
-impl ElementLoss {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Squared => "mse_loss",
-            Self::Absolute => "l1_loss",
-            Self::Huber(_) => "huber_loss",
-            Self::SmoothL1(_) => "smooth_l1_loss",
-            Self::BceWithLogits => "bce_with_logits",
-            Self::KlDiv => "kl_div",
-        }
-    }
-
-    /// The separate losses, in the working type of the float `x`.
-    fn terms(self, x: Var, target: Var) -> Result<Var> {
-        let op = self.name();
-        same_device(op, &x, &target)?;
-        if x.dims() != target.dims() {
-            return Err(Error::mismatch(op, x.dims(), target.dims()));
-        }
-        let [x, y] = share_tape([x, target.into_target()]);
-        let x = x.widen();
-        let y = y.cast(x.dtype());
-        Ok(match self {
-            Self::Squared => (x - y).square(),
-            Self::Absolute | Self::SmoothL1(0.0) => (x - y).abs(),
-            Self::Huber(delta) => {
-                require(
-                    delta > 0.0 && delta.is_finite(),
-                    op,
-                    "delta",
-                    delta,
-                    "finite and above 0",
-                )?;
-                huber(x - y, delta)
-            }
-            Self::SmoothL1(beta) => {
-                require(beta > 0.0 && beta.is_finite(), op, "beta", beta, "finite and at least 0")?;
-                huber(x - y, beta) / beta
-            }
-            Self::BceWithLogits => {
-                let no = expected(-y.clone() + 1.0, (-x.clone()).log_sigmoid());
-                -(expected(y, x.log_sigmoid()) + no)
-            }
-            Self::KlDiv => -expected(y.clone(), x - equals(&y, 0.0).fill_where(y, 1).ln()),
-        })
-    }
-
-    /// `x` is a float, and the result has its type.
-    pub(crate) fn run(self, x: Var, target: Var, reduce: Reduce) -> Result<Var> {
-        let dtype = x.dtype();
-        Ok(reduce.of(self.terms(x, target)?).cast(dtype))
-    }
-}
-
-/// The divergence along the last axis, averaged over the others.
-pub fn kl_div(x: Var, target: Var) -> Result<Var> {
-    let (dtype, rows) = (x.dtype(), x.dims().iter().rev().skip(1).product::<usize>());
-    Ok(total(ElementLoss::KlDiv.terms(x, target)?, rows as f64).cast(dtype))
 }
 
 /// Which rows are labelled `ignore`.

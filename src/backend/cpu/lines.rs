@@ -4,7 +4,7 @@ use super::copy::PIECE;
 use super::{memory, threads};
 use crate::array::Array;
 use crate::element::Number;
-use crate::shape::{Dims, Layout};
+use crate::shape::Layout;
 use std::cmp::Ordering;
 
 /// Calls `line` with each line of `x` along `axis`, cast to `T`, and the `len` results to fill.
@@ -14,11 +14,10 @@ fn each_line<T: Number, U: Number>(
     len: usize,
     line: impl Fn(&[T], &mut [U]) + Sync,
 ) -> Array {
-    let order: Dims = (0..x.rank()).filter(|&other| other != axis).chain([axis]).collect();
     let size = x.dims()[axis];
-    let mut output = memory::empty(Layout::ordered(x.dims().with(axis, len), &order), U::DTYPE);
+    let mut output = memory::empty(Layout::lines(x.dims().with(axis, len), axis), U::DTYPE);
     if output.count() > 0 {
-        let x = x.clone().arranged(Layout::ordered(*x.dims(), &order), T::DTYPE);
+        let x = x.clone().arranged(Layout::lines(*x.dims(), axis), T::DTYPE);
         threads::for_pieces(output.elements_mut(), len * PIECE.div_ceil(size), |start, piece| {
             let lines = x.elements()[start / len * size..].chunks_exact(size);
             lines.zip(piece.chunks_exact_mut(len)).for_each(|(from, to)| line(from, to));

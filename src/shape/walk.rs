@@ -1,14 +1,16 @@
 //! Steps through several layouts of the same dims together, in the longest possible runs.
 
-use crate::shape::{Layout, MAX_RANK};
+use super::{Layout, MAX_RANK};
 use std::ops::Range;
 
 /// The axes, innermost first, after merging those that every layout steps through evenly.
 #[derive(Clone, Copy)]
 pub struct Walk<const N: usize> {
-    rank: usize,
-    sizes: [usize; MAX_RANK],
-    strides: [[usize; N]; MAX_RANK],
+    pub rank: usize,
+    /// Those past the rank are 1.
+    pub sizes: [usize; MAX_RANK],
+    /// Each layout's step along each axis. Those past the rank are 0.
+    pub strides: [[usize; N]; MAX_RANK],
 }
 
 impl<const N: usize> Walk<N> {

@@ -1,0 +1,63 @@
+//! The distributions whose draws are a function of a key and an index.
+
+use super::random::Key;
+use crate::error::{Error, Result};
+use std::f64::consts::TAU;
+
+/// The distributions that every device draws from by itself.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Distribution {
+    /// Even over `low..high`. An integer element is the draw rounded down.
+    Uniform {
+        /// The lower bound.
+        low: f64,
+        /// The upper bound.
+        high: f64,
+    },
+    /// The bell curve.
+    Normal {
+        /// Its centre.
+        mean: f64,
+        /// Its standard deviation.
+        std: f64,
+    },
+    /// One with this probability, and otherwise zero.
+    Bernoulli(f64),
+}
+
+impl Distribution {
+    pub(crate) fn checked(self) -> Result<Self> {
+        let (valid, rule) = match self {
+            Self::Uniform { low, high } => {
+                (low <= high && (high - low).is_finite(), "finite bounds with low <= high")
+            }
+            Self::Normal { mean, std } => {
+                (std >= 0.0 && (mean + std).is_finite(), "a finite mean and std, with std >= 0")
+            }
+            Self::Bernoulli(chance) => ((0.0..=1.0).contains(&chance), "a probability from 0 to 1"),
+        };
+        valid.then_some(self).ok_or_else(|| Error::Argument(format!("{self:?} needs {rule}")))
+    }
+
+    /// Element `index` of a draw. A uniform fraction has only `bits` digits, so that a type with
+    /// no more than those cannot round it up to 1.
+    #[inline]
+    pub(crate) fn at(self, key: Key, index: u64, bits: u32) -> f64 {
+        match self {
+            Self::Uniform { low, high } => low + (high - low) * key.fraction(index, bits),
+            Self::Bernoulli(chance) => f64::from(key.fraction(index, 53) < chance),
+            Self::Normal { mean, std } => {
+                // Box and Muller's transform.
+                let radius = (-2.0 * (1.0 - key.fraction(2 * index, 53)).ln()).sqrt();
+                mean + std * radius * (TAU * key.fraction(2 * index + 1, 53)).cos()
+            }
+        }
+    }
+}
+
+impl rand::distr::Distribution<f64> for Distribution {
+    fn sample<R: rand::Rng + ?Sized>(&self, rng: &mut R) -> f64 {
+        self.at(Key(rng.next_u64()), 0, f64::MANTISSA_DIGITS)
+    }
+}

@@ -1,0 +1,82 @@
+//! Recording the random draws of some code, and handing the same ones out again.
+
+use super::random::{Generator, Key};
+use crate::error::{Error, Result};
+use std::cell::RefCell;
+
+/// The draws of a stretch of code, from whichever streams, so that it can be run again alike.
+#[derive(Default)]
+pub(crate) struct Draws(Vec<Key>);
+
+/// What becomes of this thread's draws while some code runs.
+#[derive(Default)]
+struct Script {
+    /// Keys to hand out in place of the streams' own.
+    replay: Option<std::vec::IntoIter<Key>>,
+    /// Each key that was handed out, and the stream that it advanced, if any.
+    log: Vec<(Option<Generator>, Key)>,
+}
+
+thread_local! {
+    /// The scripts in progress, with the innermost last.
+    static SCRIPTS: RefCell<Vec<Script>> = const { RefCell::new(Vec::new()) };
+}
+
+/// The key of `generator`'s next draw, as this thread's scripts have it.
+pub(super) fn next_key(generator: &Generator) -> Key {
+    SCRIPTS.with_borrow_mut(|scripts| scripted(scripts, generator).0)
+}
+
+/// The next key, and whether `generator` advanced for it. Scripts outside a replay see nothing.
+fn scripted(scripts: &mut [Script], generator: &Generator) -> (Key, bool) {
+    let Some((script, outer)) = scripts.split_last_mut() else {
+        return (generator.advance(), true);
+    };
+    let replayed = script.replay.as_mut().and_then(Iterator::next);
+    let (key, advanced) = replayed.map_or_else(|| scripted(outer, generator), |key| (key, false));
+    script.log.push((advanced.then(|| generator.clone()), key));
+    (key, advanced)
+}
+
+impl Script {
+    /// Runs `code` under this script, which ends also if that panics, and returns the log.
+    fn direct<R>(self, code: impl FnOnce() -> R) -> (R, Vec<(Option<Generator>, Key)>) {
+        struct Ends(usize);
+        impl Drop for Ends {
+            fn drop(&mut self) {
+                SCRIPTS.with_borrow_mut(|scripts| scripts.truncate(self.0));
+            }
+        }
+        let _ends = Ends(SCRIPTS.with_borrow(Vec::len));
+        SCRIPTS.with_borrow_mut(|scripts| scripts.push(self));
+        (code(), SCRIPTS.with_borrow_mut(Vec::pop).expect("it was pushed above").log)
+    }
+}
+
+impl Draws {
+    /// Runs `code`, and notes what it draws on this thread.
+    pub(crate) fn record<R>(code: impl FnOnce() -> R) -> (R, Self) {
+        let (result, log) = Script::default().direct(code);
+        (result, Self(log.into_iter().map(|(_, key)| key).collect()))
+    }
+
+    /// Runs `code` with these draws again. No stream advances.
+    pub(crate) fn replay<R>(&self, op: &str, code: impl FnOnce() -> R) -> Result<R> {
+        let script = Script { replay: Some(self.0.clone().into_iter()), log: Vec::new() };
+        let (result, log) = script.direct(code);
+        let (first, again) = (self.0.len(), log.len());
+        (first == again).then_some(result).ok_or_else(|| {
+            Error::Gradient(format!(
+                "{op}: the function made {first} random draws at first and {again} when it was run \
+                 again, so it does not compute the same thing"
+            ))
+        })
+    }
+}
+
+/// Runs `code`, and lists each of its draws on this thread that advanced a stream.
+#[cfg(feature = "cuda")]
+pub(crate) fn watch_draws<R>(code: impl FnOnce() -> R) -> (R, Vec<(Generator, Key)>) {
+    let (result, log) = Script::default().direct(code);
+    (result, log.into_iter().filter_map(|(stream, key)| Some((stream?, key))).collect())
+}

@@ -1,0 +1,80 @@
+//! The growing store of an attention layer's past keys or values.
+
+use crate::autodiff::{Record, Save, Var};
+use crate::error::{Error, Result};
+use crate::ops::same_device;
+use crate::shape::{Dims, Layout};
+
+/// `[batch, groups, positions, depth]` values in a buffer that has room for more positions.
+#[derive(Clone)]
+pub struct Past {
+    values: Var,
+    capacity: usize,
+}
+
+impl Past {
+    const AXIS: usize = 2;
+
+    /// No positions yet, and otherwise like `new`.
+    pub fn before(new: &Var) -> Self {
+        Self { values: new.full_like(new.dims().with(Self::AXIS, 0), 0), capacity: 0 }
+    }
+
+    pub fn values(&self) -> &Var {
+        &self.values
+    }
+
+    pub fn len(&self) -> usize {
+        self.values.dims()[Self::AXIS]
+    }
+
+    pub fn detach(&mut self) {
+        self.values = self.values.detach();
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.values = self.values.clone().slice(Self::AXIS, 0, len.min(self.len()), 1);
+    }
+
+    /// Does all that can fail in appending `new`, and changes no value. Afterwards the buffer has
+    /// room for it, and no other owner.
+    pub fn make_room(&mut self, new: &Var) -> Result<()> {
+        let (old, dtype) = (*self.values.dims(), self.values.dtype());
+        same_device("the key-value cache", &self.values, new)?;
+        if dtype != new.dtype() {
+            let message = format!("a key-value cache of {dtype} is given {}", new.dtype());
+            return Err(Error::Type(message));
+        }
+        if old.with(Self::AXIS, 0) != new.dims().with(Self::AXIS, 0) {
+            return Err(Error::mismatch("the key-value cache", &old, new.dims()));
+        }
+        self.values.clone().traced_if(new.is_traced()).publish()?;
+        let len = self.len() + new.dims()[Self::AXIS];
+        if len > self.capacity || !self.values.array().is_unique() {
+            // A tape keeps each step's buffer, so spare room would be wasted.
+            let capacity = if new.is_traced() { len } else { len.next_power_of_two() };
+            let layout = Layout::contiguous(Dims::checked(&old.with(Self::AXIS, capacity))?);
+            let mut buffer = new.array().backend().empty(layout, dtype)?;
+            let region = Layout { dims: old, ..layout };
+            buffer.backend().write(&mut buffer, &region, &self.values.array().clone().into());
+            let record = Record::of("move", [&self.values], Save::Nothing);
+            self.values = record.finish(buffer.view(region), |_, dy| [Some(dy)]);
+            self.capacity = capacity;
+        }
+        Ok(())
+    }
+
+    /// Writes `new` in place, after `make_room`. The result is traced only if `new` is.
+    pub fn append(self, new: Var) -> Self {
+        let old = if new.is_traced() { self.values } else { self.values.split_tape().0 };
+        let record = Record::of("append", [&old, &new], Save::Nothing);
+        let sizes = [&old, &new].map(|part| part.dims()[Self::AXIS]);
+        let mut buffer = old.into_array();
+        let whole = Layout::contiguous(buffer.dims().with(Self::AXIS, self.capacity));
+        let region = whole.sliced(Self::AXIS, sizes[0], sizes[1], 1);
+        buffer.backend().write(&mut buffer, &region, &new.into_array().into());
+        let values = buffer.view(whole.sliced(Self::AXIS, 0, sizes[0] + sizes[1], 1));
+        let backward = move |dy: Var| dy.split(Self::AXIS, &sizes).into_iter().map(Some);
+        Self { values: record.finish(values, move |_, dy| backward(dy)), capacity: self.capacity }
+    }
+}
