@@ -18,7 +18,7 @@
 //! # Ok::<(), Error>(())
 //! ```
 //!
-//! Start with [`Tensor`], [`nn`] and [`module`]; [`prelude`] has everything. The manual is in the
+//! Start with [`Tensor`], [`nn`] and [`module`]; [`prelude`] has what programs commonly name. The manual is in the
 //! package's `docs` folder.
 //!
 //! | feature | adds |
@@ -75,23 +75,16 @@ pub mod cuda;
 #[cfg(feature = "mpi")]
 pub mod distributed;
 
+pub mod prelude;
+
 pub use autodiff::{Gradients, Id};
 pub use error::Error;
 /// The version of `rand` whose traits [`element::Generator::rng`] implements.
 pub use rand;
 pub use shapegrad_derive::{Build, Convert, Params, Sequential};
+// Here too, because rustc spells a type by its shortest path.
+pub use shape::{Const, One};
 pub use tensor::{Cpu, Tensor};
-
-/// Everything that a program commonly names.
-pub mod prelude {
-    #[cfg(feature = "cuda")]
-    pub use crate::cuda::*;
-    #[cfg(feature = "mpi")]
-    pub use crate::distributed::*;
-    pub use crate::{Build, Convert, Error, Gradients, Id, Params, Sequential};
-    pub use crate::{data::*, io::*, loss::*, nn::*, optim::*, train::*, transform::*};
-    pub use crate::{element::*, module::*, shape::*, tensor::*, value::*};
-}
 
 /// Runs the Rust snippets of the README and the manual as tests.
 #[cfg(doctest)]

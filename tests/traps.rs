@@ -49,7 +49,7 @@ mod gradients {
     fn a_fused_norm_has_a_gradient_in_any_layout() {
         let dev = Cpu::default();
         let mut norm: RmsNorm<2> = dev.build();
-        norm.epsilon = 0.0;
+        norm.eps = 0.0;
         let contiguous = slope(&dev.tensor([3.0, 4.0]), |x| norm.forward(x).select::<0>(0));
         assert_close(&contiguous, &[0.181019, -0.135765], 1e-6);
 

@@ -8,7 +8,8 @@ use crate::error::{Error, Result};
 #[derive(Clone, Debug, Default)]
 pub struct Gradients {
     pub(crate) arrays: IdMap<Array>,
-    incomplete: Vec<Id>,
+    /// Tensors that were used before they were traced. They are given no gradient.
+    pub(crate) incomplete: Vec<Id>,
 }
 
 impl Gradients {

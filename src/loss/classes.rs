@@ -33,7 +33,7 @@ macro_rules! losses {
         #[track_caller]
         pub fn $name<S, E, D, T, Y>(
             $($receiver)*
-            $x: Tensor<S, E, D, T>,
+            $x: impl IntoTensor<Shape = S, Element = E, Device = D, Tape = T>,
             $y: Y,
         ) -> Tensor<$Out, E, D, Merged<T, Y::Tape>>
         where
@@ -44,7 +44,7 @@ macro_rules! losses {
             Y: IntoTensor<Element: ClassTarget<S, <Y as IntoTensor>::Shape>, Device = D>,
         {
             let $y = $y.into_tensor().var;
-            $x.apply(|$x| $body)
+            $x.into_tensor().apply(|$x| $body)
         }
     )*};
 }
@@ -110,7 +110,7 @@ losses! {
     /// # use shapegrad::prelude::*;
     /// let dev = Cpu::default();
     /// let logits = dev.tensor([[0.0, f32::NEG_INFINITY, 0.0]]);
-    /// let by_label = cross_entropy(logits.clone(), dev.tensor([0i64]));
+    /// let by_label = cross_entropy(&logits, dev.tensor([0i64]));
     /// let by_chance = cross_entropy(logits, dev.tensor([[0.5f32, 0.0, 0.5]]));
     /// assert!((by_label.item() - 2f32.ln()).abs() < 1e-6);
     /// assert!((by_chance.item() - 2f32.ln()).abs() < 1e-6);

@@ -14,7 +14,7 @@ macro_rules! losses {
         #[track_caller]
         pub fn $name<S, E, D, T, Y>(
             $($receiver)*
-            $x: Tensor<S, E, D, T>,
+            $x: impl IntoTensor<Shape = S, Element = E, Device = D, Tape = T>,
             $y: Y
             $(, $setting: f64)?
         ) -> Tensor<$Out, E, D, Merged<T, Y::Tape>>
@@ -27,7 +27,7 @@ macro_rules! losses {
         {
             const { assertions::aligned::<S, Y::Shape>() };
             let $y = $y.into_tensor().var;
-            $x.apply(|$x| $body)
+            $x.into_tensor().apply(|$x| $body)
         }
     )*};
 }

@@ -1,17 +1,5 @@
 //! The one mechanism behind `derive(Params)` and the declaration macros.
 
-/// How a borrowed value enters `grad` and its kin.
-pub trait Differentiable {
-    /// [`AsModel`] or [`AsConstant`].
-    type Role;
-}
-
-/// Its gradient is a `Gradients` for its trainable tensors.
-pub enum AsModel {}
-
-/// It has no gradient.
-pub enum AsConstant {}
-
 /// Implements `Params` and `Differentiable`, from `[generics] [type] [where clauses] role` and a
 /// list of fields. Each field is a method of the visitor, the field itself, and its name.
 #[doc(hidden)]

@@ -7,6 +7,7 @@ mod declare;
 mod forward;
 mod mode;
 mod params;
+mod role;
 mod successors;
 mod tuples;
 mod visitor;
@@ -16,10 +17,8 @@ pub use convert::{Convert, Converter, Duplicate, Mapping, ToDevice, ToElement};
 pub use forward::{Forward, Module};
 pub use mode::Mode;
 pub use params::{Kind, ParamInfo, Params};
+pub use role::{AsConstant, AsModel, Differentiable};
 pub use visitor::{State, Visitor, VisitorMut};
-
-#[doc(hidden)]
-pub use declare::{AsConstant, AsModel, Differentiable};
 
 pub(crate) use convert::renew;
 pub(crate) use params::{trainable_ids, trainables};

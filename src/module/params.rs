@@ -37,8 +37,9 @@ pub struct ParamInfo {
 
 /// Anything that holds tensors: a model, an optimizer, a device's generator, or a tuple of them.
 ///
-/// Optimizers, saving, clipping and counting all go through it. Derive it; by hand, make both
-/// methods show the same fields in the same order.
+/// Optimizers, saving, clipping and counting all go through it. Derive it, or use
+/// [`trainable_module!`](crate::trainable_module). By hand, make both methods show the same fields in
+/// the same order, and add [`Differentiable`](super::Differentiable) if `grad` is to take it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be part of a model",
     label = "it does not implement `Params`",

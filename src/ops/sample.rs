@@ -15,6 +15,14 @@ fn has_classes(op: &str, x: &Var, axis: usize) -> Result<()> {
     }
 }
 
+pub fn check_temperature(temperature: f64) -> Result<()> {
+    if !(0.0..f64::INFINITY).contains(&temperature) {
+        let message = format!("sample_logits: temperature {temperature} is negative or not finite");
+        return Err(Error::Argument(message));
+    }
+    Ok(())
+}
+
 /// Class `i` has the chance `softmax(logits / temperature)[i]`. Temperature 0 takes the largest.
 pub fn from_logits(
     logits: &Var,
@@ -22,10 +30,7 @@ pub fn from_logits(
     temperature: f64,
     generator: &Generator,
 ) -> Result<Var> {
-    if !(0.0..f64::INFINITY).contains(&temperature) {
-        let message = format!("sample_logits: temperature {temperature} is negative or not finite");
-        return Err(Error::Argument(message));
-    }
+    check_temperature(temperature)?;
     has_classes("sample_logits", logits, axis)?;
     let logits = logits.detach().cast(DType::F64);
     let peak = reduce::max(logits.clone(), Axes::one(axis))?;

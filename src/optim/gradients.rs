@@ -121,6 +121,9 @@ impl Gradients {
                 false => drop(self.arrays.insert(id, array)),
             }
         }
+        // The other passes' part alone would be silently wrong.
+        self.incomplete.extend(other.incomplete);
+        self.arrays.retain(|id, _| !self.incomplete.contains(id));
     }
 
     /// Makes `gradient` the gradient of `x`.
@@ -135,6 +138,7 @@ impl Gradients {
     {
         let mut checked = x.detach();
         checked.assign(gradient);
+        self.incomplete.retain(|&id| id != x.id());
         self.arrays.insert(x.id(), checked.var.into_array());
     }
 }

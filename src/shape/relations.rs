@@ -3,7 +3,7 @@
 //! `build/ranks.rs` writes the impls for each rank.
 
 use super::axis::Calculated;
-use super::{Axis, Const, Dim, Extent, One, Shape, Times};
+use super::{Axis, Const, Dim, Extent, One, Shape, Times, sealed::Sealed};
 
 /// A shape with an axis number `I`; negative numbers count from the end.
 #[diagnostic::on_unimplemented(
@@ -111,7 +111,7 @@ impl<A: Dim> Meet<A> for One {
     message = "shapes `{Self}` and `{R}` do not broadcast",
     label = "aligned from the right, axes must be equal or `One`, which `unsqueeze` makes"
 )]
-pub trait Broadcast<R> {
+pub trait Broadcast<R>: Sealed {
     /// The shape of the result.
     type Output: Shape;
 }
@@ -124,7 +124,7 @@ pub type Broadcasted<S, R> = <S as Broadcast<R>>::Output;
     message = "cannot matmul shapes `{Self}` and `{R}`",
     label = "one is a scalar, or the batch axes differ"
 )]
-pub trait MatMul<R> {
+pub trait MatMul<R>: Sealed {
     /// The axis that is summed over, on the left.
     type Left: Axis;
     /// The axis that is summed over, on the right.
@@ -135,7 +135,7 @@ pub trait MatMul<R> {
 
 /// The axes of `Self`, then those of `R`.
 #[diagnostic::on_unimplemented(message = "shapes `{Self}` and `{R}` have over 8 axes together")]
-pub trait Join<R> {
+pub trait Join<R>: Sealed {
     /// The joined shape.
     type Output: Shape;
 }
@@ -165,9 +165,9 @@ impl<S> Alike<std::convert::Infallible> for S {}
     message = "matmul inner sizes differ: `{Self}` on the left, `{R}` on the right",
     label = "inner sizes must be equal"
 )]
-pub trait Inner<R> {}
+pub trait Inner<R>: Sealed {}
 #[diagnostic::do_not_recommend]
-impl<A: Same<R>, R> Inner<R> for A {}
+impl<A: Sealed + Same<R>, R> Inner<R> for A {}
 
 /// An axis that a layer of input size `I` accepts.
 #[diagnostic::on_unimplemented(
@@ -183,31 +183,31 @@ impl<A: Axis + Same<I>, I> Feeds<I> for A {}
     message = "shapes `{Self}` and `{R}` differ",
     label = "size mismatch"
 )]
-pub trait SameShape<R> {}
+pub trait SameShape<R>: Sealed {}
 #[diagnostic::do_not_recommend]
-impl<S: Alike<R>, R> SameShape<R> for S {}
+impl<S: Sealed + Alike<R>, R> SameShape<R> for S {}
 
 /// A shape that broadcasts to exactly `R`.
 #[diagnostic::on_unimplemented(
     message = "shape `{Self}` does not broadcast to `{R}`",
     label = "aligned from the right, axes must be equal or `One`"
 )]
-pub trait Expands<R> {}
+pub trait Expands<R>: Sealed {}
 #[diagnostic::do_not_recommend]
-impl<S, R: Broadcast<S, Output: Alike<R>>> Expands<R> for S {}
+impl<S: Sealed, R: Broadcast<S, Output: Alike<R>>> Expands<R> for S {}
 
 /// An axis that may have size 1.
 #[diagnostic::on_unimplemented(message = "an axis of size 1 is needed, but it is `{Self}`")]
-pub trait Unit {}
+pub trait Unit: Sealed {}
 #[diagnostic::do_not_recommend]
-impl<A: Same<One>> Unit for A {}
+impl<A: Sealed + Same<One>> Unit for A {}
 
 /// The shape of a single number.
 #[diagnostic::on_unimplemented(
     message = "a scalar is needed, but the shape is `{Self}`",
     label = "reduce it first, with `.sum()` or `.mean()`"
 )]
-pub trait IsScalar {}
+pub trait IsScalar: Sealed {}
 #[diagnostic::do_not_recommend]
 impl IsScalar for () {}
 

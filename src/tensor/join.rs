@@ -1,6 +1,6 @@
 //! Joining tensors. These are traits so that the axis is the only generic argument to write.
 
-use super::{Device, IntoTensor, Merge, Merged, Tape, Tensor};
+use super::{Device, IntoTensor, Merge, Merged, Tape, Tensor, sealed::Sealed};
 use crate::autodiff::Var;
 use crate::element::Element;
 use crate::error::Error;
@@ -10,7 +10,7 @@ use crate::shape::{
 };
 
 /// Gives tensors [`concat`](Self::concat).
-pub trait Concat<S: Shape, E, D, T: Merge<Y::Tape>, Y: IntoTensor>: Sized {
+pub trait Concat<S: Shape, E, D, T: Merge<Y::Tape>, Y: IntoTensor>: Sealed + Sized {
     /// This tensor and then `other`, along axis `I`. The other axes must be equal.
     fn concat<const I: isize>(
         self,
@@ -48,7 +48,7 @@ where
 /// assert_eq!([&a, &b].stack::<-1>().array(), [[1, 3], [2, 4]]);
 /// assert_eq!(vec![a, b].concat::<0>().to_vec(), [1, 2, 3, 4]);
 /// ```
-pub trait Stack<X: IntoTensor>: IntoIterator<Item = X> + Sized {
+pub trait Stack<X: IntoTensor>: Sealed + IntoIterator<Item = X> + Sized {
     /// How many there are: `Const<N>` for an array, and `usize` for a `Vec`.
     type Count: Dim;
 

@@ -1,5 +1,6 @@
 //! Nested Rust arrays as tensor data.
 
+use super::sealed::Sealed;
 use crate::element::Element;
 use crate::shape::{Const, StaticShape};
 
@@ -9,13 +10,14 @@ use crate::shape::{Const, StaticShape};
     note = "for a `Vec` or a slice, use `tensor_from_vec` or `tensor_from_slice`",
     note = "`usize` is not an element type; labels and indices are `i64`"
 )]
-pub trait Literal {
+pub trait Literal: Sealed {
     /// The array lengths, outermost first.
     type Shape: StaticShape;
     /// The type of the numbers.
     type Element: Element;
 
     /// The numbers in row-major order.
+    #[doc(hidden)]
     fn flat(&self) -> &[Self::Element];
 }
 

@@ -37,6 +37,17 @@ use crate::error::{Error, OrPanic, Result};
 use crate::shape::{Rank1, Rank2, Rank3, Rank4, Shape};
 use std::marker::PhantomData;
 
+mod sealed {
+    /// Keeps other crates from implementing this module's traits, so that those can grow.
+    pub trait Sealed {}
+
+    impl<S, E, D, T> Sealed for super::Tensor<S, E, D, T> {}
+    impl<S, E, D, T> Sealed for &super::Tensor<S, E, D, T> {}
+    impl<E: super::Element> Sealed for E {}
+    impl<X, const N: usize> Sealed for [X; N] {}
+    impl<X> Sealed for Vec<X> {}
+}
+
 /// An array of `E` with the shape `S`, on the device `D`, with the tape `T`.
 ///
 /// A tensor is a cheap handle: `clone` shares the buffer and the id. Ops take their operand by

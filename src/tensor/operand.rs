@@ -1,6 +1,6 @@
 //! The second operand of an elementwise op, and the size checks that its type leaves open.
 
-use super::{Device, NoneTape, Tape, Tensor};
+use super::{Device, NoneTape, Tape, Tensor, sealed::Sealed};
 use crate::autodiff::Var;
 use crate::element::{Element, Scalar};
 use crate::error::{Error, Result};
@@ -8,7 +8,7 @@ use crate::shape::{Shape, assertions};
 
 /// A tensor, by value or by reference.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a tensor")]
-pub trait IntoTensor {
+pub trait IntoTensor: Sealed {
     /// Its shape.
     type Shape: Shape;
     /// Its element type.
@@ -53,7 +53,7 @@ pub enum Erased {
     message = "a tensor of `{E}` does not combine with `{Self}`",
     label = "expected a tensor of `{E}` on `{D}`, or a number of that kind"
 )]
-pub trait TensorOrNumber<E, D> {
+pub trait TensorOrNumber<E, D>: Sealed {
     /// Its shape; a number has `()`.
     type Shape: Shape;
     /// Its tape; a number has [`NoneTape`].

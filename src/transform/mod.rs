@@ -24,7 +24,6 @@ mod matrices;
 mod products;
 
 pub use crate::autodiff::detect_anomaly;
-pub use crate::{non_differentiable, non_trainable_module, trainable_module};
 pub use check::{Checkable, gradcheck};
 pub use checkpoint::{Checkpointed, checkpoint};
 pub use custom::{custom_op, custom_op_traced};

@@ -50,16 +50,16 @@ impl Value {
     ///
     /// ```
     /// # use shapegrad::prelude::*;
-    /// let loss = Value::from(vec![0.0f32, 0.0]).cross_entropy(1, -1, 1.0);
+    /// let loss = Value::from(vec![0.0f32, 0.0]).cross_entropy(-1, 1, 1.0);
     /// assert!((loss.item::<f32>()? - 2f32.ln()).abs() < 1e-6);
     /// # Ok::<(), Error>(())
     /// ```
-    pub fn cross_entropy(self, target: impl Into<Value>, axis: isize, temperature: f64) -> Value {
+    pub fn cross_entropy(self, axis: isize, target: impl Into<Value>, temperature: f64) -> Value {
         self.classified(target.into(), axis, &CrossEntropy { temperature, ..Default::default() })
     }
 
     /// [`cross_entropy`](Self::cross_entropy) for scores that are probabilities already.
-    pub fn cross_entropy_of_probabilities(self, target: impl Into<Value>, axis: isize) -> Value {
+    pub fn cross_entropy_of_probabilities(self, axis: isize, target: impl Into<Value>) -> Value {
         let options = CrossEntropy { scores: Scores::Probabilities, ..Default::default() };
         self.classified(target.into(), axis, &options)
     }

@@ -31,7 +31,7 @@ use std::{any::Any, sync::Arc};
 ///   with any length.
 /// - No op panics. A mistake gives an error value, which flows through later ops until
 ///   [`into_result`](Self::into_result) gets it out. A list with an error in it is that error.
-/// - An axis counts from the end if it is negative.
+/// - An axis is the first argument, and counts from the end if it is negative.
 ///
 /// ```
 /// # use shapegrad::prelude::*;
@@ -84,7 +84,7 @@ impl Leaf {
     }
 }
 
-/// What a [`Value`] holds.
+/// What a [`Value`] holds. The first three are in the order in which they promote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum ValueKind {

@@ -46,6 +46,13 @@ fn a_constant_is_remembered_through_a_composed_op() {
     let early = x.trace().matmul(&w);
     let gradients = (early + w.trace().sum()).backward();
     assert_panics(&["before it was traced"], || gradients.get(&w));
+    // A complete gradient from another pass does not hide that, whichever comes first.
+    let complete = w.trace().sum().backward();
+    for (mut total, other) in [(gradients.clone(), complete.clone()), (complete, gradients.clone())]
+    {
+        total.accumulate(other);
+        assert_panics(&["before it was traced"], || total.get(&w));
+    }
 }
 
 #[test]

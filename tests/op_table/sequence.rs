@@ -3,7 +3,7 @@
 use super::table::{Input, Table, index, mask, real};
 use crate::erased::{Any, Dyn2, Dyn3, Dyn4, Given};
 use crate::{Dev, device};
-use shapegrad::prelude::*;
+use shapegrad::{nn::Bias, prelude::*};
 
 /// Some layouts make a row constant. The default epsilon would then magnify rounding 300 times.
 const EPSILON: f64 = 0.1;
@@ -36,14 +36,14 @@ fn row_norm<const CENTRE: bool, E: Float, B: Bias<usize, E, Dev>>(
     bias: B,
 ) -> Any {
     let mut norm: RowNorm<usize, CENTRE, E, Dev, B> = RowNorm::new(&device(), 0).unwrap();
-    (norm.weight, norm.bias, norm.epsilon) = (given.parameter(1), bias, EPSILON);
+    (norm.weight, norm.bias, norm.eps) = (given.parameter(1), bias, EPSILON);
     norm.forward(given.get::<Dyn3>(0)).into()
 }
 
 /// Inputs 1 and 2 are its weight and bias.
 fn batch_norm<const AXIS: isize, E: Float>(given: &Given<E>) -> BatchNorm<usize, AXIS, E, Dev> {
     let mut norm = BatchNorm::new(&device(), given.dims(1)[0]).unwrap();
-    (norm.weight, norm.bias, norm.epsilon) = (given.parameter(1), given.parameter(2), EPSILON);
+    (norm.weight, norm.bias, norm.eps) = (given.parameter(1), given.parameter(2), EPSILON);
     norm.running_mean = &norm.running_mean + 0.5;
     norm
 }
@@ -60,7 +60,7 @@ fn norms<E: Float>(table: &mut Table<E>) {
     let wide = |n| vec![real(&[2, 4, 2, n]), real(&[4]), real(&[4])];
     table.op("group_norm", wide, |given| {
         let mut norm = GroupedNorm::new(&device(), (2, 4)).unwrap();
-        (norm.weight, norm.bias, norm.epsilon) = (given.parameter(1), given.parameter(2), EPSILON);
+        (norm.weight, norm.bias, norm.eps) = (given.parameter(1), given.parameter(2), EPSILON);
         norm.forward(given.get::<Dyn4>(0)).into()
     });
     let deep = |n| vec![real(&[2, n, 2, 2]), real(&[n]), real(&[n])];
@@ -128,7 +128,7 @@ fn attention_layers<E: Float>(table: &mut Table<E>) {
 
     let build = |dev: &Dev| {
         let mut block: TransformerEncoderLayer<4, 2, 3, Gelu, E, Dev> = dev.build();
-        [block.norm1.epsilon, block.norm2.epsilon] = [EPSILON; 2];
+        [block.norm1.eps, block.norm2.eps] = [EPSILON; 2];
         block.norm_first = true;
         block
     };
@@ -147,7 +147,7 @@ fn attention_layers<E: Float>(table: &mut Table<E>) {
 
     let build = |dev: &Dev| dev.build::<TransformerDecoderLayer<4, 2, 3, Tanh, E, Dev>>();
     table.layer("transformer decoder", pair, build, |block, given| {
-        [block.norm1.epsilon, block.norm2.epsilon, block.norm3.epsilon] = [EPSILON; 3];
+        [block.norm1.eps, block.norm2.eps, block.norm3.eps] = [EPSILON; 3];
         block.forward((given.get::<Dyn3>(0), given.get::<Dyn3>(1))).into()
     });
 }

@@ -3,7 +3,7 @@
 use super::layout::Layout;
 use crate::device;
 use crate::erased::{Any, Dyn8, Given, Traced, padded};
-use shapegrad::prelude::*;
+use shapegrad::{module::Differentiable, prelude::*};
 
 /// The shape of an input, and what it is drawn from.
 #[derive(Clone, Debug, PartialEq)]

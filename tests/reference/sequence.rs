@@ -3,7 +3,7 @@
 use super::Call;
 use crate::erased::{Any, Dyn2, Dyn3, Dyn4};
 use crate::{Dev, device};
-use shapegrad::prelude::*;
+use shapegrad::{nn::RecurrentCell, prelude::*};
 
 /// The result of `call`, if its op is one of these.
 pub fn apply<E: Float>(call: &Call<E>) -> Option<Any> {
@@ -26,20 +26,20 @@ pub fn apply<E: Float>(call: &Call<E>) -> Option<Any> {
 fn layer_norm<E: Float>(call: &Call<E>) -> Result<Any, Error> {
     let mut norm: RowNorm<usize, true, E, Dev> = RowNorm::new(&device(), call.dims(1)[0])?;
     (norm.weight, norm.bias) = (call.parameter(1), call.parameter(2));
-    norm.epsilon = call.number("eps");
+    norm.eps = call.number("eps");
     norm.try_forward(call.get::<Dyn3>(0)).map(Any::from)
 }
 
 fn rms_norm<E: Float>(call: &Call<E>) -> Result<Any, Error> {
     let mut norm: RowNorm<usize, false, E, Dev, NoBias> = RowNorm::new(&device(), call.dims(1)[0])?;
-    (norm.weight, norm.epsilon) = (call.parameter(1), call.number("eps"));
+    (norm.weight, norm.eps) = (call.parameter(1), call.number("eps"));
     norm.try_forward(call.get::<Dyn3>(0)).map(Any::from)
 }
 
 fn group_norm<E: Float>(call: &Call<E>) -> Result<Any, Error> {
     let mut norm = GroupedNorm::new(&device(), (call.size("groups"), call.dims(1)[0]))?;
     (norm.weight, norm.bias) = (call.parameter(1), call.parameter(2));
-    norm.epsilon = call.number("eps");
+    norm.eps = call.number("eps");
     norm.try_forward(call.get::<Dyn4>(0)).map(Any::from)
 }
 
@@ -60,7 +60,7 @@ fn normalize<E: Float>(norm: &BatchNorm<usize, 1, E, Dev>, call: &Call<E>) -> An
 fn batch_norm<E: Float>(call: &Call<E>) -> Result<Any, Error> {
     let mut norm = resumed(call, 3)?;
     (norm.weight, norm.bias) = (call.parameter(1), call.parameter(2));
-    norm.epsilon = call.number("eps");
+    norm.eps = call.number("eps");
     Ok(match call.flag("training") {
         true => norm.training(|norm| normalize(norm, call)),
         false => normalize(&norm, call),

@@ -97,7 +97,7 @@ fn others<E: Float>(call: &Call<E>, inputs: &[Value]) -> Option<Value> {
         "matmul" => x.matmul(y()),
         "mse_loss" => reduced(x.squared_error(y())),
         "cross_entropy" if inputs.len() == 2 && call.args["ignore_index"].is_null() => {
-            reduced(x.cross_entropy(y(), -1, call.args["temperature"].as_f64().unwrap_or(1.0)))
+            reduced(x.cross_entropy(-1, y(), call.args["temperature"].as_f64().unwrap_or(1.0)))
         }
         _ => return None,
     })
@@ -134,26 +134,26 @@ fn layers<E: Float>(call: &Call<E>, inputs: &[Value]) -> Option<Value> {
         "layer_norm" => {
             let mut layer = RowNorm::<usize, true, E, Dev>::new(&dev, size(0)).expect("it fits");
             (layer.weight, layer.bias) = (call.parameter(1), call.parameter(2));
-            layer.epsilon = call.number("eps");
+            layer.eps = call.number("eps");
             layer.forward(x)
         }
         "rms_norm" => {
             let mut layer =
                 RowNorm::<usize, false, E, Dev, NoBias>::new(&dev, size(0)).expect("it fits");
-            (layer.weight, layer.epsilon) = (call.parameter(1), call.number("eps"));
+            (layer.weight, layer.eps) = (call.parameter(1), call.number("eps"));
             layer.forward(x)
         }
         "group_norm" => {
             let sizes = (call.size("groups"), size(0));
             let mut layer = GroupedNorm::<usize, usize, E, Dev>::new(&dev, sizes).expect("it fits");
             (layer.weight, layer.bias) = (call.parameter(1), call.parameter(2));
-            layer.epsilon = call.number("eps");
+            layer.eps = call.number("eps");
             layer.forward(x)
         }
         "batch_norm" if call.flag("training") => {
             let mut layer = BatchNorm::<usize, 1, E, Dev>::new(&dev, size(0)).expect("it fits");
             (layer.weight, layer.bias) = (call.parameter(1), call.parameter(2));
-            layer.epsilon = call.number("eps");
+            layer.eps = call.number("eps");
             layer.forward_mut(x)
         }
         "prelu" => {

@@ -8,7 +8,7 @@ fn training_moves_the_running_statistics_and_evaluation_uses_them() {
     let mut norm: BatchNorm1d<1, f64> = dev.build();
     assert_eq!(paths(&norm), "weight bias running_mean running_var num_batches_tracked");
     assert_eq!(norm.num_params(), 2);
-    norm.epsilon = 0.0;
+    norm.eps = 0.0;
     let x = dev.tensor([[2.0f64], [6.0]]);
 
     assert_same(&norm.forward(x.trace()).to_vec(), &[2.0, 6.0]);
@@ -53,7 +53,7 @@ fn batch_norm_2d_takes_a_lone_image_and_skips_an_empty_batch() {
 fn rms_norm_has_a_gradient_in_any_layout() {
     let dev = Cpu::default();
     let mut norm: RmsNorm<2> = dev.build();
-    norm.epsilon = 0.0;
+    norm.eps = 0.0;
     let strided = dev.tensor([[3.0f32, 9.0], [4.0, 9.0]]).select::<1>(0);
     for x in [dev.tensor([3.0f32, 4.0]), strided] {
         let [a, b] = norm.forward(x.trace()).select::<0>(0).backward().get(&x).array();
@@ -67,7 +67,7 @@ fn bad_sizes_and_settings_are_errors_with_numbers() -> Result<(), Error> {
     let x = dev.zeros_shaped::<_, f32>((1, 5))?;
     let mut layer: RowNorm<usize> = RowNorm::new(&dev, 4)?;
     assert_fails(&["axis 1 of shape [1, 5] must have size 4"], layer.try_forward(x.clone()));
-    layer.epsilon = -1.0;
+    layer.eps = -1.0;
     assert_fails(&["not -1"], layer.try_forward(x.clone()));
     assert_fails(&["6 channels into 4 groups"], GroupedNorm::<_, _>::new(&dev, (4, 6)));
     assert_fails(&["6 channels into 0 groups"], GroupedNorm::<_, _>::new(&dev, (0, 6)));

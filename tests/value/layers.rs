@@ -39,7 +39,7 @@ fn reductions_and_sampling_end_a_tuple() -> Result<(), Error> {
     let returns = (ReLU, DiscountedSum::<0>::new(0.5), SumAxis::<-1>);
     assert_eq!(returns.forward(x.clone()).to_vec::<f64>()?, [9.0, 12.0]);
     assert_eq!((MeanAxis::<0>, SumAll, MeanAll).forward(x.clone()).item::<f64>()?, 7.5);
-    let greedy = (Softmax::<-1>::default(), SampleLogits::<-1>::new(&dev, 0.0));
+    let greedy = (Softmax::<-1>::default(), SampleLogits::<-1>::new(&dev, 0.0).unwrap());
     assert_eq!(greedy.forward(x).to_vec::<i64>()?, [1, 1]);
 
     let layer: SampleLogits = dev.build();

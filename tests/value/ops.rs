@@ -60,7 +60,7 @@ fn mistakes_are_named_and_carried() {
     assert_carries(&["3"], x.clone().index_select(1, 3));
     assert_carries(&["2^53"], Value::from(vec![1i64 << 27]).matmul(vec![1i64 << 27]));
     assert_carries(&["[2, 3]", "[3]"], x.clone().squared_error(ones(&[3])));
-    assert_carries(&["axis 0", "[2, 3]", "[2]"], x.clone().cross_entropy(vec![0i64, 0], 0, 1.0));
+    assert_carries(&["axis 0", "[2, 3]", "[2]"], x.clone().cross_entropy(0, vec![0i64, 0], 1.0));
     assert_carries(&["6", "5"], Value::from_slice(&[0u8; 5], &[2, 3]));
     assert_eq!(list([x, Value::error("mine")]).exp().to_string(), "error: mine");
 }
@@ -142,9 +142,9 @@ fn cross_entropy_works_along_any_axis() -> Result<(), Error> {
     let (labels, expected) = (Value::from_slice(&[1i64, 0], &[1, 2]), [-0.75f64.ln(), 2f64.ln()]);
     let one_hot = Value::from_slice(&[0.0, 1.0, 1.0, 0.0], &[2, 1, 2]);
     for loss in [
-        (chances.clone().ln() * 2).cross_entropy(&labels, 0, 2.0),
-        chances.clone().ln().cross_entropy(one_hot, -3, 1.0),
-        chances.cross_entropy_of_probabilities(&labels, 0),
+        (chances.clone().ln() * 2).cross_entropy(0, &labels, 2.0),
+        chances.clone().ln().cross_entropy(-3, one_hot, 1.0),
+        chances.cross_entropy_of_probabilities(0, &labels),
     ] {
         assert_eq!(loss.dims(), Some(&[1, 2][..]));
         assert_close(&loss.to_vec::<f64>()?, &expected, 1e-12);

@@ -89,10 +89,10 @@ impl<D: Device> SmolLm2<D> {
 
         let mut model: Self = dev.build();
         model.rotary.base = rope["rope_theta"].as_f64().ok_or("config.json has no rope_theta")?;
-        model.norm.epsilon = EPSILON;
+        model.norm.eps = EPSILON;
         for layer in &mut model.layers {
-            layer.input_layernorm.epsilon = EPSILON;
-            layer.post_attention_layernorm.epsilon = EPSILON;
+            layer.input_layernorm.eps = EPSILON;
+            layer.post_attention_layernorm.eps = EPSILON;
         }
         Safetensors::new().prefix("model").load(&mut model, files.weights()?)?;
         Ok(model)

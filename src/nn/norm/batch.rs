@@ -11,7 +11,7 @@ use crate::shape::{Axis, Const, Dim, Dims, Feeds, HasAxis, StaticAxis, assertion
 use crate::tensor::{Cpu, Device, Tape, Tensor};
 use shapegrad_derive::Params;
 
-/// `(x - mean) / √(variance + epsilon) * weight + bias` for each channel, where the channels are
+/// `(x - mean) / √(variance + eps) * weight + bias` for each channel, where the channels are
 /// axis `AXIS` and the statistics are over all the others.
 ///
 /// Training uses the batch's own statistics, and moves the running ones toward them; it needs
@@ -44,7 +44,7 @@ pub struct BatchNorm<C: Dim, const AXIS: isize = 1, E: Float = f32, D: Device = 
     pub momentum: f64,
     /// Added to the variance; `1e-5` at first.
     #[shapegrad(skip)]
-    pub epsilon: f64,
+    pub eps: f64,
     mode: Mode,
 }
 
@@ -64,7 +64,7 @@ impl<C: Dim, const AXIS: isize, E: Float, D: Device> BatchNorm<C, AXIS, E, D> {
             running_var: device.ones_shaped((channels,))?,
             num_batches_tracked: device.zeros_shaped(())?,
             momentum: 0.1,
-            epsilon: super::EPSILON,
+            eps: super::EPSILON,
             mode: Mode::default(),
         })
     }
@@ -75,7 +75,7 @@ impl<C: Dim, const AXIS: isize, E: Float, D: Device> BatchNorm<C, AXIS, E, D> {
             running: [&self.running_mean.var, &self.running_var.var],
             batches: &self.num_batches_tracked.var,
             momentum: self.momentum,
-            epsilon: self.epsilon,
+            eps: self.eps,
             mode: &self.mode,
         };
         pass.along(x, AXIS)
@@ -88,7 +88,7 @@ struct Pass<'a> {
     running: [&'a Var; 2],
     batches: &'a Var,
     momentum: f64,
-    epsilon: f64,
+    eps: f64,
     mode: &'a Mode,
 }
 
@@ -106,14 +106,13 @@ impl Pass<'_> {
     fn run(&self, x: Var) -> Result<Var, Error> {
         let ([weight, bias], momentum) = (self.affine, self.momentum);
         if !self.mode.is_training() {
-            return batch_norm_by(x, weight, bias, self.running, self.epsilon);
+            return batch_norm_by(x, weight, bias, self.running, self.eps);
         }
         if !(0.0..=1.0).contains(&momentum) {
             let message = format!("batch_norm: the momentum must be from 0 to 1, not {momentum}");
             return Err(Error::Argument(message));
         }
-        let (y, BatchStatistics { mean, variance, count }) =
-            batch_norm(x, weight, bias, self.epsilon)?;
+        let (y, BatchStatistics { mean, variance, count }) = batch_norm(x, weight, bias, self.eps)?;
         if count > 0 {
             self.blend(self.running[0], mean, 1.0)?;
             self.blend(self.running[1], variance, count as f64 / (count - 1) as f64)?;
@@ -152,7 +151,7 @@ impl<C: Dim, const AXIS: isize, E: Float, D: Device> Convert for BatchNorm<C, AX
             running_var: converter.tensor(&self.running_var),
             num_batches_tracked: converter.tensor(&self.num_batches_tracked),
             momentum: self.momentum,
-            epsilon: self.epsilon,
+            eps: self.eps,
             mode: Mode::default(),
         }
     }

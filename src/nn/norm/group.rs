@@ -19,7 +19,7 @@ pub struct GroupedNorm<G: Dim, C: Dim, E: Float = f32, D: Device = Cpu> {
     pub bias: Tensor<(C,), E, D>,
     /// Added to the variance; `1e-5` at first.
     #[shapegrad(skip)]
-    pub epsilon: f64,
+    pub eps: f64,
     #[shapegrad(skip)]
     groups: G,
 }
@@ -40,11 +40,11 @@ impl<G: Dim, C: Dim, E: Float, D: Device> GroupedNorm<G, C, E, D> {
         check_groups("group_norm", channels.size(), groups.size())?;
         let weight = device.ones_shaped((channels,))?.trainable();
         let bias = device.zeros_shaped((channels,))?.trainable();
-        Ok(Self { weight, bias, epsilon: super::EPSILON, groups })
+        Ok(Self { weight, bias, eps: super::EPSILON, groups })
     }
 
     pub(crate) fn run(&self, x: Var) -> Result<Var, Error> {
-        group_norm(x, &self.weight.var, &self.bias.var, self.groups.size(), self.epsilon)
+        group_norm(x, &self.weight.var, &self.bias.var, self.groups.size(), self.eps)
     }
 }
 

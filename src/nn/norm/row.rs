@@ -28,16 +28,16 @@ pub struct RowNorm<
     /// Added under the root. As in PyTorch, it starts as `1e-5` in a layer norm, and in an RMS norm
     /// as the machine epsilon of the type that it computes in.
     #[shapegrad(skip)]
-    pub epsilon: f64,
+    pub eps: f64,
 }
 
-/// `(x - mean) / √(variance + epsilon) * weight + bias` along the last axis of `[.., C]`.
+/// `(x - mean) / √(variance + eps) * weight + bias` along the last axis of `[.., C]`.
 ///
 /// ```
 /// # use shapegrad::prelude::*;
 /// let dev = Cpu::default();
 /// let mut norm: LayerNorm<2> = dev.build();
-/// norm.epsilon = 0.0;
+/// norm.eps = 0.0;
 /// let y = norm.forward(dev.tensor([3.0, 7.0])).array();
 /// assert!((y[0] + 1.0).abs() < 1e-6 && (y[1] - 1.0).abs() < 1e-6);
 /// ```
@@ -46,7 +46,7 @@ pub type LayerNorm<const C: usize, E = f32, D = Cpu> = RowNorm<Const<C>, true, E
 /// A [`LayerNorm`] without a bias.
 pub type LayerNormNoBias<const C: usize, E = f32, D = Cpu> = RowNorm<Const<C>, true, E, D, NoBias>;
 
-/// `x / √(mean(x²) + epsilon) * weight` along the last axis of `[.., C]`.
+/// `x / √(mean(x²) + eps) * weight` along the last axis of `[.., C]`.
 pub type RmsNorm<const C: usize, E = f32, D = Cpu> = RowNorm<Const<C>, false, E, D, NoBias>;
 
 impl<C: Dim, const CENTRE: bool, E: Float, D: Device, B: Bias<C, E, D>>
@@ -54,19 +54,19 @@ impl<C: Dim, const CENTRE: bool, E: Float, D: Device, B: Bias<C, E, D>>
 {
     /// A layer of this width, which may be a run-time one.
     pub fn new(device: &D, width: C) -> Result<Self, Error> {
-        let epsilon = match E::DTYPE {
+        let eps = match E::DTYPE {
             _ if CENTRE => super::EPSILON,
             DType::F64 => f64::EPSILON,
             _ => f32::EPSILON.into(),
         };
         let bias = B::create(|| Ok(device.zeros_shaped((width,))?.trainable()))?;
-        Ok(Self { weight: device.ones_shaped((width,))?.trainable(), bias, epsilon })
+        Ok(Self { weight: device.ones_shaped((width,))?.trainable(), bias, eps })
     }
 
     pub(crate) fn run(&self, x: Var) -> Result<Var, Error> {
         match self.bias.var() {
-            Some(bias) => row_norm(x, &[&self.weight.var, bias], self.epsilon, CENTRE),
-            None => row_norm(x, &[&self.weight.var], self.epsilon, CENTRE),
+            Some(bias) => row_norm(x, &[&self.weight.var, bias], self.eps, CENTRE),
+            None => row_norm(x, &[&self.weight.var], self.eps, CENTRE),
         }
     }
 }

@@ -1,9 +1,10 @@
 //! Layers that end a tuple which takes a [`Value`]: reductions, sampling and losses.
 
 use crate::element::Generator;
-use crate::error::Error;
+use crate::error::{Error, OrPanic};
 use crate::loss::CrossEntropy;
 use crate::module::{Build, Convert, Converter, Mapping, Module};
+use crate::ops::sample::check_temperature;
 use crate::tensor::Device;
 use crate::value::{LossOutput, Value, ValueShape};
 
@@ -56,8 +57,9 @@ pub struct SampleLogits<const AXIS: isize = -1> {
 
 impl<const AXIS: isize> SampleLogits<AXIS> {
     /// A layer at this temperature.
-    pub fn new(device: &impl Device, temperature: f64) -> Self {
-        Self { temperature, generator: device.generator().clone() }
+    pub fn new(device: &impl Device, temperature: f64) -> Result<Self, Error> {
+        check_temperature(temperature)?;
+        Ok(Self { temperature, generator: device.generator().clone() })
     }
 }
 
@@ -65,7 +67,7 @@ crate::__params!([const AXIS: isize] [SampleLogits<AXIS>] [] AsConstant {});
 
 impl<const AXIS: isize, D: Device> Build<D> for SampleLogits<AXIS> {
     fn build(device: &D) -> Self {
-        Self::new(device, 1.0)
+        Self::new(device, 1.0).or_panic()
     }
 }
 

@@ -17,7 +17,7 @@ fn check<'a>(
     epsilon: f64,
 ) -> Result<()> {
     if !(0.0..f64::INFINITY).contains(&epsilon) {
-        return Err(Error::Argument(format!("{op}: epsilon must be 0 or more, not {epsilon}")));
+        return Err(Error::Argument(format!("{op}: eps must be 0 or more, not {epsilon}")));
     }
     let dims = x.dims();
     for parameter in parameters {

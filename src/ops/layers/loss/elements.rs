@@ -12,7 +12,7 @@ use crate::ops::same_device;
 /// # use shapegrad::prelude::*;
 /// let dev = Cpu::default();
 /// let (x, y) = (dev.tensor([0.5f32, 3.0]), dev.tensor([0.0f32, 0.0]));
-/// assert_eq!(ElementLoss::Huber(1.0).each(x.clone(), &y).array(), [0.125, 2.5]);
+/// assert_eq!(ElementLoss::Huber(1.0).each(&x, &y).array(), [0.125, 2.5]);
 /// assert_eq!(ElementLoss::Absolute.sum(x, &y).item(), 3.5);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
