@@ -67,13 +67,17 @@ fn last_axis(a: &[String]) -> String {
         + &implement(&[lead], format!("Lead for {}", tuple(&[lead])), &[], then)
 }
 
-fn broadcast(a: &[String], b: &[String]) -> String {
+/// The axes that `a` and `b` broadcast to: the longer one's extra axes, then the pairs that meet.
+fn broadcast_axes(a: &[String], b: &[String]) -> Vec<String> {
     let shared = a.len().min(b.len());
     let longer = if a.len() > b.len() { a } else { b };
-    let met: Vec<String> = (a[a.len() - shared..].iter().zip(&b[b.len() - shared..]))
-        .map(|(a, b)| format!("<{a} as Meet<{b}>>::Output"))
-        .collect();
-    let body = format!("type Output = {};", tuple(&[&longer[..longer.len() - shared], &met]));
+    let met = (a[a.len() - shared..].iter().zip(&b[b.len() - shared..]))
+        .map(|(a, b)| format!("<{a} as Meet<{b}>>::Output"));
+    longer[..longer.len() - shared].iter().cloned().chain(met).collect()
+}
+
+fn broadcast(a: &[String], b: &[String]) -> String {
+    let body = format!("type Output = {};", tuple(&[&broadcast_axes(a, b)]));
     let header = format!("Broadcast<{}> for {}", tuple(&[b]), tuple(&[a]));
     implement(&[a, b], header, &pairwise(a, "Meet", b), body)
 }
@@ -94,13 +98,7 @@ fn matmul(a: &[String], b: &[String]) -> String {
     let (b_batch, b_matrix) = b.split_at(b.len().saturating_sub(2));
     let (rows, left) = a_matrix.split_at(a_matrix.len() - 1);
     let (right, columns) = b_matrix.split_at(1);
-    let shared = a_batch.len().min(b_batch.len());
-    let longer = if a.len() > b.len() { a_batch } else { b_batch };
-    let met: Vec<String> = (a_batch[a_batch.len() - shared..].iter())
-        .zip(&b_batch[b_batch.len() - shared..])
-        .map(|(a, b)| format!("<{a} as Meet<{b}>>::Output"))
-        .collect();
-    let output = tuple(&[&longer[..longer.len() - shared], &met, rows, columns]);
+    let output = tuple(&[&broadcast_axes(a_batch, b_batch), rows, columns]);
     let body =
         format!("type Left = {}; type Right = {}; type Output = {output};", left[0], right[0]);
     let header = format!("MatMul<{}> for {}", tuple(&[b]), tuple(&[a]));
