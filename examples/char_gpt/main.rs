@@ -67,7 +67,7 @@ fn train<D: Device>(dev: &D, corpus: &Corpus, steps: usize) -> Result<Gpt<D>, Er
     let mut gpt = Gpt::new(dev, corpus.alphabet.len())?;
     println!("{} characters, {} parameters", corpus.ids.len(), gpt.num_params());
     let mut adam = AdamW::new(&gpt, AdamWConfig::default());
-    let mut schedule = Schedule::one_cycle(5e-3, steps.max(2));
+    let mut schedule = Schedule::one_cycle(5e-3, steps.max(1));
 
     let mut monitor = Monitor::new(steps);
     for step in 1..=steps {

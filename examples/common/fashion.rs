@@ -18,11 +18,22 @@ pub type Samples<D = Cpu> =
 /// The training set and the test set, from the four IDX files in `folder`.
 pub fn load<D: Device>(dev: &D, folder: &Path) -> Result<(Samples<D>, Samples<D>), Error> {
     let samples = |part: &str| -> Result<Samples<D>, Error> {
-        let images: Tensor<(usize, Const<28>, Const<28>), u8, D> =
-            load_idx(dev, find(folder, &format!("{part}-images-idx3-ubyte"))?)?;
-        let labels: Tensor<(usize,), u8, D> =
-            load_idx(dev, find(folder, &format!("{part}-labels-idx1-ubyte"))?)?;
-        let shape = (images.dims()[0], Const, Const, Const);
+        let images_file = find(folder, &format!("{part}-images-idx3-ubyte"))?;
+        let labels_file = find(folder, &format!("{part}-labels-idx1-ubyte"))?;
+        let images: Tensor<(usize, Const<28>, Const<28>), u8, D> = load_idx(dev, &images_file)?;
+        let labels: Tensor<(usize,), u8, D> = load_idx(dev, &labels_file)?;
+
+        let (images_file, labels_file) = (images_file.display(), labels_file.display());
+        let (count, labelled) = (images.dims()[0], labels.dims()[0]);
+        if count != labelled {
+            Err(format!(
+                "{images_file} has {count} images, but {labels_file} has {labelled} labels"
+            ))?;
+        }
+        if let Some(label) = labels.to_vec().into_iter().find(|&label| label >= 10) {
+            Err(format!("{labels_file} has the label {label}, but the classes are 0 to 9"))?;
+        }
+        let shape = (count, Const, Const, Const);
         Ok((images.reshape_shaped(shape).cast::<f32>() / 255.0, labels.cast()))
     };
     Ok((samples("train")?, samples("t10k")?))

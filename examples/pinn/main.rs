@@ -59,6 +59,7 @@ fn main() -> Result<(), Error> {
         let residual = (acceleration + velocity * (2.0 * DAMPING)) / (FREQUENCY * FREQUENCY) + u;
         let loss = residual.square().mean();
         monitor.step([("loss", loss.item())])?;
+        // `t` is traced too, so `backward` would also work out its gradient, which nothing needs.
         let gradients = loss.backward_for(&network);
         schedule.apply(&mut adam);
         adam.update(&mut network, &gradients)?;

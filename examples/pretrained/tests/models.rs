@@ -69,6 +69,10 @@ fn a_new_head_learns_and_classifies() -> Outcome {
         }
     }
     let (data, head) = (format!("{root}/data"), format!("{root}/head.safetensors"));
+    for bad in [format!("{root}/missing/head"), format!("{root}/missing/"), data.clone()] {
+        let error = run(FINETUNE, &["--model", root, "--save", &bad, &data]).unwrap_err();
+        assert!(error.to_string().contains(&format!("--save {bad}")), "{error}");
+    }
     let report = run(FINETUNE, &["--model", root, "--save", &head, &data])?;
     assert!(report.ends_with("test accuracy 1.0000\n"), "{report}");
 

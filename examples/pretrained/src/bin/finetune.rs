@@ -3,7 +3,8 @@
 use pretrained::resnet::{FEATURES, Head, ResNet18};
 use pretrained::{hub::Repository, picture};
 use shapegrad::prelude::*;
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::{self, Path, PathBuf};
 
 /// Trains a new head on a folder that has a folder of JPEG or PNG images for each class. Every
 /// fifth image of a class is held out for the test.
@@ -37,6 +38,9 @@ fn main() -> Result<(), Error> {
     let dev = Cpu::seeded(arguments.seed);
     if !(0.0..f64::INFINITY).contains(&arguments.lr) {
         Err(format!("--lr is {}, but must be finite and at least 0", arguments.lr))?;
+    }
+    if let Some(path) = &arguments.save {
+        check_writable(path).map_err(|why| format!("--save {}: {why}", path.display()))?;
     }
 
     let (mut classes, mut train, mut test) = (Vec::new(), Vec::new(), Vec::new());
@@ -97,6 +101,17 @@ fn main() -> Result<(), Error> {
     println!("test accuracy {:.4}", right.cast::<f32>().mean().item());
     let options = Safetensors::new().metadata("classes", classes.join("\n"));
     arguments.save.map_or(Ok(()), |path| options.save(&head, path))
+}
+
+/// Finds out, before the work and without touching `path`, whether a file can be saved there.
+fn check_writable(path: &Path) -> io::Result<()> {
+    let target = path.canonicalize().or_else(|_| path::absolute(path))?;
+    let names_a_folder = path.to_string_lossy().ends_with(path::is_separator);
+    if names_a_folder || (target.exists() && !target.is_file()) {
+        return Err(io::Error::other("this is not a regular file"));
+    }
+    // A save writes a draft in the same folder, and renames it.
+    tempfile::tempfile_in(target.with_file_name("")).map(drop)
 }
 
 fn is_image(path: &Path) -> bool {
