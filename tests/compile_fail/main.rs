@@ -3,8 +3,11 @@
 //! `cargo check` sees those in `check/`, and `cargo build` those in `build/`. Each `// expect:`
 //! line of a program is something that the first line of its error must say.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::{env, fs, process::Command};
+use std::process::{Command, Output};
+use std::sync::LazyLock;
+use std::{env, fs};
 
 /// The compiler that wrote the `.stderr` files. To move on, change this and run the tests with
 /// `TRYBUILD=overwrite`.
@@ -19,24 +22,35 @@ fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
     paths.filter(|path| path.extension().is_some_and(|found| found == extension)).collect()
 }
 
-/// Compiles `program` against the library that Cargo has just built for this test.
-fn diagnostics(program: &Path, emit: &str) -> String {
-    let built = env::current_exe().unwrap().with_file_name("");
-    let libraries = files(&built, "rlib").into_iter();
-    let library = libraries
-        .filter(|path| path.file_name().unwrap().to_string_lossy().starts_with("libshapegrad-"))
-        .max_by_key(|path| path.metadata().unwrap().modified().unwrap())
-        .expect("the library lies beside its tests");
+fn compile(program: &Path, library: &Path, emit: &str) -> Output {
     let scratch = tempfile::tempdir().unwrap();
-    let run = rustc()
+    rustc()
         .args(["--edition=2024", "--color=never", "-Awarnings", emit])
         .arg(format!("--extern=shapegrad={}", library.display()))
-        .arg(format!("-Ldependency={}", built.display()))
+        .arg(format!("-Ldependency={}", library.with_file_name("").display()))
         .arg("--out-dir")
         .args([scratch.path(), program])
         .output()
-        .expect("rustc starts");
-    String::from_utf8_lossy(&run.stderr).into_owned()
+        .expect("rustc starts")
+}
+
+/// The newest build of the library that this compiler can use. Other compilers leave theirs in the
+/// same folder.
+static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
+    let mut libraries = files(&env::current_exe().unwrap().with_file_name(""), "rlib");
+    libraries
+        .retain(|path| path.file_name().unwrap().to_string_lossy().starts_with("libshapegrad-"));
+    libraries.sort_by_key(|path| path.metadata().unwrap().modified().unwrap());
+
+    let scratch = tempfile::tempdir().unwrap();
+    let trivial = scratch.path().join("trivial.rs");
+    fs::write(&trivial, "use shapegrad as _; fn main() {}").unwrap();
+    let usable = |library: &PathBuf| compile(&trivial, library, "--emit=metadata").status.success();
+    libraries.into_iter().rfind(usable).expect("a library that rustc can use lies beside its tests")
+});
+
+fn diagnostics(program: &Path, emit: &str) -> String {
+    String::from_utf8_lossy(&compile(program, &LIBRARY, emit).stderr).into_owned()
 }
 
 fn fault(program: &Path, emit: &str, most_lines: usize) -> Option<String> {
@@ -80,7 +94,9 @@ fn a_calculated_mismatch_gives_one_short_error_at_build() {
 fn the_errors_read_as_recorded() {
     let version = rustc().arg("--version").output().expect("rustc starts").stdout;
     if !version.starts_with(RECORDED_WITH.as_bytes()) {
-        return eprintln!("not compared: the errors were recorded with {RECORDED_WITH}x");
+        // The harness would hide what `eprintln!` says in a test that passes.
+        let notice = format!("SKIPPED the_errors_read_as_recorded: it needs {RECORDED_WITH}x");
+        return writeln!(io::stderr(), "{notice}").unwrap();
     }
     trybuild::TestCases::new().compile_fail("tests/compile_fail/check/*.rs");
 }
