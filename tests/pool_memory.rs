@@ -33,8 +33,25 @@ fn train() {
     assert!(held + more <= largest * 7 / 4);
 }
 
+fn drop_traces() {
+    let dev = Cpu::default();
+    let (model, x) =
+        (dev.build::<(Linear<4, 8>, Tanh, Linear<8, 2>)>(), dev.ones::<Rank1<4>, f32>());
+    let growth = |passes: usize, kept: &mut dyn FnMut(Tensor1D<2, OwnedTape>)| {
+        let before = live_bytes();
+        (0..passes).for_each(|_| kept(model.forward(x.trace())));
+        live_bytes() - before
+    };
+    let (leaked, mut held) = (growth(10_000, &mut drop), Vec::new());
+    assert_eq!(growth(10_000, &mut drop), 0, "a trace that is dropped leaves memory behind");
+    let hundred_traces = growth(100, &mut |y| held.push(y));
+    assert!(leaked < hundred_traces, "{leaked} bytes, and 100 traces take {hundred_traces}");
+}
+
 #[test]
-fn memory_is_flat_over_steps_and_bounded_over_batch_sizes() {
+fn memory_is_flat_over_steps_and_traces_and_bounded_over_batch_sizes() {
     // One thread, so that every allocation is counted.
-    rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap().install(train);
+    let thread = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    thread.install(train);
+    thread.install(drop_traces);
 }

@@ -2,11 +2,15 @@
 
 #![allow(dead_code)] // each program uses a part
 
+pub mod child;
 pub mod memory;
 
 use shapegrad::prelude::*;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::{env, process::Command};
+use std::{env, thread};
+
+/// What a test returns when its errors are of several types.
+pub type Outcome = Result<(), Box<dyn std::error::Error>>;
 
 /// A machine that has one of these has all that follow it.
 const INSTRUCTION_SETS: [&str; 3] = ["avx512", "avx2", "portable"];
@@ -23,16 +27,25 @@ pub fn on_each_instruction_set(test_name: &str, body: impl FnOnce()) {
     for name in
         INSTRUCTION_SETS.into_iter().skip_while(|&name| name != Cpu::instruction_set()).skip(1)
     {
-        let run = Command::new(env::current_exe().expect("the test program's path"))
-            .args([test_name, "--exact", "--include-ignored", "--color=never"])
-            .env("SHAPEGRAD_ISA", name)
-            .output()
-            .expect("the test program starts");
-        let (stdout, stderr) =
-            (String::from_utf8_lossy(&run.stdout), String::from_utf8_lossy(&run.stderr));
-        let passed = run.status.success() && stdout.contains(" 1 passed;");
-        assert!(passed, "`{test_name}` with SHAPEGRAD_ISA={name}:\n{stdout}\n{stderr}");
+        println!("with SHAPEGRAD_ISA={name}:");
+        let run = child::only(test_name, None).env("SHAPEGRAD_ISA", name).output();
+        child::assert_passed(run.expect("the test program starts"));
     }
+}
+
+/// Runs `body` on a thread whose stack has `bytes` bytes.
+pub fn on_a_stack_of(bytes: usize, body: impl FnOnce() + Send + 'static) {
+    thread::Builder::new().stack_size(bytes).spawn(body).unwrap().join().unwrap();
+}
+
+/// The path of each of `model`'s tensors, in order.
+pub fn paths(model: &impl Params) -> Vec<String> {
+    model.params().into_iter().map(|param| param.path).collect()
+}
+
+/// Gradient descent, with the default settings but for the rate.
+pub fn sgd(model: &impl Params, lr: f64) -> Sgd {
+    Sgd::new(model, SgdConfig { lr, ..Default::default() })
 }
 
 /// The result of `body`, or the message of its panic.
@@ -59,10 +72,21 @@ pub fn assert_fails<T>(words: &[&str], result: Result<T, Error>) {
 /// Each finite value must be within `tolerance * max(1, largest finite expected magnitude)`, and
 /// the others must match exactly.
 pub fn compare(found: &[f64], expected: &[f64], tolerance: f64) -> Result<(), String> {
+    compare_with_floor(found, expected, tolerance, 1.0)
+}
+
+/// [`compare`], with `floor` in place of its 1.
+pub fn compare_with_floor(
+    found: &[f64],
+    expected: &[f64],
+    tolerance: f64,
+    floor: f64,
+) -> Result<(), String> {
     if found.len() != expected.len() {
         return Err(format!("{} values, not {}", found.len(), expected.len()));
     }
-    let scale = expected.iter().filter(|x| x.is_finite()).fold(1.0, |scale, x| x.abs().max(scale));
+    let scale =
+        expected.iter().filter(|x| x.is_finite()).fold(floor, |scale, x| x.abs().max(scale));
     let agree = |(a, b): (&f64, &f64)| {
         a == b || (a.is_nan() && b.is_nan()) || (a - b).abs() <= tolerance * scale
     };

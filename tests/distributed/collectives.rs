@@ -1,5 +1,6 @@
 //! The collectives, and the group itself.
 
+use crate::common::assert_fails;
 use crate::launch::{as_rank, launch, launch_with};
 use shapegrad::prelude::*;
 use std::process::Command;
@@ -7,7 +8,7 @@ use std::process::Command;
 fn collectives(group: &ProcessGroup, size: &str) -> Result<(), Error> {
     let (dev, rank, size) = (Cpu::default(), group.rank(), size.parse::<usize>().unwrap());
     assert_eq!((group.size(), group.local_rank()), (size, rank));
-    assert!(ProcessGroup::init().unwrap_err().to_string().contains("already been started"));
+    assert_fails(&["already been started"], ProcessGroup::init());
     group.barrier()?;
 
     let of = |rank: usize| [[rank as f32, 1.0], [-(rank as f32), 2.0]];
@@ -35,8 +36,8 @@ fn collectives(group: &ProcessGroup, size: &str) -> Result<(), Error> {
 
     let expected = if size == 1 { 10.0 } else { (10.0 + 3.0 * 20.0) / 4.0 };
     assert_eq!(group.average([10.0, 20.0, f64::NAN][rank], [1, 3, 0][rank])?, expected);
-    assert!(group.average(1.0, 0).unwrap_err().to_string().contains("no rank has any samples"));
-    assert!(group.broadcast(&empty, 7).unwrap_err().to_string().contains("rank 7 is out of range"));
+    assert_fails(&["no rank has any samples"], group.average(1.0, 0));
+    assert_fails(&["rank 7 is out of range"], group.broadcast(&empty, 7));
 
     let cores = std::thread::available_parallelism().unwrap().get();
     let threads =
@@ -63,27 +64,26 @@ fn without_a_launcher_it_is_a_group_of_one() {
 fn ranks_that_disagree_all_get_an_error_and_can_go_on() {
     let work = |group: &ProcessGroup, _: &str| {
         let (dev, rank) = (Cpu::seeded(group.rank() as u64), group.rank());
-        let refused = |outcome: Result<(), Error>, text: &str| {
-            let message = outcome.unwrap_err().to_string();
-            assert!(message.contains(text), "{message}");
-        };
         let x = dev.zeros_shaped::<_, f32>((2 + rank,))?;
-        refused(group.all_reduce(&x, ReduceOp::Sum).map(drop), "f32[2] on the CPU, where rank 1");
+        assert_fails(&["f32[2] on the CPU, where rank 1"], group.all_reduce(&x, ReduceOp::Sum));
         let outcome = if rank == 0 { group.barrier() } else { group.average(1.0, 1).map(drop) };
-        refused(outcome, "Rank 0 has `barrier`, where rank 1 has `average`");
+        assert_fails(&["Rank 0 has `barrier`, where rank 1 has `average`"], outcome);
 
         let layer = |outputs: usize| Dense::<usize, usize>::new(&dev, (3, outputs)).unwrap();
         let mut model = vec![layer(3), layer(4 + rank)];
         let before = model[0].weight.to_vec();
-        refused(group.synchronize(&dev, &mut model), "rank 1 has `1.weight` of f32[5, 3]");
+        assert_fails(&["rank 1 has `1.weight` of f32[5, 3]"], group.synchronize(&dev, &mut model));
         assert_eq!(model[0].weight.to_vec(), before);
         model.truncate(1 + rank);
-        refused(group.synchronize(&dev, &mut model), "nothing more, where rank 1 has `1.weight`");
+        assert_fails(
+            &["nothing more, where rank 1 has `1.weight`"],
+            group.synchronize(&dev, &mut model),
+        );
         let mut pair = [layer(3), layer(3)];
         if rank == 1 {
             pair[1].weight = pair[0].weight.tied();
         }
-        refused(group.synchronize(&dev, &mut pair), "`1.weight = 0.weight`");
+        assert_fails(&["`1.weight = 0.weight`"], group.synchronize(&dev, &mut pair));
         group.barrier()
     };
     if !as_rank(work) {

@@ -3,6 +3,8 @@
 #![cfg(feature = "mpi")]
 
 mod collectives;
+#[path = "../common/mod.rs"]
+mod common;
 mod failures;
 mod launch;
 mod network;

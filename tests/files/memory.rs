@@ -1,6 +1,7 @@
 //! How much memory reading takes.
 
 use super::*;
+use common::child::{assert_passed, child_path, rerun};
 use common::memory::{Counting, peak};
 
 #[global_allocator]

@@ -1,6 +1,7 @@
 //! Round trips, PyTorch's files, and saves that fail.
 
 use super::*;
+use common::child::{assert_passed, child_path, rerun};
 use std::fs;
 
 type Torch = (Linear<3, 3>, BatchNorm1d<3>, ReLU, Linear<3, 3>);
@@ -126,20 +127,6 @@ fn floats_convert_and_nothing_else_does() -> Outcome {
     assert_fails(&["i32", "f32"], weight.load_bytes(&dev.tensor([1i32, 2]).save_bytes()?));
     assert_fails(&["f32", "i64"], dev.tensor([1i64, 2]).load_bytes(&weight.save_bytes()?));
     Ok(())
-}
-
-#[test]
-fn a_large_tensor_needs_no_large_stack() {
-    let round_trip = || {
-        let (dev, folder) = (Cpu::default(), tempfile::tempdir().unwrap());
-        let saved: Tensor<Rank2<2048, 2048>> = dev.full(3.0);
-        saved.clone().save(folder.path().join("large")).unwrap();
-        let mut loaded: Tensor<Rank2<2048, 2048>> = dev.zeros();
-        loaded.load(folder.path().join("large")).unwrap();
-        loaded.get([2047, 2047])
-    };
-    let thread = std::thread::Builder::new().stack_size(256 << 10).spawn(round_trip);
-    assert_eq!(thread.unwrap().join().unwrap(), 3.0);
 }
 
 /// Past `ulimit -f`, a process is killed; or, if it ignores the signal, fails as on a full disk.

@@ -1,5 +1,6 @@
 //! The macros that stand in for the derives.
 
+use crate::common::paths;
 use crate::{Pair, pair};
 use shapegrad::prelude::*;
 use std::fmt::Debug;
@@ -74,8 +75,7 @@ fn the_macro_does_what_the_derive_does() {
     assert_eq!(declared.params(), Derived { body, gate, mean, steps: 0, opaque: Opaque }.params());
 
     let model = Wrapper(Plain { weight: pair(3.0, 4.0).trainable() }, pair(1.0, 1.0).trainable());
-    let paths: Vec<String> = model.params().into_iter().map(|param| param.path).collect();
-    assert_eq!(paths, ["0.weight", "1"]);
+    assert_eq!(paths(&model), ["0.weight", "1"]);
     let gradients = grad(&model, |model| (model.1.trace() * &model.0.weight).sum());
     assert_eq!(gradients.get(&model.1).array(), [3.0, 4.0]);
 }

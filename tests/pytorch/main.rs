@@ -3,10 +3,12 @@
 //!
 //! `SHAPEGRAD_PYTHON=python3 cargo test --features npy --test pytorch -- --ignored`
 
+#[path = "../common/mod.rs"]
+mod common;
+
+use common::Outcome;
 use shapegrad::prelude::*;
 use std::{fs, path::Path, process::Command};
-
-type Outcome = Result<(), Box<dyn std::error::Error>>;
 
 fn python(command: &str, folder: &Path) -> Outcome {
     let python = std::env::var_os("SHAPEGRAD_PYTHON").ok_or("set SHAPEGRAD_PYTHON")?;

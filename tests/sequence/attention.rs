@@ -130,7 +130,7 @@ fn dropout_acts_only_in_training() -> Result<(), Error> {
     assert_ne!(model.training(|model| encode(model, x)).to_vec(), evaluated);
     assert_fails(&["1.5"], model.0.set_dropout(1.5));
     assert_eq!(
-        paths(&model.0),
+        paths(&model.0).join(" "),
         "self_attn.in_proj_weight self_attn.in_proj_bias self_attn.out_proj.weight \
          self_attn.out_proj.bias linear1.weight linear1.bias linear2.weight linear2.bias \
          norm1.weight norm1.bias norm2.weight norm2.bias"
@@ -152,7 +152,7 @@ fn rotary_keeps_the_phase_of_late_positions_whatever_came_before() {
 }
 
 #[test]
-fn bad_sizes_and_ids_are_errors_with_numbers() -> Result<(), Error> {
+fn bad_sizes_are_errors_with_numbers() -> Result<(), Error> {
     let dev = Cpu::default();
     assert_fails(&["width of 10 into 4 heads"], MultiHead::<_, _>::new(&dev, (10, 4, 4)));
     assert_fails(&["4 query heads cannot share 3"], MultiHead::<_, _>::new(&dev, (12, 4, 3)));
@@ -165,12 +165,6 @@ fn bad_sizes_and_ids_are_errors_with_numbers() -> Result<(), Error> {
     assert_fails(&["[2, 3, 8] and [1, 3, 8]"], layer.try_forward((x, memory, cached(&mut cache))));
     assert!(cache.is_empty());
 
-    let table: Embedding<5, 2> = dev.build();
-    assert_fails(
-        &["5 is out of range for an axis of size 5"],
-        table.try_forward(dev.tensor([5i64])),
-    );
-    assert_fails(&["index -1"], table.try_forward(dev.tensor([-1i64])));
     assert_fails(&["[2, 3]"], Rotary::default().try_forward(dev.zeros_shaped::<_, f32>((2, 3))?));
     Ok(())
 }

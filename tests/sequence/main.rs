@@ -6,17 +6,13 @@ mod common;
 mod norms;
 mod recurrent;
 
-use common::{assert_close, assert_fails};
+use common::{assert_close, assert_fails, paths};
 use shapegrad::prelude::*;
 
 /// For two routes to one `f64` result.
 #[track_caller]
 fn assert_same(found: &[f64], expected: &[f64]) {
     assert_close(found, expected, 1e-10);
-}
-
-fn paths(model: &impl Params) -> String {
-    model.params().iter().map(|param| &*param.path).collect::<Vec<_>>().join(" ")
 }
 
 /// `[batch, length, C]`, with one type for every batch and length.

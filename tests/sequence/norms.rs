@@ -6,7 +6,7 @@ use super::*;
 fn training_moves_the_running_statistics_and_evaluation_uses_them() {
     let dev = Cpu::default();
     let mut norm: BatchNorm1d<1, f64> = dev.build();
-    assert_eq!(paths(&norm), "weight bias running_mean running_var num_batches_tracked");
+    assert_eq!(paths(&norm).join(" "), "weight bias running_mean running_var num_batches_tracked");
     assert_eq!(norm.num_params(), 2);
     norm.eps = 0.0;
     let x = dev.tensor([[2.0f64], [6.0]]);
@@ -59,6 +59,10 @@ fn rms_norm_has_a_gradient_in_any_layout() {
         let [a, b] = norm.forward(x.trace()).select::<0>(0).backward().get(&x).array();
         assert!((a - 0.181019).abs() < 1e-6 && (b + 0.135765).abs() < 1e-6);
     }
+
+    let columns = dev.tensor([[3.0f32, 9.0], [4.0, 9.0]]);
+    let gradients = norm.forward(columns.trace().select::<1>(0)).select::<0>(0).backward();
+    assert_close(&gradients.get(&columns).to_vec(), &[0.181019, 0.0, -0.135765, 0.0], 1e-6);
 }
 
 #[test]
@@ -69,8 +73,14 @@ fn bad_sizes_and_settings_are_errors_with_numbers() -> Result<(), Error> {
     assert_fails(&["axis 1 of shape [1, 5] must have size 4"], layer.try_forward(x.clone()));
     layer.eps = -1.0;
     assert_fails(&["not -1"], layer.try_forward(x.clone()));
-    assert_fails(&["6 channels into 4 groups"], GroupedNorm::<_, _>::new(&dev, (4, 6)));
-    assert_fails(&["6 channels into 0 groups"], GroupedNorm::<_, _>::new(&dev, (0, 6)));
+    assert_fails(
+        &["6 channels do not divide into 4 groups"],
+        GroupedNorm::<_, _>::new(&dev, (4, 6)),
+    );
+    assert_fails(
+        &["6 channels do not divide into 0 groups"],
+        GroupedNorm::<_, _>::new(&dev, (0, 6)),
+    );
 
     let mut batch: BatchNorm<usize> = BatchNorm::new(&dev, 5)?;
     assert_fails(&["shape [1, 5] has 1 value a channel"], batch.try_forward_mut(x.clone()));

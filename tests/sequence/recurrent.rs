@@ -6,7 +6,7 @@ use super::*;
 fn carried_state_continues_the_sequence_and_its_gradient() {
     let dev = Cpu::default();
     let lstm: Lstm<2, 3, f64> = dev.build();
-    assert_eq!(paths(&lstm), "weight_ih_l0 weight_hh_l0 bias_ih_l0 bias_hh_l0");
+    assert_eq!(paths(&lstm).join(" "), "weight_ih_l0 weight_hh_l0 bias_ih_l0 bias_hh_l0");
     let x = steps::<2>(&dev, 2, 5);
     let whole = lstm.forward(x.trace()).slice::<1>(2..);
     let (_, state) = lstm.forward((x.trace().slice::<1>(..2), None));

@@ -1,5 +1,6 @@
 //! Models as data: containers, derives, ids, kinds, modes and copies.
 
+use crate::common::paths;
 use crate::optimizers::{Vector, slopes, vector};
 use crate::{assert_fails, assert_panics};
 use shapegrad::prelude::*;
@@ -51,10 +52,6 @@ struct Everything<M, const N: usize, E: Float = f32, D: Device = Cpu> {
 }
 
 type Example = Everything<Frozen<LinearNoBias<1, 1>>, 3>;
-
-fn paths(model: &impl Params) -> Vec<String> {
-    model.params().into_iter().map(|param| param.path).collect()
-}
 
 fn ids(model: &impl Params) -> Vec<Id> {
     model.params().into_iter().map(|param| param.id).collect()

@@ -1,10 +1,8 @@
 //! The metrics file, the plot and the summary.
 
-use crate::assert_fails;
+use crate::common::{Outcome, assert_fails};
 use shapegrad::prelude::*;
 use std::fs;
-
-type Outcome = Result<(), Box<dyn std::error::Error>>;
 
 #[test]
 fn names_stay_text_in_both_files() -> Outcome {

@@ -1,5 +1,6 @@
 //! The optimizers' refusals, groups, master weights and copies, and weight averaging.
 
+use crate::common::sgd;
 use crate::{assert_fails, assert_panics, assert_relative};
 use shapegrad::prelude::*;
 
@@ -16,10 +17,6 @@ pub fn slopes<'a, E: Float>(
 ) -> Gradients {
     let loss = parts.into_iter().map(|part| part.trace().sum()).reduce(|a, b| a + b);
     (loss.unwrap() * slope).backward()
-}
-
-fn sgd(model: &impl Params, lr: f64) -> Sgd {
-    Sgd::new(model, SgdConfig { lr, ..Default::default() })
 }
 
 /// What every optimizer that `new` makes must refuse, with nothing changed.

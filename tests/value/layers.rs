@@ -1,6 +1,6 @@
 //! Models that take a value, end in a loss, or hold a value.
 
-use crate::common::assert_close;
+use crate::common::{assert_close, paths};
 use crate::{assert_carries, floats, list, ones};
 use shapegrad::prelude::*;
 
@@ -83,8 +83,7 @@ struct Offsets {
 #[test]
 fn a_value_is_a_parameter() -> Result<(), Error> {
     let mut model = Offsets { offsets: list([1.0f32.into(), floats([2.0, 3.0])]).trainable() };
-    let paths: Vec<String> = model.params().into_iter().map(|param| param.path).collect();
-    assert_eq!(paths, ["offsets.0", "offsets.1"]);
+    assert_eq!(paths(&model), ["offsets.0", "offsets.1"]);
 
     let loss = |model: &Offsets| model.offsets.trace().square().sum().sum_list();
     let gradients = loss(&model).backward()?;

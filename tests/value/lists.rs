@@ -1,5 +1,6 @@
 //! Lists: how ops map over them, and how they are regrouped.
 
+use crate::common::on_a_stack_of;
 use crate::{assert_carries, floats, list, nested, ones};
 use shapegrad::prelude::*;
 
@@ -54,7 +55,7 @@ fn a_list_is_counted_and_regrouped() -> Result<(), Error> {
 
 #[test]
 fn nesting_has_a_limit_within_which_the_stack_is_safe() {
-    let check = || {
+    on_a_stack_of(512 << 10, || {
         let deepest = nested(Value::MAX_DEPTH);
         let shape = deepest.shape().unwrap();
         assert_eq!((&deepest + &deepest).rebuild(&shape).item::<f32>().unwrap(), 2.0);
@@ -62,6 +63,5 @@ fn nesting_has_a_limit_within_which_the_stack_is_safe() {
         assert_carries(&["128"], deepest.clone().unsqueeze(0).split(0, &[1]));
         assert_carries(&["128"], deepest.rebuild(&ValueShape::List(vec![shape])));
         assert_carries(&["128"], nested(100_000));
-    };
-    std::thread::Builder::new().stack_size(512 << 10).spawn(check).unwrap().join().unwrap();
+    });
 }

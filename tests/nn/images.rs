@@ -1,19 +1,6 @@
-//! The layers for images, the basic layers and the losses: their types, settings and errors.
-//! Their numbers are checked against PyTorch in `reference`, and by differences in `op_table`.
+//! Convolutions, pools and upsampling.
 
-mod common;
-
-use common::{assert_close, assert_fails, assert_panics};
-use shapegrad::prelude::*;
-
-#[track_caller]
-fn close(found: &[f64], expected: &[f64]) {
-    assert_close(found, expected, 1e-10);
-}
-
-fn paths(model: &impl Params) -> Vec<String> {
-    model.params().into_iter().map(|param| param.path).collect()
-}
+use super::*;
 
 #[derive(Clone, Debug, Params, Build, Convert)]
 struct Block<const C: usize, E: Float = f32, D: Device = Cpu> {
@@ -49,7 +36,7 @@ fn the_compiler_and_the_kernels_agree_on_sizes() {
     macro_rules! sizes {
         ($($Layer:ty => $Shape:ty;)*) => {$(
             let y: Tensor<$Shape> = dev.build::<$Layer>().forward(x.clone());
-            assert_eq!(y.shape(), <$Shape>::default());
+            assert_eq!(y.dims(), &<$Shape>::default().to_dims()[..]);
         )*};
     }
     sizes! {
@@ -153,6 +140,10 @@ fn a_max_pool_gives_its_winner_the_whole_gradient() {
     assert_eq!(gradient([[1.0, 4.0], [4.0, 4.0]], 0), [[0.0, 1.0], [0.0, 0.0]]);
     assert_eq!(gradient([[1.0, 2.0], [f32::NAN, 4.0]], 0), [[0.0, 0.0], [1.0, 0.0]]);
     assert_eq!(gradient([[f32::NEG_INFINITY; 2]; 2], 1), [[1.0; 2]; 2], "padding never wins");
+
+    let x = dev.tensor([[[1.0f32, 2.0], [3.0, 4.0]]]);
+    let by_layer = MaxPool2d::<2>::default().forward(x.trace());
+    assert_eq!(by_layer.sum().backward().get(&x).to_vec(), [0.0, 0.0, 0.0, 1.0]);
 }
 
 #[test]
@@ -165,142 +156,4 @@ fn the_other_pools_take_what_their_names_say() {
     close(&x.clone().global_avg_pool().to_vec(), &[4.0]);
     close(&x.clone().avg_pool((Window::new(3),)).to_vec(), &[8.0 / 3.0, 16.0 / 3.0]);
     close(&Upsample::<2>::default().forward(x).to_vec()[6..12], &[1.0, 1.0, 5.0, 5.0, 2.0, 2.0]);
-}
-
-#[test]
-fn dropout_drops_its_rate_in_training_only() -> Result<(), Error> {
-    let dev = Cpu::seeded(3);
-    let mut dropout: Dropout<25> = dev.build();
-    let x: Tensor<Rank1<4000>> = dev.ones();
-    assert_eq!(dropout.forward(x.trace()).to_vec(), x.to_vec());
-
-    let y = dropout.forward_mut(x.trace());
-    let kept = y.to_vec();
-    assert!((900..1100).contains(&kept.iter().filter(|&&y| y == 0.0).count()));
-    assert!(kept.iter().all(|&y| y == 0.0 || y == 4.0 / 3.0));
-    assert_eq!(y.sum().backward().get(&x).to_vec(), kept);
-    assert_ne!(dropout.forward_mut(x.clone()).to_vec(), kept);
-
-    dropout.rate = 1.0;
-    assert_eq!(dropout.forward_mut(x.clone()).sum().item(), 0.0);
-    dropout.rate = 1.5;
-    assert_fails(&["1.5", "0 to 1"], dropout.try_forward(x));
-    assert_fails(&["NaN"], Dropout::<0>::new(&dev, f64::NAN));
-    Ok(())
-}
-
-#[test]
-fn a_frozen_part_evaluates_and_does_not_learn() -> Result<(), Error> {
-    let dev = Cpu::default();
-    let mut model: (Frozen<(Linear<3, 16>, Dropout<50>)>, Residual<Linear<16, 16>>) = dev.build();
-    assert_eq!(paths(&model), ["0.0.weight", "0.0.bias", "1.weight", "1.bias"]);
-    let x = dev.tensor([1.0, 2.0, 3.0]);
-    assert_eq!(model.forward_mut(x.clone()).array(), model.forward(x.clone()).array());
-
-    let before = model.clone();
-    let mut sgd = Sgd::new(&model, SgdConfig { lr: 1.0, momentum: None, weight_decay: None });
-    let gradients = model.forward_mut(x.trace()).sum().backward();
-    assert_ne!(gradients.get(&x).array(), [0.0; 3]);
-    sgd.update(&mut model, &gradients)?;
-    let first = |frozen: &(Linear<3, 16>, Dropout)| frozen.0.weight.array();
-    assert_eq!(first(&model.0), first(&before.0));
-    assert_ne!(model.1.0.weight.array(), before.1.0.weight.array());
-    assert!(model.0.thaw().0.weight.is_trainable());
-    Ok(())
-}
-
-#[test]
-fn branches_are_added_and_never_broadcast() -> Result<(), Error> {
-    let dev = Cpu::default();
-    let x = dev.tensor([-1.0f32, 2.0]);
-    let both = (Branches((ReLU, (), LeakyReLU::new(0.5))), Summed(((), ReLU, ())));
-    let y = both.forward(x.trace());
-    assert_eq!(y.array(), [-0.5, 6.0]);
-    assert_eq!(y.sum().backward().get(&x).array(), [0.5, 3.0]);
-
-    let projected: ProjectedResidual<Linear<2, 3>, LinearNoBias<2, 3>> = dev.build();
-    assert_eq!(paths(&projected), ["body.weight", "body.bias", "skip.weight"]);
-    let expected = projected.body.forward(x.clone()) + projected.skip.forward(x.clone());
-    assert_eq!(projected.forward(x.clone()).array(), expected.array());
-
-    let narrowing = Residual(Dense::<usize, usize>::new(&dev, (2, 1))?);
-    assert_fails(&["[2]", "[1]"], narrowing.try_forward(x));
-    Ok(())
-}
-
-#[test]
-fn a_temperature_divides_the_logits() {
-    let x = Cpu::default().tensor([[0.0f64, 2.0 * 3f64.ln()]]);
-    close(&Softmax::<-1>::new(2.0).forward(x.clone()).to_vec(), &[0.25, 0.75]);
-    close(&LogSoftmax::<0>::new(2.0).forward(x.clone()).to_vec(), &[0.0, 0.0]);
-    assert_fails(&["temperature", "not 0"], Softmax::<1>::new(0.0).try_forward(x));
-}
-
-#[test]
-fn cross_entropy_is_one_loss_in_all_its_forms() {
-    let dev = Cpu::default();
-    let logits: Tensor<Rank3<1, 2, 3>, f64> = dev.sample_normal();
-    let (labels, chances) =
-        (dev.tensor([[2u8, 0]]), dev.tensor([[[0.0f64, 0.0, 1.0], [1.0, 0.0, 0.0]]]));
-    let tuned =
-        |loss: CrossEntropy| loss.smoothing(0.2).temperature(2.0).class_weights(&[1.0, 2.0, 4.0]);
-    let expected = tuned(CrossEntropy::new()).each(logits.clone(), &labels).to_vec();
-    let forms = [
-        (CrossEntropy::new(), logits.clone()),
-        (CrossEntropy::from_log_probabilities(), logits.clone().log_softmax::<-1>()),
-        (CrossEntropy::from_probabilities(), logits.clone().softmax::<-1>()),
-    ];
-    for (loss, scores) in forms {
-        close(
-            &loss.each(scores.clone(), &chances).to_vec(),
-            &loss.each(scores.clone(), &labels).to_vec(),
-        );
-        close(&tuned(loss).each(scores, &chances).to_vec(), &expected);
-    }
-}
-
-#[test]
-fn a_ruled_out_class_may_have_a_logit_of_minus_infinity() {
-    let dev = Cpu::default();
-    let logits = dev.tensor([[0.0, f32::NEG_INFINITY, 0.0]]);
-    let by_label = cross_entropy(logits.trace(), dev.tensor([0i64]));
-    let by_chance = cross_entropy(logits.trace(), dev.tensor([[1.0f32, 0.0, 0.0]]));
-    for loss in [by_label, by_chance] {
-        assert!((loss.item() - 2f32.ln()).abs() < 1e-6);
-        let gradient = loss.backward().get(&logits);
-        assert!((gradient - dev.tensor([[-0.5, 0.0, 0.5]])).abs().max().item() < 1e-6);
-    }
-}
-
-#[test]
-fn a_half_type_loss_is_summed_in_f32() {
-    let dev = Cpu::default();
-    let x = dev.full::<Rank1<4096>, _>(f16::from_f32(8.0));
-    assert_eq!(mse_loss(x, dev.zeros::<Rank1<4096>, f16>()).item(), f16::from_f32(64.0));
-}
-
-#[test]
-fn an_untraced_target_is_a_constant_and_a_traced_one_is_not() {
-    let dev = Cpu::default();
-    let (teacher, x) = (dev.build::<Linear<2, 2>>(), dev.tensor([1.0, 2.0]));
-    let gradients = mse_loss(x.trace(), teacher.forward(x.clone())).backward();
-    assert!(gradients.try_get(&teacher.weight).is_none());
-    let y = dev.tensor([2.0, 0.0]);
-    assert_eq!(mse_loss(x, y.trace()).backward().get(&y).array(), [1.0, -2.0]);
-}
-
-#[test]
-fn bad_targets_and_settings_are_named() -> Result<(), Error> {
-    let dev = Cpu::default();
-    let x = dev.zeros_shaped::<_, f32>((2, 3))?;
-    let (column, labels) = (dev.zeros_shaped::<_, f32>((2, 1))?, dev.tensor([0i64, 1]));
-    assert_panics(&["mse_loss", "[2, 3]", "[2, 1]"], || mse_loss(x.clone(), &column));
-    assert_panics(&["[2, 3]", "[1]"], || cross_entropy(x.clone(), dev.tensor([0i64])));
-    assert_panics(&["7", "3"], || cross_entropy(x.clone(), dev.tensor([0i64, 7])));
-    assert_panics(&["-1", "3"], || nll_loss(x.clone(), dev.tensor([0i64, -1])));
-    assert_panics(&["delta", "-2"], || huber_loss(x.clone(), &x, -2.0));
-    let with = |loss: CrossEntropy| loss.mean(x.clone(), &labels);
-    assert_panics(&["smoothing", "1.5"], || with(CrossEntropy::new().smoothing(1.5)));
-    assert_panics(&["1 weights for 3 classes"], || with(CrossEntropy::new().class_weights(&[1.0])));
-    Ok(())
 }

@@ -1,0 +1,12 @@
+//! Making, reading, converting and printing tensors, and the edges of the ops on them.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod elements;
+mod making;
+mod ops;
+mod printing;
+mod sampling;
+
+use common::{assert_close, assert_fails, assert_panics};
+use shapegrad::prelude::*;
