@@ -40,7 +40,7 @@ fn the_replay_can_fail() {
         "grads": [{"kind": "float", "shape": [], "data": [6]}],
         "directions": [{"kind": "float", "shape": [], "data": [1]}],
         "second": [{"kind": "float", "shape": [], "data": [2]}]}"#;
-    assert_eq!(suite::replay::<f32>(square), Ok(true));
+    assert_eq!(suite::replay::<f32>(square), Ok(suite::Replayed { tensor: 1, value: 1 }));
     for (right, wrong, fault) in [
         ("square", "cube", "unknown op"),
         ("[9]", "[9.01]", "output"),
@@ -50,5 +50,18 @@ fn the_replay_can_fail() {
     ] {
         let message = suite::replay::<f32>(&square.replace(right, wrong)).unwrap_err();
         assert!(message.contains(fault), "{message}");
+    }
+}
+
+#[test]
+fn a_half_type_may_not_miss_a_small_gradient() {
+    // The gradient is 0, and the case claims 0.01.
+    let square = r#"{"op": "square", "args": {}, "wrt": [0],
+        "inputs": [{"kind": "float", "shape": [], "data": [0]}],
+        "output": {"kind": "float", "shape": [], "data": [0]},
+        "cotangent": {"kind": "float", "shape": [], "data": [1]},
+        "grads": [{"kind": "float", "shape": [], "data": [0.01]}]}"#;
+    for replay in [suite::replay::<f16>, suite::replay::<bf16>] {
+        assert!(replay(square).unwrap_err().contains("gradient"));
     }
 }

@@ -11,7 +11,7 @@ mod values;
 #[path = "vision.rs"]
 mod vision;
 
-use crate::common::{attempt, compare};
+use crate::common::{attempt, compare_with_floor};
 use crate::erased::{Any, Given};
 use serde_json::Value as Json;
 use shapegrad::prelude::*;
@@ -89,6 +89,22 @@ fn tolerance(dtype: DType) -> f64 {
     }
 }
 
+/// The least magnitude that the tolerance is a share of. A half type's tolerance is as large as the
+/// whole gradient of a mean loss, so with a floor of 1 a gradient of zeros would pass.
+fn floor(dtype: DType) -> f64 {
+    if dtype.precision() == Precision::Half { 0.05 } else { 1.0 }
+}
+
+/// How many cases agree through each front end.
+#[derive(Debug, Default, PartialEq)]
+pub struct Replayed {
+    pub tensor: usize,
+    pub value: usize,
+}
+
+/// What cases.jsonl gives in every float type, so that no case is skipped unnoticed.
+const BUNDLED: Replayed = Replayed { tensor: 312, value: 218 };
+
 /// Compares the `output` of a call on `inputs`, and its derivatives, with those of `case`.
 fn judge(case: &Json, inputs: &[Any], output: Any, float: DType) -> Result<(), String> {
     let expected = decode(&case["output"]);
@@ -98,7 +114,7 @@ fn judge(case: &Json, inputs: &[Any], output: Any, float: DType) -> Result<(), S
         return Err(format!("the shape is {}{found:?}, not {dtype}{wanted:?}", output.dtype));
     }
     let check = |what: &str, found: Vec<f64>, expected: &Json| {
-        compare(&found, &decode(expected).to_vec(), tolerance(dtype))
+        compare_with_floor(&found, &decode(expected).to_vec(), tolerance(dtype), floor(dtype))
             .map_err(|difference| format!("{what}: {difference}"))
     };
     check("output", output.to_vec(), &case["output"])?;
@@ -130,15 +146,15 @@ fn judge(case: &Json, inputs: &[Any], output: Any, float: DType) -> Result<(), S
     )
 }
 
-/// Replays one line, through `Tensor` and then through `Value`. It is skipped, and gives `false`,
-/// if `E` cannot hold its inputs exactly.
-pub fn replay<E: Float>(line: &str) -> Result<bool, String> {
+/// Replays one line, through `Tensor` and then, if it has the op, through `Value`. Both are skipped
+/// if `E` cannot hold the inputs exactly.
+pub fn replay<E: Float>(line: &str) -> Result<Replayed, String> {
     let case: Json = serde_json::from_str(line).map_err(|error| error.to_string())?;
     let op = case["op"].as_str().ok_or("the case has no op")?;
     let inputs: Vec<Any> = list(&case["inputs"]).iter().map(decode).collect();
     let mut floats = inputs.iter().filter(|x| x.dtype.is_float()).flat_map(Any::to_vec);
     if !floats.all(|x| x.is_nan() || x.to::<E>().to::<f64>() == x) {
-        return Ok(false);
+        return Ok(Replayed::default());
     }
     let through = |front_end: &dyn Fn(&Call<E>) -> Option<Any>| {
         let call = Call { op, args: &case["args"], inputs: Given::new(&inputs, |x, _| x) };
@@ -152,8 +168,8 @@ pub fn replay<E: Float>(line: &str) -> Result<bool, String> {
     if !through(&|call| families.iter().find_map(|apply| apply(call)))? {
         return Err(format!("unknown op `{op}`"));
     }
-    through(&values::apply).map_err(|fault| format!("through `Value`, {fault}"))?;
-    Ok(true)
+    let value = through(&values::apply).map_err(|fault| format!("through `Value`, {fault}"))?;
+    Ok(Replayed { tensor: 1, value: value.into() })
 }
 
 /// Replays cases.jsonl, or the file that `SHAPEGRAD_CASES` names, and lists all that fail.
@@ -161,14 +177,25 @@ pub fn replay_all<E: Float>() {
     let own = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/reference/cases.jsonl");
     let path = env::var_os("SHAPEGRAD_CASES").unwrap_or(own.into());
     let text = fs::read_to_string(&path).unwrap_or_else(|error| panic!("{path:?}: {error}"));
-    let (mut replayed, mut failures) = (0, Vec::new());
+    let (mut replayed, mut failures) = (Replayed::default(), Vec::new());
     for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
         match replay::<E>(line) {
-            Ok(ran) => replayed += usize::from(ran),
+            Ok(Replayed { tensor, value }) => {
+                replayed.tensor += tensor;
+                replayed.value += value;
+            }
             Err(fault) => failures.push(format!("line {number}: {fault}")),
         }
     }
-    println!("{replayed} cases agree in {}", E::DTYPE);
+    println!(
+        "{} cases agree in {}, {} of them through `Value` too",
+        replayed.tensor,
+        E::DTYPE,
+        replayed.value
+    );
     assert!(failures.is_empty(), "{} cases fail:\n{}", failures.len(), failures.join("\n"));
-    assert!(replayed > 0, "{path:?} has no case that {} can hold", E::DTYPE);
+    assert!(replayed.tensor > 0, "{path:?} has no case that {} can hold", E::DTYPE);
+    if path == own {
+        assert_eq!(replayed, BUNDLED, "the number of cases replayed has changed");
+    }
 }
