@@ -3,6 +3,7 @@
 //! The traits that mostly stand in the library's own signatures, such as [`MatMul`](crate::shape::MatMul)
 //! and [`Visitor`](crate::module::Visitor), are left in their modules.
 
+pub use crate::autodiff::{Gradients, Id};
 #[cfg(feature = "cuda")]
 pub use crate::cuda::{Captured, Cuda};
 #[cfg(feature = "mpi")]
@@ -10,6 +11,7 @@ pub use crate::distributed::*;
 pub use crate::element::{
     DType, Distribution, Element, Float, Generator, Int, Number, Precision, bf16, f16,
 };
+pub use crate::error::Error;
 pub use crate::loss::{
     CrossEntropy, ElementLoss, bce_with_logits, cross_entropy, huber_loss, kl_div, l1_loss,
     mse_loss, nll_loss, smooth_l1_loss,
@@ -45,6 +47,6 @@ pub use crate::transform::{
     Checkpointed, checkpoint, custom_op, custom_op_traced, detect_anomaly, grad, gradcheck,
     hessian, jacobian, jvp, value_and_grad, value_and_grad_aux, vjp,
 };
-pub use crate::{Error, Gradients, Id, non_differentiable, non_trainable_module, trainable_module};
 pub use crate::{data::*, io::*, optim::*, train::*, value::*};
+pub use crate::{non_differentiable, non_trainable_module, trainable_module};
 pub use shapegrad_derive::{Build, Convert, Params, Sequential};

@@ -17,7 +17,7 @@ use workloads::{Runner, Workload};
 /// Time one training step of each workload.
 #[derive(argh::FromArgs)]
 struct Options {
-    /// tiny, mlp, cnn, gpt, resnet or gpt2; mlp_odd, gpt_odd and resnet_odd have awkward sizes
+    /// tiny, mlp, cnn, gpt, resnet, lstm, encoder, mobile, autoencoder or gpt2; mlp_odd, gpt_odd and resnet_odd have awkward sizes
     #[argh(positional)]
     workloads: Vec<String>,
     /// how long to time each for
@@ -97,7 +97,13 @@ fn main() -> Result<(), Error> {
     if options.workloads.is_empty() {
         options.workloads = ["tiny", "mlp", "cnn", "gpt", "resnet"].map(String::from).into();
     }
+    if !(0.0..=3600.0).contains(&options.seconds) || options.steps == 0 {
+        return Err("--seconds must be from 0 to 3600, and --steps at least 1".into());
+    }
     if options.ranks {
+        if options.device != "cpu" || options.export.is_some() {
+            return Err("--ranks times the CPU, and exports nothing".into());
+        }
         #[cfg(not(feature = "mpi"))]
         return Err("`--ranks` needs `--features mpi`".into());
         #[cfg(feature = "mpi")]

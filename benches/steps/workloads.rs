@@ -44,6 +44,34 @@ type Cnn<E, D> = (
     (Flatten, Linear<3136, 128, E, D>, ReLU, Linear<128, 10, E, D>),
 );
 
+type Recurrent<E, D> = (Embedding<128, 128, E, D>, Lstm<128, 256, E, D>, Linear<256, 128, E, D>);
+
+/// With PyTorch's default dropout, which also acts on the attention weights.
+type Encoder<E, D> = (
+    Embedding<256, 128, E, D>,
+    [TransformerEncoderLayer<128, 4, 512, ReLU, E, D>; 2],
+    Linear<128, 256, E, D>,
+);
+
+type Separable<const I: usize, const O: usize, const S: usize, E, D> = (
+    (GroupedConv2d<I, I, I, 3, S, 1, E, D>, BatchNorm2d<I, E, D>, ReLU),
+    (Conv2d<I, O, 1, 1, 0, E, D>, BatchNorm2d<O, E, D>, ReLU),
+);
+
+type Mobile<E, D> = (
+    (Conv2d<3, 32, 3, 1, 1, E, D>, BatchNorm2d<32, E, D>, ReLU),
+    (Separable<32, 64, 1, E, D>, Separable<64, 128, 2, E, D>),
+    (Separable<128, 128, 1, E, D>, Separable<128, 256, 2, E, D>),
+    (GlobalAvgPool, Linear<256, 10, E, D>),
+);
+
+type Autoencoder<E, D> = (
+    (Conv2d<3, 32, 3, 1, 1, E, D>, GroupNorm<8, 32, E, D>, Silu, AvgPool2d<2>),
+    (Conv2d<32, 64, 4, 2, 1, E, D>, GroupNorm<8, 64, E, D>, Silu),
+    (ConvTranspose2d<64, 32, 4, 2, 1, 0, E, D>, GroupNorm<8, 32, E, D>, Silu),
+    (Upsample<2>, Conv2d<32, 3, 3, 1, 1, E, D>),
+);
+
 fn sgd(model: &dyn Params) -> Sgd {
     Sgd::new(
         model,
@@ -117,6 +145,11 @@ pub fn run<E: Float, D: Device>(
             text(128, 256), text(128, 256);
         "gpt_odd", 2_048_856, Gpt::<256, 200, 4, E, D>::new(dev, 77, 4)?, adamw, cross_entropy,
             text(77, 256), text(77, 256);
+        "lstm", 444_544, dev.build::<Recurrent<E, D>>(), adam, cross_entropy,
+            labels(dev, (32 * factor, 64), 128), labels(dev, (32 * factor, 64), 128);
+        "encoder", 462_336, dev.build::<Encoder<E, D>>(), adamw, cross_entropy, text(128, 256), text(128, 256);
+        "mobile", 68_874, dev.build::<Mobile<E, D>>(), sgd, cross_entropy, images(32), classes(32);
+        "autoencoder", 67_651, dev.build::<Autoencoder<E, D>>(), adam, mse_loss, images(32), images(32);
         "gpt2", 163_159_680, Gpt::<50304, 768, 12, E, D>::new(dev, 1024, 12)?, adamw, cross_entropy,
             text(1024, 50304), text(1024, 50304);
     }

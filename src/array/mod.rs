@@ -98,9 +98,13 @@ impl Array {
         Arc::strong_count(&self.0) + Arc::strong_count(&self.0.memory) - 1
     }
 
+    pub fn shares_buffer(&self, other: &Array) -> bool {
+        Arc::ptr_eq(&self.0.memory, &other.0.memory)
+    }
+
     /// Whether both are the same view of the same buffer.
     pub fn is_same(&self, other: &Array) -> bool {
-        Arc::ptr_eq(&self.0.memory, &other.0.memory) && self.0.layout == other.0.layout
+        self.shares_buffer(other) && self.0.layout == other.0.layout
     }
 
     /// The buffer, for the backend that made it.

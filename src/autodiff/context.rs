@@ -88,10 +88,20 @@ impl Context<'_> {
     /// The gradients of the saved inputs, by differentiating `composed`, a definition of the op
     /// in other ops. This gives a fused op its higher derivatives.
     pub fn through(&self, dy: Var, composed: impl FnOnce(&[Var]) -> Var) -> Vec<Option<Var>> {
+        self.through_many(vec![Some(dy)], |inputs| vec![composed(inputs)])
+    }
+
+    /// The same for an op of several outputs.
+    pub fn through_many(
+        &self,
+        dys: Vec<Option<Var>>,
+        composed: impl FnOnce(&[Var]) -> Vec<Var>,
+    ) -> Vec<Option<Var>> {
         let inputs: Vec<Var> = (0..self.inputs()).map(|n| self.restart(n)).collect();
         let id = |n: usize| self.wants(n).then(|| inputs[n].id());
         let ids: IdSet = (0..inputs.len()).filter_map(id).collect();
-        let roots = vec![(composed(&inputs), dy)];
+        let outputs = composed(&inputs).into_iter().zip(dys);
+        let roots = outputs.filter_map(|(y, dy)| Some((y, dy?))).collect();
         let mut found = self.sweep(roots, &ids).or_panic().gradients;
         (0..inputs.len()).map(|n| found.remove(&id(n)?)).collect()
     }

@@ -42,11 +42,15 @@ impl Distribution {
 
     /// Element `index` of a draw. A uniform fraction has only `bits` digits, so that a type with
     /// no more than those cannot round it up to 1.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn at(self, key: Key, index: u64, bits: u32) -> f64 {
         match self {
             Self::Uniform { low, high } => low + (high - low) * key.fraction(index, bits),
-            Self::Bernoulli(chance) => f64::from(key.fraction(index, 53) < chance),
+            Self::Bernoulli(chance) => {
+                // `fraction < chance`, in integers, which vectorise.
+                let bar = (chance * (1u64 << 53) as f64).ceil() as i64;
+                f64::from(((key.word(index) >> 11) as i64) < bar)
+            }
             Self::Normal { mean, std } => {
                 // Box and Muller's transform.
                 let radius = (-2.0 * (1.0 - key.fraction(2 * index, 53)).ln()).sqrt();

@@ -4,7 +4,7 @@
 //! direction on its own. No array given to these kernels is empty, and all float operands have one
 //! type. Statistics that a forward kernel returns are in that type's working type.
 
-use super::Window;
+use super::{History, Recurrence, RecurrenceGradients, Window};
 use crate::array::Array;
 use crate::error::Result;
 
@@ -120,6 +120,30 @@ pub trait Fused {
         Err(dy)
     }
 
+    /// The same for each of `groups` runs of channels in each sample. The statistics are in a
+    /// form of the backend's choice.
+    fn group_norm(
+        &self,
+        x: &Array,
+        [weight, bias]: [&Array; 2],
+        groups: usize,
+        epsilon: f64,
+    ) -> Option<Normalized> {
+        None
+    }
+
+    /// The gradients of `x`, the weight and the bias. `statistics` is `[mean, variance]`.
+    fn group_norm_gradient(
+        &self,
+        [x, weight]: [&Array; 2],
+        statistics: [&Array; 2],
+        groups: usize,
+        epsilon: f64,
+        dy: Array,
+    ) -> Result<[Array; 3], Array> {
+        Err(dy)
+    }
+
     /// The `[batch, heads, queries, value depth]` output, and statistics in a form of the
     /// backend's choice.
     fn attention(&self, attention: Attention<'_>) -> Option<(Array, Array)> {
@@ -188,6 +212,45 @@ pub trait Fused {
         image: [usize; 2],
         window: &Window,
     ) -> Option<Array> {
+        None
+    }
+
+    /// `scale` times the sum of each window of `[batch, channels, height, width]`. A backend serves
+    /// both this and its gradient for some channels and window, or neither.
+    fn sum_pool(&self, x: &Array, window: &Window, scale: f64) -> Option<Array> {
+        None
+    }
+
+    /// The gradient of `sum_pool`'s input, whose `[height, width]` is `image`.
+    fn sum_pool_gradient(
+        &self,
+        dy: &Array,
+        image: [usize; 2],
+        window: &Window,
+        scale: f64,
+    ) -> Option<Array> {
+        None
+    }
+
+    /// The `[batch, length, hidden]` outputs, and then each `[batch, hidden]` part of the last
+    /// state. `inputs` is the projected input, the hidden state's weight and bias, and the first
+    /// state, all of a working type. A backend that serves this serves its gradient too.
+    fn recurrence(
+        &self,
+        recurrence: &Recurrence,
+        inputs: &[&Array],
+    ) -> Option<(Vec<Array>, History)> {
+        None
+    }
+
+    /// `dys` has the gradient of each result of `recurrence`.
+    fn recurrence_gradient(
+        &self,
+        recurrence: &Recurrence,
+        weight: &Array,
+        history: &History,
+        dys: Vec<Array>,
+    ) -> Option<RecurrenceGradients> {
         None
     }
 }

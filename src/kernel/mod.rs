@@ -8,6 +8,7 @@ mod fused;
 pub mod pointwise;
 mod program;
 mod real;
+mod recurrence;
 mod update;
 mod window;
 
@@ -15,6 +16,7 @@ pub use formula::{Binary, Evaluate, Formula, Instantiate, MAX_OPERANDS, Unary};
 pub use fused::{Attention, Fused, Normalized};
 pub use program::{Instruction, Program};
 pub use real::Real;
+pub use recurrence::{History, Recurrence, RecurrenceGradients, Step};
 pub use update::{Coefficients, MAX_STATE, Rule, Update};
 pub use window::Window;
 

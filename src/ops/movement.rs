@@ -114,6 +114,31 @@ fn paste(canvas: &mut Array, region: impl FnOnce(Layout) -> Layout, source: impl
     canvas.backend().write(canvas, &region, &source.into());
 }
 
+/// `parts` one after another along `axis`: a view if they lie so already, and otherwise a copy.
+fn joined(parts: Vec<Array>, axis: usize) -> Array {
+    let dims = parts[0].dims().with(axis, parts.iter().map(|part| part.dims()[axis]).sum());
+    let regions = |whole: Layout| {
+        parts.iter().scan(0, move |start, part| {
+            let len = part.dims()[axis];
+            *start += len;
+            Some((part, whole.sliced(axis, *start - len, len, 1)))
+        })
+    };
+    let whole = Layout { dims, ..*parts[0].layout() };
+    let in_place = |(part, region): (&Array, Layout)| {
+        let layout = part.layout();
+        part.shares_buffer(&parts[0])
+            && layout.offset == region.offset
+            && layout.steps_like(&region)
+    };
+    if regions(whole).all(in_place) {
+        return parts[0].clone().view(whole);
+    }
+    let mut y = canvas(&parts[0], dims);
+    regions(*y.layout()).for_each(|(part, region)| paste(&mut y, |_| region, part.clone()));
+    y
+}
+
 impl Var {
     /// Keeps the row-major order of the elements, whatever their order in memory.
     pub fn reshape(self, dims: Dims) -> Var {
@@ -179,12 +204,7 @@ impl Var {
     pub fn concat(parts: Vec<Var>, axis: usize) -> Var {
         let record = Record::of("concat", &parts, Save::Nothing);
         let sizes: Vec<usize> = parts.iter().map(|part| part.dims()[axis]).collect();
-        let mut y = canvas(parts[0].array(), parts[0].dims().with(axis, sizes.iter().sum()));
-        let mut start = 0;
-        for (part, &len) in parts.into_iter().zip(&sizes) {
-            paste(&mut y, |whole| whole.sliced(axis, start, len, 1), part.into_array());
-            start += len;
-        }
+        let y = joined(parts.into_iter().map(Var::into_array).collect(), axis);
         record.finish(y, move |_, dy| dy.split(axis, &sizes).into_iter().map(Some))
     }
 

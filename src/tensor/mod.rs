@@ -41,9 +41,9 @@ mod sealed {
     /// Keeps other crates from implementing this module's traits, so that those can grow.
     pub trait Sealed {}
 
-    impl<S, E, D, T> Sealed for super::Tensor<S, E, D, T> {}
-    impl<S, E, D, T> Sealed for &super::Tensor<S, E, D, T> {}
-    impl<E: super::Element> Sealed for E {}
+    impl<S, E, D, T> Sealed for crate::tensor::Tensor<S, E, D, T> {}
+    impl<S, E, D, T> Sealed for &crate::tensor::Tensor<S, E, D, T> {}
+    impl<E: crate::element::Element> Sealed for E {}
     impl<X, const N: usize> Sealed for [X; N] {}
     impl<X> Sealed for Vec<X> {}
 }

@@ -45,11 +45,64 @@ properties! {
         compare!([x, weight, bias], E => x.conv(weight, Some(&bias), window, 1));
     }
 
+    fn pointwise_convolutions(cases; 12) {
+        let [inputs, outputs] = [(); 2].map(|()| cases.pick(&[1, 7, 32, 300]));
+        let x = cases.any_layout([cases.size(2, 4), inputs, cases.size(1, 9), cases.size(1, 9)]).slice::<0>(1..).detach();
+        let (weight, bias) = (cases.any_layout([outputs, inputs, 1, 1]), cases.normal((outputs,)));
+        compare!([x, weight, bias], E => x.conv(weight, Some(&bias), Window::new(1).square(), 1));
+    }
+
     fn max_pools(cases; 40) {
         let kernel = cases.size(1, 3);
         let window = Window::new(kernel).stride(cases.size(1, 3)).padding(cases.size(0, kernel / 2));
         let x = cases.any_layout([cases.size(1, 5), cases.size(1, 40), cases.size(3, 16), cases.size(3, 16)]);
         compare!([x], E => x.max_pool(window.square()));
+    }
+
+    fn average_pools_and_upsampling(cases; 30) {
+        let kernel = cases.size(1, 3);
+        let window = Window::new(kernel).stride(cases.size(1, 3)).padding(cases.size(0, kernel / 2));
+        let x = cases.any_layout([cases.size(1, 5), cases.size(1, 40), cases.size(3, 16), cases.size(3, 16)]);
+        let size = (x.dims()[2] * kernel, x.dims()[3] * cases.size(1, 3));
+        compare!([x], E => x.avg_pool(window.square()));
+        compare!([x], E => x.upsample(size, Nearest));
+        compare!([x], E => x.clone().avg_pool(window.square()).upsample(size, Nearest).square().sum().grad(&x));
+    }
+
+    fn recurrences(cases; 24) {
+        let (batch, length, inputs, hidden) = (cases.pick(&[1, 5, 19]), cases.size(1, 9), cases.size(1, 9), cases.pick(&[3, 16, 70]));
+        let (x, first, second) = (cases.normal((batch, length, inputs)), cases.normal((batch, hidden)), cases.normal((batch, hidden)));
+        let (padded, reverse) = (cases.pick(&[false, true]), cases.pick(&[false, true]));
+        let lengths: Vec<usize> = (0..batch).map(|_| if padded { cases.size(0, length) } else { length }).collect();
+        // Compares the outputs plus the last state, and then a gradient of those.
+        macro_rules! check {
+            ($Cell:ty, [$($part:ident),*], $state:expr, $last:pat => $sum:expr) => {
+                let mut layer = Recurrent::<$Cell, usize, usize>::new(&cases.0, (inputs, hidden)).unwrap();
+                layer.reverse = reverse;
+                let (weight, bias) = (layer.weight_hh.detach(), layer.bias_hh.detach());
+                for second_order in [false, true] {
+                    compare!([x, weight, bias, $($part),*], E => {
+                        let mut layer = layer.cast::<E>();
+                        (layer.weight_hh, layer.bias_hh) = (weight.split_tape().0.trainable(), bias.split_tape().0.trainable());
+                        let (y, $last) = layer.forward((x.clone(), Some($state), &lengths));
+                        let y = y + $sum.unsqueeze::<1>();
+                        if second_order { y.square().sum().grad(&x) } else { y }
+                    });
+                }
+            };
+        }
+        check!(LstmCell, [first, second], (first, second), (hidden, cell) => hidden + cell * 0.5);
+        check!(GruCell, [first], first, hidden => hidden);
+    }
+
+    fn attention_on_parts_of_one_projection(cases; 8) {
+        let (groups, shared, depth) = (cases.size(1, 2), cases.size(1, 2), cases.pick(&[3, 16]));
+        let x = cases.normal((2, cases.pick(&[5, 77]), groups * (shared + 2), depth));
+        compare!([x], E => {
+            let parts = x.split::<2>(&[groups * shared, groups, groups]);
+            let [q, k, v] = [0, 1, 2].map(|n| parts[n].clone().transpose::<1, 2>());
+            causal_attention(q, k, v)
+        });
     }
 
     fn attention_with_and_without_masks(cases; 40) {
@@ -58,10 +111,11 @@ properties! {
         let q = cases.any_layout([batch, groups * shared, queries, depth]) * 0.5;
         let (k, v) = (cases.any_layout([batch, groups, keys, depth]), cases.any_layout([batch, groups, keys, cases.size(1, 40)]));
         let allowed = cases.0.sample_shaped::<_, bool>((queries, keys), Distribution::Bernoulli(0.3)).unwrap();
-        let kind = cases.size(0, 2);
+        let (real, kind) = (allowed.clone().select::<0>(0), cases.size(0, 3));
         compare!([q, k, v], E => match kind {
             0 => attention(q, k, v),
             1 => causal_attention(q, k, v),
+            2 => masked_attention(q, k, v, &real),
             _ => masked_attention(q, k, v, &allowed),
         });
     }
@@ -82,6 +136,21 @@ properties! {
             (norm.weight, norm.bias) = (weight.split_tape().0.trainable(), bias.split_tape().0.trainable());
             norm.forward_mut(x)
         });
+    }
+
+    fn group_norms(cases; 24) {
+        let (groups, members) = (cases.size(1, 6), cases.pick(&[1, 3, 8, 50]));
+        let dims = (cases.size(1, 3), cases.size(4, 30), cases.size(4, 30), groups * members);
+        let x = (cases.normal(dims) + cases.normal((dims.3,)) + 5.0).permute::<0, 3, 1, 2>();
+        let (weight, bias) = (cases.normal((dims.3,)), cases.normal((dims.3,)));
+        for second_order in [false, true] {
+            compare!([x, weight, bias], E => {
+                let mut norm = GroupedNorm::<usize, usize, E>::new(&cases.0, (groups, dims.3)).unwrap();
+                (norm.weight, norm.bias) = (weight.split_tape().0.trainable(), bias.split_tape().0.trainable());
+                let y = norm.forward(x.clone());
+                if second_order { y.sin().sum().grad(&x) } else { y }
+            });
+        }
     }
 
     fn softmax_and_cross_entropy(cases; 30) {

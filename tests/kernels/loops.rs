@@ -30,8 +30,8 @@ properties! {
         check_product(&cases, 1, if sizes == [301, 530, 1100] { [301, 257, 1100] } else { sizes });
     }
 
-    fn linear_layers_of_many_shapes(cases; 16) {
-        let [m, k, n] = [[50, 131, 400], [70, 257, 300], [33, 100, 333]].map(|options| cases.pick(&options));
+    fn linear_layers_of_many_shapes(cases; 24) {
+        let [m, k, n] = [[21, 131, 400], [70, 257, 300], [33, 100, 333]].map(|options| cases.pick(&options));
         let matrix = |rows, columns| cases.any_layout([1, 1, rows, columns]).select::<0>(0).select::<0>(0);
         let (x, mut layer) = (matrix(m, k), Dense::<usize, usize>::new(&cases.0, (k, n)).unwrap());
         layer.weight.assign(matrix(n, k));

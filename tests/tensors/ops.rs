@@ -95,3 +95,16 @@ fn positions_out_of_range_are_named() {
     assert_panics(&["no tensors"], || Vec::<Tensor1D<2>>::new().concat::<0>());
     assert_eq!(x().slice::<1>(5..).dims(), [2, 0]);
 }
+
+#[test]
+fn parts_of_one_buffer_join_in_the_order_given() {
+    let x = Cpu::default().tensor([[1, 2, 3], [4, 5, 6]]);
+    let [a, b, c] = x.clone().chunk::<1, 3>();
+    assert_eq!([&b, &c].concat::<1>().array(), [[2, 3], [5, 6]]);
+    assert_eq!([&b, &a].concat::<1>().array(), [[2, 1], [5, 4]]);
+    assert_eq!([&a, &c].concat::<1>().array(), [[1, 3], [4, 6]]);
+    assert_eq!([&c, &c].concat::<0>().to_vec(), [3, 6, 3, 6]);
+    let mut whole = [a, b, c].concat::<1>();
+    whole.set([0, 0], 9);
+    assert_eq!((whole.get([0, 0]), x.get([0, 0])), (9, 1));
+}

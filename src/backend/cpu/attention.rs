@@ -3,20 +3,23 @@
 //! A block of queries at a time gets its scores, and only for the keys that it may see. So memory
 //! is linear in the length, and a causal mask halves the work. The backward pass recomputes the
 //! scores from each query's maximum and total.
+//!
+//! A block's scores have a row for each key and a lane for each query. So the softmax runs down
+//! the columns, and nothing is ever summed across a vector.
 
 use super::gemm::{Finish, Matrix, Product, transpose};
-use super::rows::{self, for_spans, sum_spans};
+use super::rows::{for_spans, probability};
 use super::scratch::with_scratch;
-use super::simd::{Simd, with_simd};
+use super::simd::{Simd, Vector, WIDEST, with_simd};
 use super::{memory, threads};
 use crate::array::Array;
 use crate::element::DType;
-use crate::kernel::Attention;
+use crate::kernel::{Attention, Real};
 use crate::shape::{Dims, Layout};
 use std::ops::Range;
 
 /// Multiply-adds that repay a second thread.
-const WORTH_A_TASK: usize = 1 << 14;
+const WORTH_A_TASK: usize = 1 << 16;
 
 /// The matrices of one `[batch, heads, rows, columns]` array.
 #[derive(Clone, Copy)]
@@ -28,10 +31,9 @@ impl Heads {
         Self(Matrix::of(x.host(), [strides[2], 1]), [strides[0], strides[1]])
     }
 
-    /// A new array, with the heads side by side in memory, so that merging them is a view.
-    fn create(dims: Dims) -> (Array, Self) {
-        let mut x = memory::empty(Layout::ordered(dims, &[0, 2, 1, 3]), DType::F32);
-        let strides = x.layout().strides;
+    /// A new array with the packed `layout`.
+    fn create(layout: Layout) -> (Array, Self) {
+        let (mut x, strides) = (memory::empty(layout, DType::F32), layout.strides);
         let heads = Self(Matrix::rows(x.host_mut(), strides[2]), [strides[0], strides[1]]);
         (x, heads)
     }
@@ -41,6 +43,11 @@ impl Heads {
     }
 }
 
+/// With the heads side by side in memory, so that merging them is a view.
+fn side_by_side(dims: Dims) -> Layout {
+    Layout::ordered(dims, &[0, 2, 1, 3])
+}
+
 /// # Safety
 /// As for [`Product`], with a row-major `b`.
 unsafe fn multiply(sizes: [usize; 3], [a, b, c]: [Matrix; 3], finish: Finish) {
@@ -48,11 +55,51 @@ unsafe fn multiply(sizes: [usize; 3], [a, b, c]: [Matrix; 3], finish: Finish) {
     unsafe { Product { sizes, a, b, c, finish }.run_direct() }
 }
 
-/// # Safety
-/// The row exists, and nothing else uses it meanwhile.
-unsafe fn row_of<'a>(matrix: Matrix, row: usize, len: usize) -> &'a mut [f32] {
-    // SAFETY: the caller's promise.
-    unsafe { std::slice::from_raw_parts_mut(matrix.from(row, 0).start, len) }
+/// Some queries of one head.
+struct Block {
+    batch: usize,
+    head: usize,
+    queries: Range<usize>,
+    /// The queries, rounded up to whole vectors.
+    lanes: usize,
+    /// The keys that the last query sees.
+    keys: usize,
+}
+
+impl Block {
+    /// This block's rows of an array with a row for each query.
+    fn rows(&self, heads: Heads) -> Matrix {
+        heads.at(self.batch, self.head).from(self.queries.start, 0)
+    }
+
+    /// Sets `products` to the dot product of each of `rows`, one for a key, with each of the block's
+    /// `own` rows, which are transposed through `across`.
+    ///
+    /// # Safety
+    /// Both have rows of `depth` numbers.
+    unsafe fn dots(
+        &self,
+        [rows, own]: [Matrix; 2],
+        depth: usize,
+        across: &mut [f32],
+        products: &mut [f32],
+    ) {
+        let (across, products) = (&mut across[..depth * self.lanes], &mut products[..self.area()]);
+        if self.queries.len() < self.lanes {
+            across.fill(0.0);
+        }
+        let [across, products] = [across, products].map(|buffer| Matrix::rows(buffer, self.lanes));
+        // SAFETY: the caller's promise, and the slicing above.
+        unsafe {
+            transpose(own.transposed(), across, [depth, self.queries.len()]);
+            multiply([self.keys, depth, self.lanes], [rows, across, products], Finish::Store);
+        }
+    }
+
+    /// The number of its scores.
+    fn area(&self) -> usize {
+        self.keys * self.lanes
+    }
 }
 
 struct Problem<'a> {
@@ -67,10 +114,8 @@ struct Problem<'a> {
     keys: usize,
     /// Of a query or key, and of a value.
     depths: [usize; 2],
-    /// The queries in a block.
+    /// The queries in a full block: a whole number of vectors.
     block: usize,
-    /// From one row of scores to the next: an odd number of cache lines, to spread them over sets.
-    stride: usize,
 }
 
 impl<'a> Problem<'a> {
@@ -87,18 +132,8 @@ impl<'a> Problem<'a> {
             queries,
             keys,
             depths: [query.dims()[3], value.dims()[3]],
-            block: if keys <= 512 { 32 } else { 64 },
-            stride: (keys.div_ceil(16) | 1) * 16,
+            block: queries.next_multiple_of(WIDEST).min(if keys <= 512 { 32 } else { 64 }),
         }
-    }
-
-    fn operands(&self, batch: usize, head: usize) -> [Matrix; 3] {
-        let [query, key, value] = self.inputs;
-        [
-            query.at(batch, head),
-            key.at(batch, head / self.group),
-            value.at(batch, head / self.group),
-        ]
     }
 
     /// The keys that the causal mask leaves to `query`.
@@ -106,154 +141,134 @@ impl<'a> Problem<'a> {
         if self.causal { (query + 1 + self.keys).saturating_sub(self.queries) } else { self.keys }
     }
 
-    /// Each block's first query, its queries, and the keys that its last one sees.
-    fn blocks(
-        &self,
-        queries: Range<usize>,
-    ) -> impl DoubleEndedIterator<Item = (usize, usize, usize)> {
-        let end = queries.end;
-        queries.step_by(self.block).map(move |first| {
-            let rows = self.block.min(end - first);
-            (first, rows, self.visible(first + rows - 1))
-        })
+    /// The blocks in one head.
+    fn blocks(&self) -> usize {
+        self.queries.div_ceil(self.block)
     }
 
-    /// Sets the scores that the masks hide to −∞.
-    #[inline(always)]
-    fn hide(&self, scores: &mut [f32], [batch, head, query]: [usize; 3]) {
-        scores[self.visible(query)..].fill(f32::NEG_INFINITY);
-        if let Some((mask, strides)) = &self.allowed {
-            let mask = &mask[batch * strides[0] + head * strides[1] + query * strides[2]..];
-            for (key, score) in scores.iter_mut().enumerate() {
-                *score = if mask[key * strides[3]] != 0 { *score } else { f32::NEG_INFINITY };
+    fn nth_block(&self, [batch, head, n]: [usize; 3]) -> Block {
+        let queries = n * self.block..self.queries.min((n + 1) * self.block);
+        let lanes = with_simd!(token simd => queries.len().next_multiple_of(simd.lanes()));
+        Block { batch, head, lanes, keys: self.visible(queries.end - 1), queries }
+    }
+
+    /// The keys and the values of the block's head.
+    fn memory(&self, block: &Block) -> [Matrix; 2] {
+        [1, 2].map(|n| self.inputs[n].at(block.batch, block.head / self.group))
+    }
+
+    /// The block's scores before they are scaled, with −∞ for those that the masks hide.
+    fn score(&self, block: &Block, across: &mut [f32], scores: &mut [f32]) {
+        let (first, operands) =
+            (block.queries.start, [self.memory(block)[0], block.rows(self.inputs[0])]);
+        // SAFETY: the keys and the queries have this depth.
+        unsafe { block.dots(operands, self.depths[0], across, scores) };
+        let rows = &mut scores[..block.area()];
+        with_simd!(simd => for key in self.visible(first)..block.keys {
+            let (row, earliest) = (&mut rows[key * block.lanes..], key + self.queries - self.keys - first);
+            for_spans!(simd, block.lanes, span => {
+                let hidden = simd.lane_numbers().lt(simd.splat(earliest as f32 - span.start as f32));
+                span.set(row, Vector::select(hidden, simd.splat(f32::NEG_INFINITY), span.get(row)));
+            });
+        });
+        let Some((mask, strides)) = &self.allowed else { return };
+        let mask = &mask[block.batch * strides[0] + block.head * strides[1] + first * strides[2]..];
+        for (key, row) in rows.chunks_exact_mut(block.lanes).enumerate() {
+            let (mask, row) = (&mask[key * strides[3]..], &mut row[..block.queries.len()]);
+            match (strides[2], mask[0]) {
+                (0, 0) => row.fill(f32::NEG_INFINITY),
+                (0, _) => {}
+                (step, _) => row.iter_mut().enumerate().for_each(|(query, score)| {
+                    *score = if mask[query * step] != 0 { *score } else { f32::NEG_INFINITY };
+                }),
             }
         }
     }
 
     /// # Safety
-    /// No other task has these queries of this head.
-    unsafe fn forward(
-        &self,
-        [batch, head]: [usize; 2],
-        queries: Range<usize>,
-        outputs: [Heads; 2],
-    ) {
-        let ([query, key, value], [depth, value_depth]) = (self.operands(batch, head), self.depths);
-        let [output, statistics] = outputs.map(|heads| heads.at(batch, head));
-        let few = Product::suits_dots(self.queries, 1, 1);
-        let lens =
-            [if few { 0 } else { depth * self.stride }, self.block.min(self.queries) * self.stride];
-        // SAFETY: each matrix is inside an array or the scratch, both of which have slack, and the
-        // rows that are written are this task's.
-        with_scratch(lens, |[keys_across, scores]| unsafe {
-            let (keys_across, scores) =
-                (Matrix::rows(keys_across, self.stride), Matrix::rows(scores, self.stride));
-            if !few {
-                transpose(key.transposed(), keys_across, [depth, self.visible(queries.end - 1)]);
-            }
-            for (first, rows, keys) in self.blocks(queries) {
-                let (sizes, a, c) = ([rows, depth, keys], query.from(first, 0), scores);
-                match few {
-                    true => Product { sizes, a, b: key.transposed(), c, finish: Finish::Store }
-                        .run_dots(),
-                    false => multiply(sizes, [a, keys_across, c], Finish::Store),
+    /// No other task has this block.
+    unsafe fn forward(&self, block: &Block, [output, statistics]: [Heads; 2]) {
+        let ([depth, value_depth], lanes) = (self.depths, block.lanes);
+        with_scratch([depth * lanes, self.keys * self.block], |[across, scores]| {
+            self.score(block, across, scores);
+            let scores = &mut scores[..block.area()];
+            let statistics = statistics.at(block.batch, block.head).offset(block.queries.start);
+            // SAFETY: the statistics' rows are padded to whole vectors, and this part is the block's.
+            let [peaks, shares] = [0, 1].map(|row| unsafe { statistics.row_mut(row, lanes) });
+            with_simd!(simd => for_spans!(simd, lanes, span => {
+                let (lowest, scale) = (simd.splat(f32::NEG_INFINITY), simd.splat(self.scale));
+                let (mut peak, mut total) = (lowest, simd.splat(0.0));
+                for row in scores.chunks_exact(lanes) {
+                    peak = peak.at_least(span.get(row));
                 }
-                with_simd!(simd => {
-                    for row in 0..rows {
-                        let scores = row_of(scores, row, keys);
-                        self.hide(scores, [batch, head, first + row]);
-                        let peak = rows::max(simd, scores);
-                        row_of(statistics, first + row, 2)[0] = if peak == f32::NEG_INFINITY { 0.0 } else { peak };
-                    }
-                    for row in 0..rows {
-                        let (scores, statistics) = (row_of(scores, row, keys), row_of(statistics, first + row, 2));
-                        let (peak, scale) = (simd.splat(statistics[0]), simd.splat(self.scale));
-                        let total = sum_spans!(simd, keys, span => {
-                            let weight = rows::probability((span.get(scores) - peak) * scale);
-                            span.set(scores, weight);
-                            weight
-                        });
-                        statistics[1] = if total == 0.0 { 0.0 } else { total.recip() };
-                    }
-                });
-                multiply(
-                    [rows, keys, value_depth],
-                    [scores, value, output.from(first, 0)],
-                    Finish::Store,
-                );
-                with_simd!(simd => for query in first..first + rows {
-                    let (output, share) = (row_of(output, query, value_depth), simd.splat(row_of(statistics, query, 2)[1]));
-                    for_spans!(simd, value_depth, span => span.set(output, span.get(output) * share));
-                });
-            }
+                let peak = Vector::select(peak.eq(lowest), peak.zero(), peak);
+                for row in scores.chunks_exact_mut(lanes) {
+                    let weight = probability((span.get(row) - peak) * scale);
+                    span.set(row, weight);
+                    total = total + weight;
+                }
+                span.set(peaks, peak);
+                span.set(shares, Vector::select(total.eq(total.zero()), total, total.recip()));
+            }));
+            let (weights, output) = (Matrix::rows(scores, lanes).transposed(), block.rows(output));
+            let sizes = [block.queries.len(), block.keys, value_depth];
+            // SAFETY: these are the block's weights, values and rows of the output.
+            unsafe { multiply(sizes, [weights, self.memory(block)[1], output], Finish::Store) };
+            with_simd!(simd => for query in 0..block.queries.len() {
+                // SAFETY: as above.
+                let (output, share) = (unsafe { output.row_mut(query, value_depth) }, simd.splat(shares[query]));
+                for_spans!(simd, value_depth, span => span.set(output, span.get(output) * share));
+            });
         });
     }
 
-    /// `saved` is the output, the statistics and the output's gradient.
+    /// Sets the block's rows of the queries' gradient, and `finish`es its part of the other two.
     ///
     /// # Safety
     /// No other task has this group of heads.
     unsafe fn backward(
         &self,
-        [batch, group]: [usize; 2],
-        saved: [Heads; 3],
+        block: &Block,
+        [statistics, dy]: [Heads; 2],
         gradients: [Heads; 3],
+        finish: Finish,
     ) {
-        let ([depth, value_depth], stride) = (self.depths, self.stride);
-        let [_, key, value] = self.operands(batch, group * self.group);
-        let (d_key, d_value) = (gradients[1].at(batch, group), gradients[2].at(batch, group));
-        // SAFETY: as in `forward`.
-        with_scratch(
-            [depth, value_depth, self.block, self.block].map(|rows| rows * stride),
-            |buffers| unsafe {
-                let [keys_across, values_across, weights, slopes] =
-                    buffers.map(|buffer| Matrix::rows(buffer, stride));
-                transpose(key.transposed(), keys_across, [depth, self.keys]);
-                transpose(value.transposed(), values_across, [value_depth, self.keys]);
-                // The last block sees every key, so it goes first and sets what the others add to.
-                let mut finish = Finish::Store;
-                for head in group * self.group..(group + 1) * self.group {
-                    let (query, d_query) =
-                        (self.operands(batch, head)[0], gradients[0].at(batch, head));
-                    for (first, rows, keys) in self.blocks(0..self.queries).rev() {
-                        let [output, statistics, dy] =
-                            saved.map(|heads| heads.at(batch, head).from(first, 0));
-                        let query = query.from(first, 0);
-                        multiply([rows, depth, keys], [query, keys_across, weights], Finish::Store);
-                        multiply(
-                            [rows, value_depth, keys],
-                            [dy, values_across, slopes],
-                            Finish::Store,
-                        );
-                        with_simd!(simd => for row in 0..rows {
-                            let (weights, slopes) = (row_of(weights, row, keys), row_of(slopes, row, keys));
-                            self.hide(weights, [batch, head, first + row]);
-                            let read = |matrix: Matrix, len| std::slice::from_raw_parts(matrix.from(row, 0).start, len);
-                            let (output, dy, statistics) = (read(output, value_depth), read(dy, value_depth), read(statistics, 2));
-                            let mean = simd.splat(sum_spans!(simd, value_depth, span => span.get(output) * span.get(dy)));
-                            let (peak, share, scale) = (simd.splat(statistics[0]), simd.splat(statistics[1]), simd.splat(self.scale));
-                            for_spans!(simd, keys, span => {
-                                let weight = rows::probability((span.get(weights) - peak) * scale) * share;
-                                span.set(weights, weight);
-                                span.set(slopes, (span.get(slopes) - mean) * scale * weight);
-                            });
-                        });
-                        multiply(
-                            [rows, keys, depth],
-                            [slopes, key, d_query.from(first, 0)],
-                            Finish::Store,
-                        );
-                        multiply([keys, rows, depth], [slopes.transposed(), query, d_key], finish);
-                        multiply(
-                            [keys, rows, value_depth],
-                            [weights.transposed(), dy, d_value],
-                            finish,
-                        );
-                        finish = Finish::Add;
-                    }
+        let ([depth, value_depth], lanes, area) =
+            (self.depths, block.lanes, self.keys * self.block);
+        let ([key, value], query, dy) =
+            (self.memory(block), block.rows(self.inputs[0]), block.rows(dy));
+        with_scratch([depth.max(value_depth) * lanes, area, area], |[across, weights, slopes]| {
+            self.score(block, across, weights);
+            // SAFETY: the values and the output have this depth.
+            unsafe { block.dots([value, dy], value_depth, across, slopes) };
+            let (weights, slopes) = (&mut weights[..block.area()], &mut slopes[..block.area()]);
+            let statistics = statistics.at(block.batch, block.head).offset(block.queries.start);
+            // SAFETY: the statistics' rows are padded to whole vectors, and nobody writes them.
+            let [peaks, shares] = [0, 1].map(|row| unsafe { statistics.row(row, lanes) });
+            with_simd!(simd => for_spans!(simd, lanes, span => {
+                let (peak, share, scale) = (span.get(peaks), span.get(shares), simd.splat(self.scale));
+                let mut mean = simd.splat(0.0);
+                for (weights, slopes) in weights.chunks_exact_mut(lanes).zip(slopes.chunks_exact(lanes)) {
+                    let weight = probability((span.get(weights) - peak) * scale) * share;
+                    span.set(weights, weight);
+                    mean = weight.mul_add(span.get(slopes), mean);
                 }
-            },
-        );
+                for (slopes, weights) in slopes.chunks_exact_mut(lanes).zip(weights.chunks_exact(lanes)) {
+                    span.set(slopes, (span.get(slopes) - mean) * scale * span.get(weights));
+                }
+            }));
+            let [weights, slopes] = [weights, slopes].map(|buffer| Matrix::rows(buffer, lanes));
+            let [d_key, d_value] =
+                [1, 2].map(|n| gradients[n].at(block.batch, block.head / self.group));
+            let (d_query, rows, keys) = (block.rows(gradients[0]), block.queries.len(), block.keys);
+            // SAFETY: each matrix is inside an array or the scratch, both of which have slack, and
+            // the rows that are written are this task's.
+            unsafe {
+                multiply([rows, keys, depth], [slopes.transposed(), key, d_query], Finish::Store);
+                multiply([keys, rows, depth], [slopes, query, d_key], finish);
+                multiply([keys, rows, value_depth], [weights, dy, d_value], finish);
+            }
+        });
     }
 
     fn units_per_task(&self, queries: usize) -> usize {
@@ -261,46 +276,62 @@ impl<'a> Problem<'a> {
     }
 }
 
-/// The statistics are each query's largest score, and one over its total.
+/// The statistics have two rows for each head: each query's largest score, and one over its total.
 pub fn attention(attention: Attention<'_>) -> (Array, Array) {
     let (problem, dims) = (Problem::new(attention), attention.query.dims());
-    let (output, output_heads) = Heads::create(dims.with(3, problem.depths[1]));
-    let mut statistics = memory::scratch::<f32>(&dims.with(3, 2));
-    let strides = statistics.layout().strides;
-    let outputs =
-        [output_heads, Heads(Matrix::rows(statistics.host_mut(), 2), [strides[0], strides[1]])];
-    // A long sequence is cut too, at the price of transposing its keys for each part.
-    let part = 8 * problem.block;
-    let parts = problem.queries.div_ceil(part);
-    threads::for_ranges(
-        dims[0] * problem.heads * parts,
-        problem.units_per_task(problem.queries),
-        |units| {
-            for unit in units {
-                let (head, first) = (unit / parts, unit % parts * part);
-                let queries = first..problem.queries.min(first + part);
-                // SAFETY: each unit has its own queries.
-                unsafe {
-                    problem.forward([head / problem.heads, head % problem.heads], queries, outputs)
-                };
-            }
-        },
-    );
+    let (output, output_heads) = Heads::create(side_by_side(dims.with(3, problem.depths[1])));
+    let padded = dims.with(2, 2).with(3, problem.queries.next_multiple_of(WIDEST));
+    let (statistics, statistics_heads) = Heads::create(Layout::contiguous(padded));
+    let (blocks, heads) = (problem.blocks(), problem.heads);
+    threads::for_ranges(dims[0] * heads * blocks, problem.units_per_task(problem.block), |units| {
+        for unit in units {
+            let block =
+                problem.nth_block([unit / blocks / heads, unit / blocks % heads, unit % blocks]);
+            // SAFETY: each unit has its own block.
+            unsafe { problem.forward(&block, [output_heads, statistics_heads]) };
+        }
+    });
     (output, statistics)
 }
 
-pub fn attention_gradient(attention: Attention<'_>, saved: [&Array; 3]) -> [Array; 3] {
-    let (problem, saved) = (Problem::new(attention), saved.map(Heads::of));
-    let created =
-        [attention.query, attention.key, attention.value].map(|x| Heads::create(*x.dims()));
+/// Room for the gradients of `inputs`. If those are parts of one projection, so are these, and
+/// joining them is then a view.
+fn room_for(inputs @ [query, key, value]: [&Array; 3]) -> [(Array, Heads); 3] {
+    let packed = query.shares_buffer(key)
+        && query.shares_buffer(value)
+        && inputs.iter().all(|x| x.dims()[2..] == query.dims()[2..]);
+    if !packed {
+        return inputs.map(|x| Heads::create(side_by_side(*x.dims())));
+    }
+    let heads = query.dims()[1] + 2 * key.dims()[1];
+    let ((whole, all), mut first) = (Heads::create(side_by_side(query.dims().with(1, heads))), 0);
+    inputs.map(|x| {
+        let part = whole.clone().with_layout(|layout| layout.sliced(1, first, x.dims()[1], 1));
+        let heads = Heads(all.at(0, first), all.1);
+        first += x.dims()[1];
+        (part, heads)
+    })
+}
+
+pub fn attention_gradient(attention: Attention<'_>, statistics: &Array, dy: &Array) -> [Array; 3] {
+    let (problem, saved) = (Problem::new(attention), [statistics, dy].map(Heads::of));
+    let created = room_for([attention.query, attention.key, attention.value]);
     let (gradients, groups) =
         (created.each_ref().map(|(_, heads)| *heads), attention.key.dims()[1]);
     let piece = problem.units_per_task(problem.queries * problem.group);
     threads::for_ranges(attention.key.dims()[0] * groups, piece, |units| {
-        // SAFETY: each unit has its own group.
-        units.for_each(|unit| unsafe {
-            problem.backward([unit / groups, unit % groups], saved, gradients)
-        });
+        for (batch, group) in units.map(|unit| (unit / groups, unit % groups)) {
+            // The last block sees every key, so it goes first and sets what the others add to.
+            let mut finish = Finish::Store;
+            for head in group * problem.group..(group + 1) * problem.group {
+                for n in (0..problem.blocks()).rev() {
+                    let block = problem.nth_block([batch, head, n]);
+                    // SAFETY: each unit has its own group.
+                    unsafe { problem.backward(&block, saved, gradients, finish) };
+                    finish = Finish::Add;
+                }
+            }
+        }
     });
     created.map(|(array, _)| array)
 }

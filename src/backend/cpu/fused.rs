@@ -3,11 +3,14 @@
 //! Those work in `f32`, which also serves the half types. `f64` is left to the composed
 //! definitions, and so is the oracle that the kernels are tested against.
 
-use super::{CpuBackend, attention, batch_norm, conv, max_pool, row_norm, softmax};
+use super::channel_norm::{self, Pooling};
+use super::{CpuBackend, attention, conv, max_pool, recurrence, row_norm, softmax, sum_pool};
 use crate::array::Array;
 use crate::element::DType::{self, F32};
 use crate::error::{OrPanic, Result};
-use crate::kernel::{Attention, Fused, Normalized, Window};
+use crate::kernel::{
+    Attention, Fused, History, Normalized, Recurrence, RecurrenceGradients, Window,
+};
 use crate::shape::{Dims, Layout};
 
 /// The type of the result, if the kernels serve `x`.
@@ -43,6 +46,51 @@ fn with_heads<R>(attention: Attention<'_>, kernel: impl FnOnce(Attention<'_>) ->
     served(attention.query).filter(|_| attention.scale > 0.0)?;
     let [query, key, value] = [attention.query, attention.key, attention.value].map(heads);
     Some(kernel(Attention { query: &query, key: &key, value: &value, ..attention }))
+}
+
+const OVER_THE_BATCH: Pooling = Pooling { parts: 1, group: 1 };
+
+fn by_group(x: &Array, groups: usize) -> Pooling {
+    Pooling { parts: x.dims()[0], group: x.dims()[1] / groups }
+}
+
+fn by_channel(
+    x: &Array,
+    affine: [&Array; 2],
+    pooling: Pooling,
+    epsilon: f64,
+) -> Option<Normalized> {
+    let (dtype, affine) = (served(x)?, affine.map(rows));
+    let affine = affine.each_ref().map(Array::elements);
+    let result = channel_norm::normalize(&image(x), affine, pooling, epsilon as f32);
+    Some(Normalized { output: result.output.cast(dtype), ..result })
+}
+
+fn by_channel_gradient(
+    [x, weight]: [&Array; 2],
+    statistics: [&Array; 2],
+    pooling: Pooling,
+    epsilon: f64,
+    dy: Array,
+) -> Result<[Array; 3], Array> {
+    let Some(dtype) = served(x) else { return Err(dy) };
+    let (weight, x) = (rows(weight), image(x));
+    let (statistics, dy) = (statistics.map(Array::elements), overwritable(dy, &x));
+    let gradients =
+        channel_norm::gradient(&x, weight.elements(), statistics, pooling, epsilon as f32, dy);
+    Ok(gradients.map(|gradient| gradient.cast(dtype)))
+}
+
+/// The type of the result, if `sum_pool` serves `x`. A few channels would leave the lanes empty, and
+/// a large window is cheaper one side at a time.
+fn summed(x: &Array, window: &Window) -> Option<DType> {
+    served(x).filter(|_| x.dims()[1] >= 4 && window.taps() <= 64)
+}
+
+/// Contiguous, in a buffer that may be overwritten.
+fn owned(mut x: Array) -> Array {
+    x.make_writable();
+    x
 }
 
 impl Fused for CpuBackend {
@@ -116,10 +164,7 @@ impl Fused for CpuBackend {
         bias: &Array,
         epsilon: f64,
     ) -> Option<Normalized> {
-        let (dtype, weight, bias) = (served(x)?, rows(weight), rows(bias));
-        let result =
-            batch_norm::batch_norm(&image(x), weight.elements(), bias.elements(), epsilon as f32);
-        Some(Normalized { output: result.output.cast(dtype), ..result })
+        by_channel(x, [weight, bias], OVER_THE_BATCH, epsilon)
     }
 
     fn batch_norm_gradient(
@@ -130,12 +175,31 @@ impl Fused for CpuBackend {
         epsilon: f64,
         dy: Array,
     ) -> Result<[Array; 3], Array> {
-        let Some(dtype) = served(x) else { return Err(dy) };
-        let (weight, x) = (rows(weight), image(x));
-        let (statistics, dy) = (statistics.map(Array::elements), overwritable(dy, &x));
-        let gradients =
-            batch_norm::batch_norm_gradient(&x, weight.elements(), statistics, epsilon as f32, dy);
-        Ok(gradients.map(|gradient| gradient.cast(dtype)))
+        by_channel_gradient([x, weight], statistics, OVER_THE_BATCH, epsilon, dy)
+    }
+
+    fn group_norm(
+        &self,
+        x: &Array,
+        affine: [&Array; 2],
+        groups: usize,
+        epsilon: f64,
+    ) -> Option<Normalized> {
+        // In any other layout a group is a row, and small samples do not repay a task each.
+        let large = x.count() / x.dims()[0] >= 16 * x.dims()[1];
+        let suits = large && x.layout().steps_like(&Layout::channels_last(*x.dims()));
+        suits.then(|| by_channel(x, affine, by_group(x, groups), epsilon))?
+    }
+
+    fn group_norm_gradient(
+        &self,
+        inputs: [&Array; 2],
+        statistics: [&Array; 2],
+        groups: usize,
+        epsilon: f64,
+        dy: Array,
+    ) -> Result<[Array; 3], Array> {
+        by_channel_gradient(inputs, statistics, by_group(inputs[0], groups), epsilon, dy)
     }
 
     fn attention(&self, problem: Attention<'_>) -> Option<(Array, Array)> {
@@ -146,13 +210,12 @@ impl Fused for CpuBackend {
     fn attention_gradient(
         &self,
         problem: Attention<'_>,
-        output: &Array,
+        _output: &Array,
         statistics: &Array,
         dy: &Array,
     ) -> Option<[Array; 3]> {
-        let kernel = |problem: Attention<'_>| {
-            attention::attention_gradient(problem, [&heads(output), statistics, &heads(dy)])
-        };
+        let kernel =
+            |problem: Attention<'_>| attention::attention_gradient(problem, statistics, &heads(dy));
         Some(with_heads(problem, kernel)?.map(|gradient| gradient.cast(problem.query.dtype())))
     }
 
@@ -165,10 +228,7 @@ impl Fused for CpuBackend {
         groups: usize,
     ) -> Option<Array> {
         let (dtype, bias) = (served(x)?, bias.map(rows));
-        Some(
-            conv::conv(&image(x), &rows(weight), bias.as_ref().map(Array::host), window, groups)
-                .cast(dtype),
-        )
+        Some(conv::conv(&image(x), &rows(weight), bias.as_ref(), window, groups).cast(dtype))
     }
 
     fn conv_input_gradient(
@@ -212,5 +272,40 @@ impl Fused for CpuBackend {
     ) -> Option<Array> {
         served(dy)
             .map(|dtype| max_pool::max_pool_gradient(&image(dy), winners, size, window).cast(dtype))
+    }
+
+    fn sum_pool(&self, x: &Array, window: &Window, scale: f64) -> Option<Array> {
+        summed(x, window)
+            .map(|dtype| sum_pool::sum_pool(&image(x), window, scale as f32).cast(dtype))
+    }
+
+    fn sum_pool_gradient(
+        &self,
+        dy: &Array,
+        size: [usize; 2],
+        window: &Window,
+        scale: f64,
+    ) -> Option<Array> {
+        let dtype = summed(dy, window)?;
+        Some(sum_pool::sum_pool_gradient(&image(dy), size, window, scale as f32).cast(dtype))
+    }
+
+    fn recurrence(&self, steps: &Recurrence, inputs: &[&Array]) -> Option<(Vec<Array>, History)> {
+        let &[projected, weight, bias, ref state @ ..] = inputs else { return None };
+        // A few rows do not repay packing the weight.
+        served(projected).filter(|_| projected.dims()[0] * projected.dims()[1] > 4)?;
+        let state = state.iter().map(|&part| owned(part.clone())).collect();
+        Some(recurrence::recurrence(steps, [&rows(projected), weight, &rows(bias)], state))
+    }
+
+    fn recurrence_gradient(
+        &self,
+        steps: &Recurrence,
+        weight: &Array,
+        history: &History,
+        mut dys: Vec<Array>,
+    ) -> Option<RecurrenceGradients> {
+        let (dy, state) = (dys.remove(0).contiguous(), dys.into_iter().map(owned).collect());
+        Some(recurrence::recurrence_gradient(steps, weight, history, &dy, state))
     }
 }

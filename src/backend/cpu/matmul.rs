@@ -94,6 +94,13 @@ macro_rules! by_library {
     };
 }
 
+/// Whether `(bᵀ aᵀ)ᵀ` is the way. The tile needs `b` by rows, and for a small batch through a wide
+/// layer it is cheaper to transpose the input and the output than the weight.
+fn suits_turning(a: &Array, b: &Array) -> bool {
+    let (&[m, k], &[_, n]) = (&a.dims()[..], &b.dims()[..]) else { return false };
+    b.layout().strides[..] == [1, k] && k * n >= 1 << 15 && 2 * m * (k + n) <= k * n
+}
+
 fn in_working_type(a: &Array, b: &Array, mut bias: Option<Array>) -> Array {
     let (rank, dtype) = (a.rank(), a.dtype());
     let dims = a.dims().with(rank - 1, b.dims()[rank - 1]);
@@ -109,6 +116,10 @@ fn in_working_type(a: &Array, b: &Array, mut bias: Option<Array>) -> Array {
         by_library!(dgemm, a, b, &mut c);
     } else if matches!(isa(), Isa::Portable(_)) && !few_rows {
         by_library!(sgemm, a, b, &mut c);
+    } else if !few_rows && suits_turning(a, b) {
+        let turned = |x: &Array| x.clone().with_layout(|layout| layout.transposed(0, 1));
+        drop(c);
+        c = turned(&in_working_type(&turned(b), &turned(a), None)).contiguous();
     } else {
         let bias = bias.take();
         let finish = Finish::with(bias.as_ref().map(Array::host));

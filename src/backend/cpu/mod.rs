@@ -7,7 +7,7 @@
 #![allow(clippy::needless_range_loop)]
 
 mod attention;
-mod batch_norm;
+mod channel_norm;
 mod conv;
 mod copy;
 mod fused;
@@ -20,12 +20,15 @@ mod max_pool;
 mod memory;
 mod pool;
 mod random;
+mod recurrence;
 mod reduce;
 mod row_norm;
 mod rows;
 mod scratch;
 mod simd;
 mod softmax;
+mod sum_pool;
+mod taps;
 mod threads;
 mod update;
 

@@ -134,3 +134,10 @@ pub fn reduce(reduction: Reduction, x: &Array, axes: Axes) -> Array {
     let layout = Layout { offset: partial.layout().offset, ..Layout::ordered(dims, &order) };
     partial.view(layout).cast(x.dtype())
 }
+
+/// The two `[len]` totals of `[parts, 2, len]`.
+pub fn pair_of_sums(partial: &Array) -> [Array; 2] {
+    let (sums, line) =
+        (reduce(Reduction::Sum, partial, Axes::one(0)), Dims::new(&partial.dims()[2..]));
+    [0, 1].map(|n| sums.clone().with_layout(|layout| layout.sliced(1, n, 1, 1)).reshape(line))
+}

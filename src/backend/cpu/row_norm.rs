@@ -5,8 +5,7 @@ use super::simd::{Simd, with_simd};
 use super::threads::{self, Shared};
 use super::{memory, reduce};
 use crate::array::Array;
-use crate::kernel::{Normalized, Real, Reduction};
-use crate::shape::{Axes, Dims};
+use crate::kernel::{Normalized, Real};
 
 pub fn row_norm(
     x: &Array,
@@ -85,9 +84,6 @@ pub fn row_norm_gradient(
             });
         });
     });
-    let sums = reduce::reduce(Reduction::Sum, &partial, Axes::one(0));
-    let [d_weight, d_bias] = [0, 1].map(|n| {
-        sums.clone().with_layout(|layout| layout.sliced(1, n, 1, 1)).reshape(Dims::new(&[len]))
-    });
+    let [d_weight, d_bias] = reduce::pair_of_sums(&partial);
     [dy, d_weight, d_bias]
 }

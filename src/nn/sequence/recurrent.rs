@@ -4,9 +4,10 @@ use super::Steps;
 use crate::autodiff::Var;
 use crate::element::Float;
 use crate::error::{Error, OrPanic};
+use crate::kernel::{Recurrence, Step};
 use crate::module::{Build, Module};
 use crate::nn::linear::fan_in_uniform;
-use crate::ops::layers::recurrent::{Recurrence, Step};
+use crate::ops::layers::recurrent::recur;
 use crate::shape::{Axis, Const, Dim, Feeds, StaticAxis, assertions};
 use crate::tensor::{Cpu, Device, Tape, Tensor};
 use shapegrad_derive::{Convert, Params};
@@ -155,8 +156,9 @@ impl<K: RecurrentCell, I: Dim, H: Dim, E: Float, D: Device> Recurrent<K, I, H, E
         let erase = |state| -> Vec<Var> {
             K::into_parts(state).into_iter().map(|part: Tensor<(B, H), E, D, T>| part.var).collect()
         };
-        let recurrence = Recurrence { step: K::STEP, parameters, reverse: self.reverse };
-        let (y, mut state) = recurrence.run(x.var, state.map(erase), lengths)?;
+        let recurrence =
+            Recurrence { step: K::STEP, reverse: self.reverse, lengths: lengths.map(Vec::from) };
+        let (y, mut state) = recur(recurrence, parameters, x.var, state.map(erase))?;
         let state = K::from_parts(|| Tensor::try_wrap(Ok(state.remove(0)), x.device.clone()))?;
         Ok((Tensor::try_wrap(Ok(y), x.device)?, state))
     }

@@ -3,7 +3,7 @@
 use super::check_groups;
 use crate::array::Array;
 use crate::autodiff::{Record, Save, Var, share_tape};
-use crate::error::{Error, Result};
+use crate::error::{Error, OrPanic, Result};
 use crate::kernel::Normalized;
 use crate::ops::{reduce::terms, same_device};
 use crate::shape::{Axes, Dims};
@@ -89,9 +89,24 @@ pub fn row_norm(x: Var, affine: &[&Var], epsilon: f64, centre: bool) -> Result<V
 /// Normalises each of `groups` runs of channels in each sample of `[batch, channels, ..]`.
 pub fn group_norm(x: Var, weight: &Var, bias: &Var, groups: usize, epsilon: f64) -> Result<Var> {
     check("group_norm", &x, 1, [weight, bias], epsilon)?;
+    check_groups("group_norm", x.dims()[1], groups)?;
+    let (backend, affine) = (x.array().backend(), [weight, bias].map(Var::array));
+    let fused =
+        (x.dims().count() > 0).then(|| backend.group_norm(x.array(), affine, groups, epsilon));
+    let Some(Normalized { output, mean, variance }) = fused.flatten() else {
+        return composed_group_norm(&[x, weight.clone(), bias.clone()], groups, epsilon);
+    };
+    Ok(Record::of("group_norm", [&x, weight, bias], Save::Inputs).finish(output, move |cx, dy| {
+        let (inputs, statistics) = ([0, 1].map(|n| cx.array(n)), [&mean, &variance]);
+        let kernel = |dy| backend.group_norm_gradient(inputs, statistics, groups, epsilon, dy);
+        cx.fused_or(dy, kernel, |inputs| composed_group_norm(inputs, groups, epsilon).or_panic())
+    }))
+}
+
+/// Each group of each sample is one row.
+fn composed_group_norm(inputs: &[Var], groups: usize, epsilon: f64) -> Result<Var> {
+    let [x, weight, bias] = share_tape([0, 1, 2].map(|n| inputs[n].clone()));
     let (dims, dtype) = (*x.dims(), x.dtype());
-    check_groups("group_norm", dims[1], groups)?;
-    let [x, weight, bias] = share_tape([x, weight.clone(), bias.clone()]);
     let rows = Dims::new(&[dims[0], groups, dims[1..].iter().product::<usize>() / groups]);
     let y = row_norm(x.widen().reshape(rows), &[], epsilon, true)?.reshape(dims);
     Ok(y.mul_add(per_channel(weight, &dims), per_channel(bias, &dims)).cast(dtype))

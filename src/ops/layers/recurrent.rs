@@ -1,17 +1,11 @@
 //! The LSTM and the GRU, unrolled over time.
 
 use crate::array::Array;
-use crate::autodiff::Var;
-use crate::error::{Error, Result};
+use crate::autodiff::{Record, Save, Var};
+use crate::error::{Error, OrPanic, Result};
+use crate::kernel::{Recurrence, RecurrenceGradients, Step};
 use crate::ops::{matmul::linear, same_device};
-use crate::shape::Dims;
-
-/// The rule for one step.
-#[derive(Clone, Copy)]
-pub enum Step {
-    Lstm,
-    Gru,
-}
+use crate::shape::{Axes, Dims};
 
 /// The last axis in `N` equal parts.
 fn gates<const N: usize>(x: Var) -> [Var; N] {
@@ -20,22 +14,6 @@ fn gates<const N: usize>(x: Var) -> [Var; N] {
 }
 
 impl Step {
-    /// How many blocks of `hidden` rows each weight has.
-    pub fn gates(self) -> usize {
-        match self {
-            Self::Lstm => 4,
-            Self::Gru => 3,
-        }
-    }
-
-    /// How many tensors the state has. The first is also the output.
-    fn states(self) -> usize {
-        match self {
-            Self::Lstm => 2,
-            Self::Gru => 1,
-        }
-    }
-
     /// The next state, from the projections of the input and of the last output.
     fn next(self, from_input: Var, from_hidden: Var, state: &[Var]) -> Vec<Var> {
         match self {
@@ -55,16 +33,47 @@ impl Step {
     }
 }
 
-/// A recurrent layer, without its types.
-pub struct Recurrence<'a> {
-    pub step: Step,
-    /// The weight and bias for the input, then those for the hidden state.
-    pub parameters: [&'a Var; 4],
-    pub reverse: bool,
+/// The `[batch, length, hidden]` outputs for `[batch, length, inputs]`, and the last state.
+///
+/// `parameters` is the weight and the bias for the input, then those for the hidden state. Each
+/// part of a state is `[batch, hidden]`, and no `state` means zeros.
+pub fn recur(
+    recurrence: Recurrence,
+    parameters: [&Var; 4],
+    x: Var,
+    state: Option<Vec<Var>>,
+) -> Result<(Var, Vec<Var>)> {
+    let (dtype, traced, step) = (x.dtype(), x.is_traced(), recurrence.step);
+    let enter = |part: &Var| part.clone().traced_if(traced).widen();
+    let [weight_ih, bias_ih, weight_hh, bias_hh] = parameters.map(enter);
+    let hidden = weight_hh.dims()[1];
+    for part in [&weight_ih, &weight_hh, &bias_hh] {
+        same_device("a recurrent layer", &x, part)?;
+        if part.dims()[0] != step.gates() * hidden {
+            let (rows, dims) = (step.gates() * hidden, part.dims());
+            let message = format!("a recurrent layer's parameters need {rows} rows, not {dims:?}");
+            return Err(Error::Shape(message));
+        }
+    }
+    let state_dims = Dims::checked(&[x.dims()[0], hidden])?;
+    let state = state.unwrap_or_else(|| vec![x.full_like(state_dims, 0); step.states()]);
+    for part in &state {
+        same_device("a recurrent layer", &x, part)?;
+        if *part.dims() != state_dims {
+            return Err(Error::mismatch("a recurrent layer's state", &state_dims, part.dims()));
+        }
+    }
+    // The inputs of all steps are projected in one product.
+    let within = within(&recurrence, &x)?;
+    let projected = linear(zero_padding(x.widen(), within.as_ref()), &weight_ih, Some(&bias_ih))?;
+    let inputs = [projected, weight_hh, bias_hh].into_iter().chain(state.iter().map(enter));
+    let mut results = unroll(recurrence, inputs.collect())?.into_iter().map(|y| y.cast(dtype));
+    Ok((results.next().expect("the outputs come first"), results.collect()))
 }
 
-/// `[batch, length, 1]` `bool`s that are true before each sequence's end.
-fn within(lengths: &[usize], x: &Var) -> Result<Var> {
+/// If there are lengths, `[batch, length, 1]` `bool`s that are true before each sequence's end.
+fn within(recurrence: &Recurrence, x: &Var) -> Result<Option<Var>> {
+    let Some(lengths) = &recurrence.lengths else { return Ok(None) };
     let (batch, length) = (x.dims()[0], x.dims()[1]);
     if lengths.len() != batch {
         let message = format!("{} lengths are given for a batch of {batch}", lengths.len());
@@ -74,72 +83,69 @@ fn within(lengths: &[usize], x: &Var) -> Result<Var> {
         let message = format!("the length {long} is more than the {length} steps of the batch");
         return Err(Error::Index(message));
     }
-    let inside = |n: usize| n % length < lengths[n / length];
-    Ok(Array::from_fn(x.array().place(), &[batch, length, 1], inside)?.into())
+    let inside = |n: usize| recurrence.is_within(n / length, n % length);
+    Ok(Some(Array::from_fn(x.array().place(), &[batch, length, 1], inside)?.into()))
 }
 
-impl Recurrence<'_> {
-    /// The `[batch, length, hidden]` outputs for `[batch, length, inputs]`, and the last state.
-    ///
-    /// Each part of a state is `[batch, hidden]`, and no `state` means zeros. Past one of
-    /// `lengths` the input is ignored, the output is zero and the state stands still.
-    pub fn run(
-        &self,
-        x: Var,
-        state: Option<Vec<Var>>,
-        lengths: Option<&[usize]>,
-    ) -> Result<(Var, Vec<Var>)> {
-        let (dtype, traced) = (x.dtype(), x.is_traced());
-        let [weight_ih, bias_ih, weight_hh, bias_hh] =
-            self.parameters.map(|parameter| parameter.clone().traced_if(traced).widen());
-        let (batch, length, hidden) = (x.dims()[0], x.dims()[1], weight_hh.dims()[1]);
-        if [&weight_ih, &weight_hh].iter().any(|w| w.dims()[0] != self.step.gates() * hidden) {
-            return Err(Error::mismatch(
-                "a recurrent layer's weights",
-                weight_ih.dims(),
-                weight_hh.dims(),
-            ));
-        }
-        let state_dims = Dims::checked(&[batch, hidden])?;
-        let state = state.unwrap_or_else(|| vec![x.full_like(state_dims, 0); self.step.states()]);
-        for part in &state {
-            same_device("a recurrent layer", &x, part)?;
-            if *part.dims() != state_dims {
-                return Err(Error::mismatch("a recurrent layer's state", &state_dims, part.dims()));
-            }
-        }
-        let enter = |part: Var| part.traced_if(traced).widen().unsqueeze(1);
-        let mut state: Vec<Var> = state.into_iter().map(enter).collect();
-
-        let within = lengths.map(|lengths| within(lengths, &x)).transpose()?;
-        let shortest = lengths.and_then(|lengths| lengths.iter().copied().min()).unwrap_or(length);
-        let zero_padding = |x: Var| match &within {
-            Some(within) => within.clone().select(x.clone(), x.scalar_like(0)),
-            None => x,
-        };
-
-        // The inputs of all steps are projected in one product.
-        let projected = linear(zero_padding(x.widen()), &weight_ih, Some(&bias_ih))?;
-        let mut steps = projected.clone().split(1, &vec![1; length]);
-        for turn in 0..length {
-            let time = if self.reverse { length - 1 - turn } else { turn };
-            let from_hidden = linear(state[0].clone(), &weight_hh, Some(&bias_hh))?;
-            let mut next = self.step.next(steps[time].clone(), from_hidden, &state);
-            if let Some(within) = within.as_ref().filter(|_| time >= shortest) {
-                let moves = within.clone().slice(1, time, 1, 1);
-                let choose = |(new, old)| moves.clone().select(new, old);
-                next = next.into_iter().zip(state).map(choose).collect();
-            }
-            (steps[time], state) = (next[0].clone(), next);
-        }
-        if length == 0 {
-            // An empty step, by which every parameter still gets a gradient, of zeros.
-            let from_hidden =
-                linear(state[0].clone().slice(1, 0, 0, 1), &weight_hh, Some(&bias_hh))?;
-            steps.push((from_hidden + projected).slice(2, 0, hidden, 1));
-        }
-        let y = Var::concat(steps, 1);
-        let leave = |part: Var| part.reshape(state_dims).cast(dtype);
-        Ok((zero_padding(y).cast(dtype), state.into_iter().map(leave).collect()))
+fn zero_padding(x: Var, within: Option<&Var>) -> Var {
+    match within {
+        Some(within) => within.clone().select(x.clone(), x.scalar_like(0)),
+        None => x,
     }
+}
+
+/// The definition of `Fused::recurrence`.
+fn composed(recurrence: &Recurrence, inputs: &[Var]) -> Result<Vec<Var>> {
+    let [projected, weight, bias, first @ ..] = inputs else { unreachable!("there is a state") };
+    let (length, within) = (projected.dims()[1], within(recurrence, projected)?);
+    let shortest = recurrence.lengths.iter().flatten().copied().min().unwrap_or(length);
+    let mut state: Vec<Var> = first.iter().map(|part| part.clone().unsqueeze(1)).collect();
+    let mut steps = projected.clone().split(1, &vec![1; length]);
+    for time in recurrence.times(length) {
+        let from_hidden = linear(state[0].clone(), weight, Some(bias))?;
+        let mut next = recurrence.step.next(steps[time].clone(), from_hidden, &state);
+        if let Some(within) = within.as_ref().filter(|_| time >= shortest) {
+            let moves = within.clone().slice(1, time, 1, 1);
+            let choose = |(new, old)| moves.clone().select(new, old);
+            next = next.into_iter().zip(state).map(choose).collect();
+        }
+        (steps[time], state) = (next[0].clone(), next);
+    }
+    if length == 0 {
+        // An empty step, by which every parameter still gets a gradient, of zeros.
+        let from_hidden = linear(state[0].clone().slice(1, 0, 0, 1), weight, Some(bias))?;
+        steps.push((from_hidden + projected.clone()).slice(2, 0, weight.dims()[1], 1));
+    }
+    let y = zero_padding(Var::concat(steps, 1), within.as_ref());
+    Ok([y].into_iter().chain(state.into_iter().map(|part| part.squeeze(Axes::one(1)))).collect())
+}
+
+/// All steps as one node, so that the weight's gradient is one product and not one for each step.
+fn unroll(recurrence: Recurrence, inputs: Vec<Var>) -> Result<Vec<Var>> {
+    let (backend, arrays) =
+        (inputs[0].array().backend(), inputs.iter().map(Var::array).collect::<Vec<_>>());
+    let fused = (arrays[0].count() > 0).then(|| backend.recurrence(&recurrence, &arrays));
+    let Some((results, history)) = fused.flatten() else { return composed(&recurrence, &inputs) };
+    let dims: Vec<Dims> = results.iter().map(|result| *result.dims()).collect();
+    Ok(Record::of("recurrence", &inputs, Save::Inputs).finish_many(results, move |cx, dys| {
+        if cx.is_recording() {
+            return Ok(cx.through_many(dys, |inputs| composed(&recurrence, inputs).or_panic()));
+        }
+        let weight = cx.array(1);
+        let or_zeros = |(dy, &dims): (Option<Var>, _)| {
+            dy.map_or_else(|| weight.full_like(dims, 0), Var::into_array)
+        };
+        let dys = dys.into_iter().zip(&dims).map(or_zeros).collect();
+        let RecurrenceGradients { projections: [from_input, from_hidden], state } = backend
+            .recurrence_gradient(&recurrence, weight, &history, dys)
+            .expect("a backend with `recurrence` has its gradient");
+        let [from_hidden, previous] =
+            [from_hidden, history.previous.clone()].map(|x| Var::from(x).into_rows());
+        let gradients = [
+            Some(from_input.into()),
+            cx.wants(1).then(|| from_hidden.clone().transposed().matmul(previous)),
+            cx.wants(2).then(|| from_hidden.sum_to(*cx.array(2).dims())),
+        ];
+        Ok(gradients.into_iter().chain(state.into_iter().map(|part| Some(part.into()))).collect())
+    }))
 }

@@ -2,10 +2,11 @@
 //! at a time.
 
 use super::conv::windows::{image_of, on_batch};
-use super::pool::larger;
+use super::pool::{Sums, larger};
 use crate::array::Array;
 use crate::autodiff::Var;
 use crate::error::{Error, Result};
+use crate::kernel::Window;
 use crate::ops::index::index_select;
 use crate::shape::{Axes, Dims};
 use std::ops::Range;
@@ -36,6 +37,11 @@ impl Resize {
             }
             let [height, width] = [0, 1].map(|side| image[side].max(size[side]));
             Dims::checked(&[x.dims()[0], x.dims()[1], height, width])?;
+            if self == Self::Nearest
+                && let Some(y) = magnified(&x, size)
+            {
+                return Ok(y);
+            }
             // With the axes in their order in memory, a channels-last image stays so.
             let channels_last = x.dims()[1] > 1 && x.array().layout().order()[3] == 1;
             let (x, rows) = if channels_last { (x.permute(&[0, 2, 3, 1]), 1) } else { (x, 2) };
@@ -81,6 +87,14 @@ impl Resize {
             })?,
         })
     }
+}
+
+/// Each pixel as a block of them, by a fused kernel, if `size` is a whole number of such blocks.
+fn magnified(x: &Var, size: [usize; 2]) -> Option<Var> {
+    let block = [0, 1].map(|side| size[side] / image_of(x)[side]);
+    let window = Window { kernel: block, stride: block, padding: [0; 2], dilation: [1; 2] };
+    let whole = (0..2).all(|side| size[side].is_multiple_of(image_of(x)[side]));
+    whole.then(|| Sums { window, image: size, scale: 1.0 }.transposed(x))?
 }
 
 /// One axis of `x`, which is to get `new` positions.

@@ -17,6 +17,8 @@ const PIXELS: usize = 256;
 const WORTH_A_TASK: usize = 1 << 17;
 /// With fewer bands than this, the output channels are shared out too.
 const ENOUGH_TASKS: usize = 32;
+/// The sums that a depthwise loop keeps in flight, to hide the latency of a multiply-add.
+const CHAINS: usize = 6;
 
 pub struct Correlation<'a> {
     pub x: &'a Array,
@@ -157,15 +159,23 @@ impl Correlation<'_> {
             .copied()
             .collect();
         self.for_bands(y, 1, |pixels, _| {
-            with_simd!(simd => for (&patch, &place) in pixels.patches.iter().zip(pixels.places) {
-                // SAFETY: the band's output pixels belong to this task.
-                let y = unsafe { std::slice::from_raw_parts_mut(pixels.output.add(place), channels) };
+            with_simd!(simd => for first in (0..pixels.patches.len()).step_by(CHAINS) {
+                // Past the last pixel, that one is done again.
+                let members: [usize; CHAINS] = std::array::from_fn(|n| (first + n).min(pixels.patches.len() - 1));
+                let (patches, places) = (members.map(|n| pixels.patches[n]), members.map(|n| pixels.places[n]));
                 for_spans!(simd, channels, span => {
-                    let mut sum = if let Some(bias) = self.bias { span.get(bias) } else { simd.splat(0.0) };
+                    let mut sums = [if let Some(bias) = self.bias { span.get(bias) } else { simd.splat(0.0) }; CHAINS];
                     for (&(_, pixel), weights) in taps.iter().zip(by_tap.chunks_exact(channels)) {
-                        sum = span.get(&pixels.band[patch + pixel * channels..]).mul_add(span.get(weights), sum);
+                        let (tap, weight) = (pixels.band.as_ptr().wrapping_add(pixel * channels + span.start), span.get(weights));
+                        for n in 0..CHAINS {
+                            // SAFETY: each patch is inside the band, after which there is slack.
+                            sums[n] = unsafe { simd.read(tap.add(patches[n])) }.mul_add(weight, sums[n]);
+                        }
                     }
-                    span.set(y, sum);
+                    for n in 0..CHAINS {
+                        // SAFETY: the band's output pixels belong to this task.
+                        span.set(unsafe { std::slice::from_raw_parts_mut(pixels.output.add(places[n]), channels) }, sums[n]);
+                    }
                 });
             });
         });

@@ -11,7 +11,7 @@ mod winograd;
 
 pub use weight_gradient::conv_weight_gradient;
 
-use super::memory;
+use super::{matmul::matmul, memory};
 use crate::array::Array;
 use crate::element::DType;
 use crate::kernel::Window;
@@ -78,13 +78,38 @@ fn taps([down, across]: [&Side; 2], width: usize) -> Vec<(usize, usize)> {
     down.taps.iter().flat_map(row).collect()
 }
 
+/// Whether each output pixel is the same input pixel times one matrix.
+fn is_pointwise(window: &Window, groups: usize) -> bool {
+    (window.kernel, window.stride, window.padding, groups) == ([1; 2], [1; 2], [0; 2], 1)
+}
+
+/// Each pixel of `x` times `matrix`, as one product that needs no bands.
+fn pointwise(x: &Array, matrix: &Array, bias: Option<&Array>) -> Array {
+    let rows = Layout::contiguous(Dims::new(&[x.count() / x.dims()[1], x.dims()[1]]));
+    let pixels = x.clone().with_layout(|layout| Layout { offset: layout.offset, ..rows });
+    matmul(&pixels, matrix, bias).view(Layout::channels_last(x.dims().with(1, matrix.dims()[1])))
+}
+
+/// The weight of a pointwise convolution, as `[outputs, inputs]`.
+fn matrix_of(weight: &Array) -> Array {
+    weight.clone().reshape(Dims::new(&weight.dims()[..2]))
+}
+
 pub fn conv(
     x: &Array,
     weight: &Array,
-    bias: Option<&[f32]>,
+    bias: Option<&Array>,
     window: &Window,
     groups: usize,
 ) -> Array {
+    if is_pointwise(window, groups) {
+        return pointwise(
+            x,
+            &matrix_of(weight).with_layout(|layout| layout.transposed(0, 1)),
+            bias,
+        );
+    }
+    let bias = bias.map(Array::host);
     let [down, across] =
         [0, 1].map(|side| Side::forward(window, side, window.output(side, x.dims()[2 + side])));
     let dims = Dims::new(&[x.dims()[0], weight.dims()[0], down.count, across.count]);
@@ -100,6 +125,9 @@ pub fn conv_input_gradient(
     window: &Window,
     groups: usize,
 ) -> Array {
+    if is_pointwise(window, groups) {
+        return pointwise(dy, &matrix_of(weight), None);
+    }
     let dims = Dims::new(&[dy.dims()[0], weight.dims()[1] * groups, image[0], image[1]]);
     let mut dx = memory::empty(Layout::channels_last(dims), DType::F32);
     let [downs, acrosses] = [0, 1].map(|side| Side::backward(window, side, image[side]));

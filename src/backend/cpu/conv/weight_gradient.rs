@@ -17,6 +17,8 @@ use crate::shape::{Axes, Dims};
 /// Output pixels in a band: the depth of one pass of the tile.
 const PIXELS: usize = 200;
 const TASKS: usize = 16;
+/// The taps whose sums a depthwise loop keeps in registers.
+const TAPS: usize = 9;
 
 struct Job<'a> {
     bands: Bands<'a>,
@@ -106,15 +108,23 @@ impl Job<'_> {
             with_scratch([bands.len()], |[band]| {
                 for n in range {
                     let dy = self.load(n, band);
-                    with_simd!(simd => for (&tap, sums) in self.taps.iter().zip(sums.chunks_exact_mut(channels)) {
-                        for_spans!(simd, channels, span => {
-                            let mut sum = simd.splat(0.0);
+                    with_simd!(simd => for_spans!(simd, channels, span => {
+                        for (taps, sums) in self.taps.chunks(TAPS).zip(sums.chunks_mut(TAPS * channels)) {
+                            // Past the last tap, that one is done again and thrown away.
+                            let taps: [usize; TAPS] = std::array::from_fn(|n| taps[n.min(taps.len() - 1)] + span.start);
+                            let mut totals = [simd.splat(0.0); TAPS];
                             for (dy, &patch) in dy.chunks_exact(channels).zip(&patches) {
-                                sum = span.get(&band[patch + tap..]).mul_add(span.get(dy), sum);
+                                let (patch, dy) = (band.as_ptr().wrapping_add(patch), span.get(dy));
+                                for n in 0..TAPS {
+                                    // SAFETY: each patch is inside the band, after which there is slack.
+                                    totals[n] = unsafe { simd.read(patch.add(taps[n])) }.mul_add(dy, totals[n]);
+                                }
                             }
-                            span.add(sums, sum);
-                        });
-                    });
+                            for (sums, total) in sums.chunks_exact_mut(channels).zip(totals) {
+                                span.add(sums, total);
+                            }
+                        }
+                    }));
                 }
             });
         });

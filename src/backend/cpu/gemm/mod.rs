@@ -6,9 +6,11 @@
 mod blocks;
 mod dots;
 mod pack;
+mod packed;
 mod panel;
 
 pub use pack::{pack_columns, transpose};
+pub use packed::Packed;
 pub use panel::{Depth, Finish, Panel, Rows, panel_width};
 
 /// A strided matrix, whose size its user knows.
@@ -43,6 +45,24 @@ impl<T> Matrix<T> {
     #[inline]
     pub fn offset(self, elements: usize) -> Self {
         Self { start: self.start.wrapping_add(elements), strides: self.strides }
+    }
+
+    /// The first `len` elements of a row of a row-major matrix.
+    ///
+    /// # Safety
+    /// They exist, and nothing writes them while the slice lives.
+    #[inline]
+    pub unsafe fn row<'a>(self, row: usize, len: usize) -> &'a [T] {
+        // SAFETY: the caller's promise.
+        unsafe { std::slice::from_raw_parts(self.from(row, 0).start, len) }
+    }
+
+    /// # Safety
+    /// As for `row`, and nothing reads them either.
+    #[inline]
+    pub unsafe fn row_mut<'a>(self, row: usize, len: usize) -> &'a mut [T] {
+        // SAFETY: the caller's promise.
+        unsafe { std::slice::from_raw_parts_mut(self.from(row, 0).start, len) }
     }
 
     #[inline]
