@@ -53,8 +53,8 @@ impl Distribution {
             }
             Self::Normal { mean, std } => {
                 // Box and Muller's transform.
-                let radius = (-2.0 * (1.0 - key.fraction(2 * index, 53)).ln()).sqrt();
-                mean + std * radius * (TAU * key.fraction(2 * index + 1, 53)).cos()
+                let [far, turn] = key.pair(index);
+                mean + std * (-2.0 * (1.0 - far).ln()).sqrt() * (TAU * turn).cos()
             }
         }
     }

@@ -29,7 +29,13 @@ impl Key {
     /// A number in `[0, 1)` with `bits` binary digits.
     #[inline]
     pub(super) fn fraction(self, index: u64, bits: u32) -> f64 {
-        (self.word(index) >> (64 - bits)) as i64 as f64 / (1i64 << bits) as f64
+        (self.word(index) >> (64 - bits)) as i64 as f64 * ((1i64 << bits) as f64).recip()
+    }
+
+    /// The two fractions that element `index` of a normal draw is made of.
+    #[inline]
+    pub(crate) fn pair(self, index: u64) -> [f64; 2] {
+        [self.fraction(2 * index, 53), self.fraction(2 * index + 1, 53)]
     }
 
     /// The sequence, for the `rand` crate.

@@ -4,7 +4,7 @@
 //! direction on its own. No array given to these kernels is empty, and all float operands have one
 //! type. Statistics that a forward kernel returns are in that type's working type.
 
-use super::{History, Recurrence, RecurrenceGradients, Window};
+use super::{History, Mixture, Recurrence, RecurrenceGradients, Window};
 use crate::array::Array;
 use crate::error::Result;
 
@@ -215,20 +215,9 @@ pub trait Fused {
         None
     }
 
-    /// `scale` times the sum of each window of `[batch, channels, height, width]`. A backend serves
-    /// both this and its gradient for some channels and window, or neither.
-    fn sum_pool(&self, x: &Array, window: &Window, scale: f64) -> Option<Array> {
-        None
-    }
-
-    /// The gradient of `sum_pool`'s input, whose `[height, width]` is `image`.
-    fn sum_pool_gradient(
-        &self,
-        dy: &Array,
-        image: [usize; 2],
-        window: &Window,
-        scale: f64,
-    ) -> Option<Array> {
+    /// Each channel of `[batch, channels, height, width]` under `mixture`. A backend that serves this
+    /// serves the transposed mixture too.
+    fn mix(&self, x: &Array, mixture: &Mixture) -> Option<Array> {
         None
     }
 

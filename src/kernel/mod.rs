@@ -5,6 +5,7 @@
 
 mod formula;
 mod fused;
+mod mixture;
 pub mod pointwise;
 mod program;
 mod real;
@@ -14,6 +15,7 @@ mod window;
 
 pub use formula::{Binary, Evaluate, Formula, Instantiate, MAX_OPERANDS, Unary};
 pub use fused::{Attention, Fused, Normalized};
+pub use mixture::Mixture;
 pub use program::{Instruction, Program};
 pub use real::Real;
 pub use recurrence::{History, Recurrence, RecurrenceGradients, Step};
@@ -93,8 +95,8 @@ pub trait Backend: Fused + Sync {
     /// The `i64` position of the first largest or smallest element; `axis` shrinks to size 1.
     fn arg_extreme(&self, x: &Array, axis: usize, largest: bool) -> Array;
 
-    /// The `i64` positions that sort `axis`, stably, with NaN as the largest value.
-    fn arg_sort(&self, x: &Array, axis: usize, descending: bool) -> Array;
+    /// The first `count` of the `i64` positions that sort `axis`, stably, with NaN as the largest.
+    fn arg_sort(&self, x: &Array, axis: usize, descending: bool, count: usize) -> Array;
 
     /// `y[i] = x[i] + decay * y[i - 1]` along `axis`, or with `y[i + 1]` if `reverse`.
     /// For integers `decay` is 1.

@@ -22,6 +22,19 @@ impl Window {
         (input + 2 * self.padding[side] - self.span(side)) / self.stride[side] + 1
     }
 
+    /// Each tap of position `output` that is inside an `input` size, and the position that it reads.
+    pub fn inside(
+        &self,
+        side: usize,
+        output: usize,
+        input: usize,
+    ) -> impl Iterator<Item = (usize, usize)> {
+        (0..self.kernel[side]).filter_map(move |tap| {
+            let padded = output * self.stride[side] + tap * self.dilation[side];
+            padded.checked_sub(self.padding[side]).filter(|&at| at < input).map(|at| (tap, at))
+        })
+    }
+
     pub fn taps(&self) -> usize {
         self.kernel[0] * self.kernel[1]
     }

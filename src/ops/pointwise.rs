@@ -55,6 +55,14 @@ impl Var {
         if !self.dtype().is_float() {
             return on_integers(op, self, parameters);
         }
+        // The general power has no vector form.
+        match (op, parameters.first().map(|exponent| exponent.to::<f64>())) {
+            (Unary::Powf, Some(whole @ (1.0 | 2.0 | 3.0 | 4.0))) => return self.powi(whole as i32),
+            (Unary::Powf, Some(0.5)) => return self.sqrt(),
+            (Unary::Powf, Some(-0.5)) => return self.rsqrt(),
+            (Unary::Powf, Some(-1.0)) => return self.recip(),
+            _ => {}
+        }
         let save = if op.saves_output() { Save::Output } else { Save::Inputs };
         let record = Record::of(op.name(), [&self], save);
         let y = evaluate(Formula::Unary(op), [self.into_array()], parameters);

@@ -30,8 +30,7 @@ pub fn topk(x: Var, axis: usize, k: usize) -> Result<(Var, Var)> {
 }
 
 fn first_in_order(x: Var, axis: usize, count: usize, descending: bool) -> Result<(Var, Var)> {
-    let order = Var::from(x.array().backend().arg_sort(x.array(), axis, descending));
-    let positions = order.slice(axis, 0, count, 1);
+    let positions = Var::from(x.array().backend().arg_sort(x.array(), axis, descending, count));
     Ok((gather(x, &positions, axis)?, positions))
 }
 

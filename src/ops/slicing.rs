@@ -132,21 +132,22 @@ pub fn shift(x: Var, axis: usize, by: isize, value: Scalar) -> Var {
 
 /// Zeroes the last two axes above a diagonal: `column - row > diagonal`.
 pub fn tril(x: Var, diagonal: isize) -> Result<Var> {
-    let kept =
-        diagonals("tril", &x)?.with_scalar(Binary::LessOrEqual, Scalar::Int(diagonal as i64));
-    Ok(kept.is_zero().fill_where(x, 0))
+    let [on_diagonal, column] = columns("tril", &x, diagonal)?;
+    Ok(on_diagonal.binary(Binary::Less, column).fill_where(x, 0))
 }
 
 /// Zeroes the last two axes below a diagonal: `column - row < diagonal`.
 pub fn triu(x: Var, diagonal: isize) -> Result<Var> {
-    let below = diagonals("triu", &x)?.with_scalar(Binary::Less, Scalar::Int(diagonal as i64));
-    Ok(below.fill_where(x, 0))
+    let [on_diagonal, column] = columns("triu", &x, diagonal)?;
+    Ok(column.binary(Binary::Less, on_diagonal).fill_where(x, 0))
 }
 
-/// `column - row` for the last two axes.
-fn diagonals(op: &str, x: &Var) -> Result<Var> {
+/// For the last two axes: the column in which each row meets `diagonal`, and each column's number.
+fn columns(op: &str, x: &Var, diagonal: isize) -> Result<[Var; 2]> {
     let &[.., rows, columns] = &x.dims()[..] else {
         return Err(Error::Shape(format!("{op} needs a matrix, but the shape is {:?}", x.dims())));
     };
-    Ok(x.positions(columns) - x.positions(rows).unsqueeze(1))
+    // Any later diagonal misses the matrix too, and the sum could wrap.
+    let shift = Scalar::Int((diagonal as i128).min(columns as i128) as i64);
+    Ok([x.positions(rows).with_scalar(Binary::Add, shift).unsqueeze(1), x.positions(columns)])
 }

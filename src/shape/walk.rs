@@ -62,9 +62,16 @@ impl<const N: usize> Walk<N> {
         while left > 0 {
             let len = left.min(self.sizes[0] - index[0]);
             let offset = |n| (0..self.rank).map(|axis| index[axis] * self.strides[axis][n]).sum();
-            run(std::array::from_fn(offset), len);
-            left -= len;
-            index[0] = 0;
+            // Whole runs follow each other along the second axis, with no arithmetic on the index.
+            let more = len == self.sizes[0] && left > len;
+            let rows = if more { (left / len).min(self.sizes[1] - index[1]) } else { 1 };
+            let mut offsets: [usize; N] = std::array::from_fn(offset);
+            for _ in 0..rows {
+                run(offsets, len);
+                offsets = std::array::from_fn(|n| offsets[n] + self.strides[1][n]);
+            }
+            left -= rows * len;
+            (index[0], index[1]) = (0, index[1] + rows - 1);
             for (position, size) in index.iter_mut().zip(self.sizes).take(self.rank).skip(1) {
                 *position += 1;
                 if *position < size {

@@ -65,7 +65,10 @@ properties! {
         let x = cases.any_layout([cases.size(1, 5), cases.size(1, 40), cases.size(3, 16), cases.size(3, 16)]);
         let size = (x.dims()[2] * kernel, x.dims()[3] * cases.size(1, 3));
         compare!([x], E => x.avg_pool(window.square()));
+        let any = (cases.size(1, 20), cases.size(1, 20));
         compare!([x], E => x.upsample(size, Nearest));
+        compare!([x], E => x.upsample(any, Bilinear));
+        compare!([x], E => x.adaptive_avg_pool(any));
         compare!([x], E => x.clone().avg_pool(window.square()).upsample(size, Nearest).square().sum().grad(&x));
     }
 

@@ -39,6 +39,26 @@ properties! {
         assert_close(&on_any_threads(|| layer.forward(x.clone()).to_vec()), &expected, 1e-5);
     }
 
+    fn normal_draws_are_those_of_f64(cases; 4) {
+        let (seed, normal) = (cases.size(0, 1000) as u64, Distribution::Normal { mean: 1.0, std: 2.0 });
+        let expected = Cpu::seeded(seed).sample_shaped::<_, f64>((100_003,), normal).unwrap().to_vec();
+        let found = on_any_threads(|| Cpu::seeded(seed).sample_shaped((100_003,), normal).unwrap().to_vec());
+        assert_close(&found, &expected, 1e-6);
+    }
+
+    fn the_first_few_in_order_are_those_of_a_stable_sort(cases; 20) {
+        let odd = [f32::NAN, -f32::NAN, -0.0, 0.0, f32::INFINITY, f32::NEG_INFINITY, -1.5, 2.0];
+        let values: Vec<f32> = (0..cases.size(1, 90)).map(|_| cases.pick(&odd)).collect();
+        let (len, count) = (values.len(), cases.size(0, values.len()));
+        let order = |a: f32, b: f32| a.partial_cmp(&b).unwrap_or(a.is_nan().cmp(&b.is_nan()));
+        let [mut up, mut down] = [(); 2].map(|()| Vec::from_iter(0..len as i64));
+        up.sort_by(|&a, &b| order(values[a as usize], values[b as usize]));
+        down.sort_by(|&a, &b| order(values[b as usize], values[a as usize]));
+        let x = cases.0.tensor_from_vec(values, (len,)).unwrap();
+        assert_eq!(x.clone().sort::<0>().1.to_vec(), up);
+        assert_eq!(x.topk_shaped::<0>(count).1.to_vec(), down[..count]);
+    }
+
     fn pointwise_ops_on_any_layouts(cases; 60) {
         let dims = [cases.size(1, 3), cases.size(1, 20), cases.size(1, 40), cases.size(1, 70)];
         let (a, b) = (cases.any_layout(dims), cases.any_layout(dims));

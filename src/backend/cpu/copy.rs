@@ -3,10 +3,12 @@
 use super::gemm::{self, Matrix};
 use super::threads::{self, Shared};
 use crate::array::Array;
-use crate::element::{DType, Element, Scalar, with_element};
+use crate::element::{DType, Element, Scalar, bf16, f16, with_element};
 use crate::kernel::Operand;
 use crate::shape::{Layout, Walk};
+use half::slice::HalfFloatSliceExt;
 use std::ops::Range;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 /// Elements to a task. Below this, a pass over memory is done before a second thread could join.
 pub const PIECE: usize = 1 << 14;
@@ -31,6 +33,9 @@ unsafe fn cast_run<A: Element, B: Element>(
             _ => (*source.add(n)).to::<B>(),
         };
         match (to.1, from.1) {
+            (1, 1) if const { A::DTYPE as u8 == B::DTYPE as u8 } => {
+                target.copy_from_nonoverlapping(source.cast(), len);
+            }
             (1, 1) => (0..len).for_each(|n| target.add(n).write(read(n))),
             (1, 0) => repeat(target, read(0), len),
             _ => (0..len).for_each(|n| target.add(n * to.1).write(read(n * from.1))),
@@ -46,8 +51,38 @@ unsafe fn repeat<B: Element>(target: *mut B, value: B, len: usize) {
     (0..len).for_each(|n| unsafe { target.add(n).write(value) });
 }
 
+/// Between `f32` and the half type `H`, which `half` converts with vector instructions.
+///
+/// # Safety
+/// As for `cast_run`, and the target's bytes are initialised.
+unsafe fn half_run<H: Element, const WIDENS: bool>(
+    to: (*mut u8, usize),
+    from: (*const u8, usize),
+    len: usize,
+) where
+    [H]: HalfFloatSliceExt,
+{
+    // SAFETY: the caller's promise.
+    unsafe {
+        match ((to.1, from.1), WIDENS) {
+            ((1, 1), true) => from_raw_parts(from.0.cast::<H>(), len)
+                .convert_to_f32_slice(from_raw_parts_mut(to.0.cast(), len)),
+            ((1, 1), false) => from_raw_parts_mut(to.0.cast::<H>(), len)
+                .convert_from_f32_slice(from_raw_parts(from.0.cast(), len)),
+            (_, true) => cast_run::<H, f32>(to, from, len),
+            (_, false) => cast_run::<f32, H>(to, from, len),
+        }
+    }
+}
+
 pub fn caster(from: DType, to: DType) -> CastRun {
-    with_element!(from, A => with_element!(to, B => cast_run::<A, B>))
+    match (from, to) {
+        (DType::F16, DType::F32) => half_run::<f16, true>,
+        (DType::BF16, DType::F32) => half_run::<bf16, true>,
+        (DType::F32, DType::F16) => half_run::<f16, false>,
+        (DType::F32, DType::BF16) => half_run::<bf16, false>,
+        _ => with_element!(from, A => with_element!(to, B => cast_run::<A, B>)),
+    }
 }
 
 /// Reads an operand, broadcast to a target layout, in that layout's memory order.

@@ -4,12 +4,12 @@
 //! definitions, and so is the oracle that the kernels are tested against.
 
 use super::channel_norm::{self, Pooling};
-use super::{CpuBackend, attention, conv, max_pool, recurrence, row_norm, softmax, sum_pool};
+use super::{CpuBackend, attention, conv, max_pool, mix, recurrence, row_norm, softmax};
 use crate::array::Array;
 use crate::element::DType::{self, F32};
 use crate::error::{OrPanic, Result};
 use crate::kernel::{
-    Attention, Fused, History, Normalized, Recurrence, RecurrenceGradients, Window,
+    Attention, Fused, History, Mixture, Normalized, Recurrence, RecurrenceGradients, Window,
 };
 use crate::shape::{Dims, Layout};
 
@@ -79,12 +79,6 @@ fn by_channel_gradient(
     let gradients =
         channel_norm::gradient(&x, weight.elements(), statistics, pooling, epsilon as f32, dy);
     Ok(gradients.map(|gradient| gradient.cast(dtype)))
-}
-
-/// The type of the result, if `sum_pool` serves `x`. A few channels would leave the lanes empty, and
-/// a large window is cheaper one side at a time.
-fn summed(x: &Array, window: &Window) -> Option<DType> {
-    served(x).filter(|_| x.dims()[1] >= 4 && window.taps() <= 64)
 }
 
 /// Contiguous, in a buffer that may be overwritten.
@@ -274,20 +268,8 @@ impl Fused for CpuBackend {
             .map(|dtype| max_pool::max_pool_gradient(&image(dy), winners, size, window).cast(dtype))
     }
 
-    fn sum_pool(&self, x: &Array, window: &Window, scale: f64) -> Option<Array> {
-        summed(x, window)
-            .map(|dtype| sum_pool::sum_pool(&image(x), window, scale as f32).cast(dtype))
-    }
-
-    fn sum_pool_gradient(
-        &self,
-        dy: &Array,
-        size: [usize; 2],
-        window: &Window,
-        scale: f64,
-    ) -> Option<Array> {
-        let dtype = summed(dy, window)?;
-        Some(sum_pool::sum_pool_gradient(&image(dy), size, window, scale as f32).cast(dtype))
+    fn mix(&self, x: &Array, mixture: &Mixture) -> Option<Array> {
+        served(x).map(|dtype| mix::mix(&image(x), mixture).cast(dtype))
     }
 
     fn recurrence(&self, steps: &Recurrence, inputs: &[&Array]) -> Option<(Vec<Array>, History)> {

@@ -3,9 +3,8 @@
 use super::copy::PIECE;
 use super::{memory, threads};
 use crate::array::Array;
-use crate::element::Number;
+use crate::element::{DType, Number};
 use crate::shape::Layout;
-use std::cmp::Ordering;
 
 /// Calls `line` with each line of `x` along `axis`, cast to `T`, and the `len` results to fill.
 fn each_line<T: Number, U: Number>(
@@ -32,13 +31,13 @@ fn is_nan<T: Number>(x: &T) -> bool {
 
 fn extreme_of<T: Number>(x: &Array, axis: usize, largest: bool) -> Array {
     each_line(x, axis, 1, |line: &[T], position: &mut [i64]| {
-        let mut best = 0;
-        for (n, x) in line.iter().enumerate() {
-            if is_nan(x) {
+        let (mut best, mut value) = (0, line[0]);
+        for (n, &x) in line.iter().enumerate() {
+            if is_nan(&x) {
                 best = n;
                 break;
-            } else if if largest { *x > line[best] } else { *x < line[best] } {
-                best = n;
+            } else if if largest { x > value } else { x < value } {
+                (best, value) = (n, x);
             }
         }
         position[0] = best as i64;
@@ -46,28 +45,39 @@ fn extreme_of<T: Number>(x: &Array, axis: usize, largest: bool) -> Array {
 }
 
 pub fn arg_extreme(x: &Array, axis: usize, largest: bool) -> Array {
-    match x.dtype().is_float() {
-        true => extreme_of::<f64>(x, axis, largest),
-        false => extreme_of::<i64>(x, axis, largest),
+    match x.dtype().working() {
+        DType::F32 => extreme_of::<f32>(x, axis, largest),
+        DType::F64 => extreme_of::<f64>(x, axis, largest),
+        _ => extreme_of::<i64>(x, axis, largest),
     }
 }
 
-fn order_of<T: Number>(x: &Array, axis: usize, descending: bool) -> Array {
-    let compare =
-        |a: &T, b: &T| -> Ordering { a.partial_cmp(b).unwrap_or(is_nan(a).cmp(&is_nan(b))) };
-    each_line(x, axis, x.dims()[axis], |line: &[T], positions: &mut [i64]| {
-        positions.iter_mut().zip(0..).for_each(|(position, n)| *position = n);
-        positions.sort_by(|&a, &b| {
-            let order = compare(&line[a as usize], &line[b as usize]);
-            if descending { order.reverse() } else { order }
-        });
+/// An integer that sorts as `x` does, with NaN last and the two zeros level.
+fn sort_key(x: f64) -> i64 {
+    let bits = if x.is_nan() { i64::MAX } else { (x + 0.0).to_bits() as i64 };
+    if bits < 0 { bits ^ i64::MAX } else { bits }
+}
+
+fn order_of<T: Number>(
+    x: &Array,
+    axis: usize,
+    count: usize,
+    key: impl Fn(T) -> i64 + Sync,
+) -> Array {
+    each_line(x, axis, count, |line: &[T], positions: &mut [i64]| {
+        // The position breaks ties, so an unstable sort is stable.
+        let mut pairs: Vec<(i64, i64)> = line.iter().map(|&x| key(x)).zip(0..).collect();
+        pairs.select_nth_unstable(count - 1);
+        pairs[..count].sort_unstable();
+        positions.iter_mut().zip(pairs).for_each(|(position, (_, n))| *position = n);
     })
 }
 
-pub fn arg_sort(x: &Array, axis: usize, descending: bool) -> Array {
+pub fn arg_sort(x: &Array, axis: usize, descending: bool, count: usize) -> Array {
+    let flip = -i64::from(descending);
     match x.dtype().is_float() {
-        true => order_of::<f64>(x, axis, descending),
-        false => order_of::<i64>(x, axis, descending),
+        true => order_of(x, axis, count, |x: f64| sort_key(x) ^ flip),
+        false => order_of(x, axis, count, |x: i64| x ^ flip),
     }
 }
 

@@ -9,7 +9,7 @@ use super::simd::{Simd, WIDEST, with_simd};
 use super::threads::{self, Shared};
 use crate::array::Array;
 use crate::element::{DType, Scalar};
-use crate::kernel::{Evaluate, Formula, Instantiate, MAX_OPERANDS, Operand};
+use crate::kernel::{Binary, Evaluate, Formula, Instantiate, MAX_OPERANDS, Operand};
 use crate::shape::Layout;
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -94,7 +94,18 @@ impl Stretch {
         match (working, formula) {
             (DType::F32, _) => with_simd!(token simd => formula.instantiate(Vectors(simd, self))),
             (DType::F64, _) => formula.instantiate(self),
-            (_, Formula::Binary(op)) => self.each(2, |[a, b, ..]| op.on_integers(a, b)),
+            (_, Formula::Binary(op)) => {
+                // Naming an op compiles a loop for it alone.
+                macro_rules! loops {
+                    ($($Op:ident)*) => {
+                        match op {
+                            $(Binary::$Op => self.each(2, |[a, b, ..]| Binary::$Op.on_integers(a, b)),)*
+                            _ => self.each(2, |[a, b, ..]| op.on_integers(a, b)),
+                        }
+                    };
+                }
+                loops!(Add Sub Mul Maximum Minimum Less LessOrEqual Equal NotEqual)
+            }
             (_, Formula::Select) => {
                 self.each(3, |[a, b, c, _]: [i64; 4]| if a != 0 { b } else { c })
             }

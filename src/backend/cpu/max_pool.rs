@@ -6,12 +6,40 @@ use super::copy::PIECE;
 use super::memory;
 use super::rows::for_spans;
 use super::simd::{Simd, Vector, with_simd};
-use super::taps::Taps;
 use super::threads::{self, Shared};
 use crate::array::Array;
 use crate::element::DType;
 use crate::kernel::{Real, Window};
 use crate::shape::{Dims, Layout};
+
+/// For each output pixel, its taps that are inside the image: their numbers and input pixels.
+struct Taps {
+    list: Vec<(f32, usize)>,
+    starts: Vec<usize>,
+}
+
+impl Taps {
+    fn new(window: &Window, image: [usize; 2]) -> Self {
+        let inside = |side: usize, output: usize| window.inside(side, output, image[side]);
+        let (mut list, mut starts) = (Vec::new(), vec![0]);
+        for row in 0..window.output(0, image[0]) {
+            for column in 0..window.output(1, image[1]) {
+                for (down, y) in inside(0, row) {
+                    let tap =
+                        |(across, x)| ((down * window.kernel[1] + across) as f32, y * image[1] + x);
+                    list.extend(inside(1, column).map(tap));
+                }
+                starts.push(list.len());
+            }
+        }
+        Self { list, starts }
+    }
+
+    #[inline(always)]
+    fn of(&self, pixel: usize) -> &[(f32, usize)] {
+        &self.list[self.starts[pixel]..self.starts[pixel + 1]]
+    }
+}
 
 pub fn max_pool(x: &Array, window: &Window) -> (Array, Array) {
     let [batch, channels, height, width] = x.dims()[..] else {
@@ -61,7 +89,9 @@ pub fn max_pool_gradient(dy: &Array, winners: &Array, image: [usize; 2], window:
     );
     let (slopes, winners, len) =
         (dy.elements::<f32>(), winners.elements::<f32>(), image[0] * image[1] * channels);
-    let tiled = taps.tile_the_image;
+    // Windows that tile the image write each element once, so nothing need be zeroed or added.
+    let apart = (0..2).all(|side| window.span(side) <= window.stride[side]);
+    let tiled = apart && taps.list.len() == image[0] * image[1];
     threads::for_pieces(dx.elements_mut::<f32>(), len * PIECE.div_ceil(len), |start, piece| {
         with_simd!(simd => for (dx, n) in piece.chunks_exact_mut(len).zip(start / len..) {
             if !tiled {

@@ -18,6 +18,7 @@ mod map;
 mod matmul;
 mod max_pool;
 mod memory;
+mod mix;
 mod pool;
 mod random;
 mod recurrence;
@@ -27,8 +28,6 @@ mod rows;
 mod scratch;
 mod simd;
 mod softmax;
-mod sum_pool;
-mod taps;
 mod threads;
 mod update;
 
@@ -89,8 +88,8 @@ impl Backend for CpuBackend {
         lines::arg_extreme(x, axis, largest)
     }
 
-    fn arg_sort(&self, x: &Array, axis: usize, descending: bool) -> Array {
-        lines::arg_sort(x, axis, descending)
+    fn arg_sort(&self, x: &Array, axis: usize, descending: bool, count: usize) -> Array {
+        lines::arg_sort(x, axis, descending, count)
     }
 
     fn scan(&self, x: &Array, axis: usize, decay: f64, reverse: bool) -> Array {

@@ -84,8 +84,8 @@ impl Backend for Gpu {
         lines::arg_extreme(self, x, axis, largest)
     }
 
-    fn arg_sort(&self, x: &Array, axis: usize, descending: bool) -> Array {
-        lines::arg_sort(self, x, axis, descending)
+    fn arg_sort(&self, x: &Array, axis: usize, descending: bool, count: usize) -> Array {
+        lines::arg_sort(self, x, axis, descending).with_layout(|all| all.sliced(axis, 0, count, 1))
     }
 
     fn scan(&self, x: &Array, axis: usize, decay: f64, reverse: bool) -> Array {

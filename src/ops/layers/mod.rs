@@ -4,6 +4,7 @@ pub mod attention;
 pub mod conv;
 pub mod dropout;
 pub mod loss;
+mod mix;
 pub mod norm;
 pub mod past;
 pub mod pool;

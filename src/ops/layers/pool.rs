@@ -1,6 +1,7 @@
 //! Pools: the maximum, minimum or mean of each window of an image.
 
 use super::conv::windows::{image_of, on_batch, slide, taps};
+use super::mix::mix;
 use crate::array::Array;
 use crate::autodiff::{Record, Save, Var};
 use crate::error::{Error, OrPanic, Result};
@@ -28,15 +29,10 @@ impl Pool {
     pub fn slide(self, x: Var, window: &Window, sides: usize) -> Result<Var> {
         on_batch(self.name(), x, sides, |x| {
             self.check(&x, window)?;
-            let dtype = x.dtype();
             Ok(match self {
                 Self::Max => max_pool(x, *window),
                 Self::Min => -max_pool(-x, *window),
-                Self::Mean => {
-                    let (taps, image) = (window.taps() as f64, image_of(&x));
-                    let fused = Sums { window: *window, image, scale: taps.recip() }.forward(&x);
-                    fused.unwrap_or_else(|| (window_sums(x.widen(), window) / taps).cast(dtype))
-                }
+                Self::Mean => avg_pool(x, window),
             })
         })
     }
@@ -82,38 +78,22 @@ impl Pool {
     }
 }
 
+fn avg_pool(x: Var, window: &Window) -> Var {
+    let (image, dtype) = (image_of(&x), x.dtype());
+    let terms = |side: usize, output| {
+        let weight = (window.kernel[side] as f64).recip();
+        window.inside(side, output, image[side]).map(|(_, at)| (at, weight)).collect()
+    };
+    mix("avg_pool", &x, [0, 1].map(|side| window.output(side, image[side])), terms)
+        .unwrap_or_else(|| (window_sums(x.widen(), window) / window.taps() as f64).cast(dtype))
+}
+
 /// The sum of each window, one side at a time.
 fn window_sums(x: Var, window: &Window) -> Var {
     (0..2).fold(x.bordered(window, 0.0), |x, side| {
         let taps = (0..window.kernel[side]).map(|tap| x.clone().tap(window, side, tap));
         taps.reduce(|sum, tap| sum + tap).expect("a kernel has a tap")
     })
-}
-
-/// `scale` times the sum of each window, and the transpose of that, by fused kernels. Each is the
-/// other's derivative. Both give `None` if the backend declines.
-#[derive(Clone, Copy)]
-pub struct Sums {
-    pub window: Window,
-    /// The `[height, width]` that the windows slide over.
-    pub image: [usize; 2],
-    pub scale: f64,
-}
-
-impl Sums {
-    fn forward(self, x: &Var) -> Option<Var> {
-        let array = Some(x.array()).filter(|array| array.count() > 0)?;
-        let y = array.backend().sum_pool(array, &self.window, self.scale)?;
-        let record = Record::of("avg_pool", [x], Save::Nothing);
-        Some(record.finish(y, move |_, dy| [Some(self.transposed(&dy).expect("both are served"))]))
-    }
-
-    pub fn transposed(self, y: &Var) -> Option<Var> {
-        let array = Some(y.array()).filter(|array| array.count() > 0)?;
-        let x = array.backend().sum_pool_gradient(array, self.image, &self.window, self.scale)?;
-        let record = Record::of("upsample", [y], Save::Nothing);
-        Some(record.finish(x, move |_, dx| [Some(self.forward(&dx).expect("both are served"))]))
-    }
 }
 
 /// The larger of two, where NaN wins and `first` takes the whole gradient of a tie.

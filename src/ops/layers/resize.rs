@@ -2,14 +2,12 @@
 //! at a time.
 
 use super::conv::windows::{image_of, on_batch};
-use super::pool::{Sums, larger};
+use super::{mix::mix, pool::larger};
 use crate::array::Array;
 use crate::autodiff::Var;
 use crate::error::{Error, Result};
-use crate::kernel::Window;
 use crate::ops::index::index_select;
 use crate::shape::{Axes, Dims};
-use std::ops::Range;
 
 /// How a new pixel is made from the old ones.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,9 +35,11 @@ impl Resize {
             }
             let [height, width] = [0, 1].map(|side| image[side].max(size[side]));
             Dims::checked(&[x.dims()[0], x.dims()[1], height, width])?;
-            if self == Self::Nearest
-                && let Some(y) = magnified(&x, size)
-            {
+            let terms = |side: usize, n| {
+                let sizes = [image[side], size[side]];
+                (0..self.taps(sizes)).map(|tap| self.term(sizes, n, tap)).collect()
+            };
+            if let Some(y) = (self != Self::Max).then(|| mix(op, &x, size, terms)).flatten() {
                 return Ok(y);
             }
             // With the axes in their order in memory, a channels-last image stays so.
@@ -51,14 +51,40 @@ impl Resize {
         })
     }
 
+    /// How many of `old` positions each of `new` ones reads.
+    fn taps(self, [old, new]: [usize; 2]) -> usize {
+        match self {
+            _ if old == new => 1,
+            Self::Nearest => 1,
+            Self::Bilinear => 2,
+            Self::Mean | Self::Max => old.div_ceil(new) + usize::from(!old.is_multiple_of(new)),
+        }
+    }
+
+    /// The old position that `tap` of the new position `n` reads, and its weight.
+    fn term(self, sizes @ [old, new]: [usize; 2], n: usize, tap: usize) -> (usize, f64) {
+        match self {
+            Self::Nearest => (n * old / new, 1.0),
+            Self::Bilinear => {
+                let centre = ((n as f64 + 0.5) * old as f64 / new as f64 - 0.5).max(0.0);
+                ((centre as usize + tap).min(old - 1), [1.0 - centre.fract(), centre.fract()][tap])
+            }
+            // An overlap that is narrower than the taps repeats its last pixel.
+            Self::Mean | Self::Max => {
+                let overlap = n * old / new..((n + 1) * old).div_ceil(new);
+                let count = overlap.len();
+                let copies = if tap + 1 < count { 1 } else { self.taps(sizes) - count + 1 };
+                (overlap.start + tap.min(count - 1), ((count * copies) as f64).recip())
+            }
+        }
+    }
+
+    /// The definition, for one side.
     fn along(self, x: Var, axis: usize, new: usize) -> Result<Var> {
         let (dims, old) = (*x.dims(), x.dims()[axis]);
-        let line = Line { x, axis, new };
-        let overlap = |n: usize| n * old / new..((n + 1) * old).div_ceil(new);
-        // No overlap is wider than this.
-        let widest = old.div_ceil(new) + usize::from(!old.is_multiple_of(new));
-        // One that is narrower repeats its last pixel.
-        let nth = |pixels: Range<usize>, tap: usize| (pixels.start + tap).min(pixels.end - 1);
+        let (line, taps) = (Line { x, axis, new }, self.taps([old, new]));
+        let term = |n, tap| self.term([old, new], n, tap);
+        let read = |tap| line.pick(|n| term(n, tap).0);
         Ok(match self {
             _ if old == new => line.x,
             Self::Nearest if new.is_multiple_of(old) => {
@@ -66,35 +92,16 @@ impl Resize {
                     line.x.unsqueeze(axis + 1).broadcast(dims.inserted(axis + 1, new / old));
                 repeated.reshape(dims.with(axis, new))
             }
-            Self::Nearest => line.pick(|n| n * old / new)?,
             Self::Mean if old.is_multiple_of(new) => {
                 let blocks = line.x.reshape(dims.with(axis, new).inserted(axis + 1, old / new));
                 blocks.mean(Axes::one(axis + 1)).reshape(dims.with(axis, new))
             }
-            Self::Mean => line.blend(widest, |n, tap| {
-                let count = overlap(n).len();
-                let copies = if tap + 1 < count { 1 } else { widest - count + 1 };
-                (nth(overlap(n), tap), ((count * copies) as f64).recip())
-            })?,
-            Self::Max => {
-                let read = |tap| line.pick(|n| nth(overlap(n), tap));
-                (1..widest).try_fold(read(0)?, |best, tap| read(tap).map(|x| larger(best, x)))?
+            Self::Nearest | Self::Max => {
+                (1..taps).try_fold(read(0)?, |best, tap| read(tap).map(|x| larger(best, x)))?
             }
-            Self::Bilinear => line.blend(2, |n, tap| {
-                let centre = ((n as f64 + 0.5) * old as f64 / new as f64 - 0.5).max(0.0);
-                let weights = [1.0 - centre.fract(), centre.fract()];
-                ((centre as usize + tap).min(old - 1), weights[tap])
-            })?,
+            Self::Mean | Self::Bilinear => line.blend(taps, term)?,
         })
     }
-}
-
-/// Each pixel as a block of them, by a fused kernel, if `size` is a whole number of such blocks.
-fn magnified(x: &Var, size: [usize; 2]) -> Option<Var> {
-    let block = [0, 1].map(|side| size[side] / image_of(x)[side]);
-    let window = Window { kernel: block, stride: block, padding: [0; 2], dilation: [1; 2] };
-    let whole = (0..2).all(|side| size[side].is_multiple_of(image_of(x)[side]));
-    whole.then(|| Sums { window, image: size, scale: 1.0 }.transposed(x))?
 }
 
 /// One axis of `x`, which is to get `new` positions.

@@ -3,7 +3,6 @@
 use super::{Reduce, equals, expected, require, total};
 use crate::autodiff::{Var, share_tape};
 use crate::error::{Error, Result};
-use crate::kernel::Binary;
 use crate::ops::same_device;
 
 /// A loss that compares each element `x` of a prediction with the element `y` of a target.
@@ -34,9 +33,8 @@ pub enum ElementLoss {
 }
 
 fn huber(difference: Var, delta: f64) -> Var {
-    let distance = difference.clone().abs();
-    let near = distance.clone().with_scalar(Binary::Less, delta.into());
-    near.select(difference.square() * 0.5, (distance - 0.5 * delta) * delta)
+    let limited = difference.clone().clamp(-delta, delta);
+    (difference - limited.clone() * 0.5) * limited
 }
 
 impl ElementLoss {

@@ -1,0 +1,29 @@
+//! A linear map from one image to another, such as an average pool or an interpolation.
+
+/// For each new position of one side, the old positions that it draws on, and their weights.
+pub type Terms = Vec<Vec<(usize, f64)>>;
+
+/// A new pixel is the weighted sum over each pair of a vertical and a horizontal term.
+pub struct Mixture {
+    /// The `[height, width]` of the old image.
+    pub image: [usize; 2],
+    pub sides: [Terms; 2],
+}
+
+impl Mixture {
+    /// The `[height, width]` of the new image.
+    pub fn size(&self) -> [usize; 2] {
+        self.sides.each_ref().map(Vec::len)
+    }
+
+    /// The map that takes the gradient back.
+    pub fn transposed(&self) -> Self {
+        let mut sides = self.image.map(|size| vec![Vec::new(); size]);
+        for (transposed, side) in sides.iter_mut().zip(&self.sides) {
+            for (new, terms) in side.iter().enumerate() {
+                terms.iter().for_each(|&(old, weight)| transposed[old].push((new, weight)));
+            }
+        }
+        Self { image: self.size(), sides }
+    }
+}
