@@ -17,6 +17,9 @@ import torch
 from safetensors.torch import load_file
 from torch_steps import build, make_optimizer
 
+# `encoder` is left out, because the two sides draw different dropout masks.
+WORKLOADS = ["tiny", "mlp", "cnn", "gpt", "resnet", "lstm", "mobile", "autoencoder"]
+
 
 def natural(path):
     """Sorts paths as the layers run: `2` before `10`."""
@@ -41,7 +44,7 @@ def their_losses(name, saved):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("workloads", nargs="*", default=["tiny", "mlp", "cnn", "gpt", "resnet"])
+    parser.add_argument("workloads", nargs="*", default=WORKLOADS)
     parser.add_argument("--ours", default="cargo bench --quiet --bench steps --")
     args = parser.parse_args()
     torch.set_flush_denormal(True)
