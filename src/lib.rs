@@ -35,6 +35,10 @@ extern crate self as shapegrad;
 // Each layer imports only from those above it; `tests/layers.rs` checks that.
 mod error;
 
+mod user_line;
+
+pub mod warnings;
+
 pub mod shape;
 
 pub mod element;

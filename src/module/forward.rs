@@ -3,6 +3,7 @@
 use super::Params;
 use super::mode::Training;
 use crate::error::{Error, OrPanic};
+use crate::user_line::note_caller;
 
 /// A layer or a network that takes an `X`.
 ///
@@ -31,6 +32,7 @@ pub trait Forward: Params {
     where
         Self: Module<X>,
     {
+        let _line = note_caller();
         self.try_forward(x).or_panic()
     }
 
@@ -47,16 +49,19 @@ pub trait Forward: Params {
     }
 
     /// [`forward_mut`](Self::forward_mut), with an error and not a panic.
+    #[track_caller]
     fn try_forward_mut<X>(&mut self, x: X) -> Result<<Self as Module<X>>::Output, Error>
     where
         Self: Module<X>,
     {
+        let _line = note_caller();
         Training::begin(self)?.model.try_forward(x)
     }
 
     /// Runs `pass` in training mode, for a model with other methods than `forward`.
     #[track_caller]
     fn training<R>(&mut self, pass: impl FnOnce(&Self) -> R) -> R {
+        let _line = note_caller();
         pass(Training::begin(self).or_panic().model)
     }
 }

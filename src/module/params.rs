@@ -6,6 +6,7 @@ use crate::element::{DType, Element, Float, Generator};
 use crate::error::OrPanic;
 use crate::shape::{IsScalar, Shape};
 use crate::tensor::{Cpu, Device, IsTraced, Tape, Tensor};
+use crate::user_line::note_caller;
 
 /// What a model's tensor is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -135,6 +136,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
         E: Float,
         T: IsTraced,
     {
+        let _line = note_caller();
         Gradients::of(self.var, Goal::Only(&trainable_ids(model))).or_panic()
     }
 }

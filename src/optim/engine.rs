@@ -8,6 +8,7 @@ use crate::autodiff::{Gradients, IdMap, Var};
 use crate::error::{Error, Result};
 use crate::kernel::{Coefficients, Update};
 use crate::module::{Kind, ParamInfo, Params, Paths, Visitor, VisitorMut, trainables};
+use crate::user_line::note_caller;
 use std::{collections::HashMap, fmt};
 
 /// A user's rule in place of the fused one. From a member, its weight and gradient in the working
@@ -121,12 +122,14 @@ impl Engine {
         })
     }
 
+    #[track_caller]
     pub fn update(
         &mut self,
         model: &mut dyn Params,
         gradients: &Gradients,
         composed: Option<Composed<'_>>,
     ) -> Result<()> {
+        let _line = note_caller();
         self.check()?;
         if self.positions.len() != self.members.len() {
             self.attach(model)?;

@@ -11,6 +11,7 @@ use crate::kernel::Binary;
 use crate::module::{Params, Paths, trainables};
 use crate::shape::{Axes, Dims, SameShape, Shape};
 use crate::tensor::{Device, IntoTensor, Tensor};
+use crate::user_line::note_caller;
 
 impl Gradients {
     /// The ids of `model`'s trainable tensors that have a gradient: each once, in the model's order.
@@ -42,6 +43,7 @@ impl Gradients {
     /// tensor counts once.
     #[track_caller]
     pub fn norm(&self, model: &(impl Params + ?Sized)) -> f64 {
+        let _line = note_caller();
         let squares = self.total(&self.ids_in(&model), Var::square).or_panic();
         squares.array().item::<f64>().or_panic().sqrt()
     }
@@ -62,6 +64,7 @@ impl Gradients {
     /// If `limit` is negative or NaN.
     #[track_caller]
     pub fn clip_norm(&mut self, model: &(impl Params + ?Sized), limit: f64) {
+        let _line = note_caller();
         self.try_clip_norm(&model, limit).or_panic();
     }
 

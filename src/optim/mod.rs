@@ -42,6 +42,7 @@ pub trait Optimizer: Params {
     ///
     /// It is an error, and nothing changes, if one of them has no gradient, or stands in the model
     /// twice without `tied`.
+    #[track_caller]
     fn update(&mut self, model: &mut dyn Params, gradients: &Gradients) -> Result<(), Error>;
 
     /// The learning rate.

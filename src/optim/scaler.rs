@@ -7,6 +7,7 @@ use crate::error::{Error, OrPanic};
 use crate::module::{Params, trainable_ids};
 use crate::shape::{IsScalar, Shape};
 use crate::tensor::{Device, IsTraced, Tape, Tensor};
+use crate::user_line::note_caller;
 
 /// The scale stays a power of two in this range, so that multiplying by it rounds nothing.
 const SCALES: [f64; 2] = [1.0 / (1u64 << 24) as f64, (1u64 << 40) as f64];
@@ -77,6 +78,7 @@ impl LossScaler {
         loss: Tensor<S, E, D, T>,
         model: &(impl Params + ?Sized),
     ) -> Gradients {
+        let _line = note_caller();
         let scaled = loss.var.cast(DType::F64) * self.scale;
         let mut gradients = Gradients::of(scaled, Goal::Only(&trainable_ids(model))).or_panic();
         gradients.scale(self.scale.recip());
@@ -87,12 +89,14 @@ impl LossScaler {
     /// That waits for a GPU.
     ///
     /// It is an error if they are not finite even at the smallest scale: the model has diverged.
+    #[track_caller]
     pub fn update(
         &mut self,
         optimizer: &mut dyn Optimizer,
         model: &mut dyn Params,
         gradients: &Gradients,
     ) -> Result<bool, Error> {
+        let _line = note_caller();
         // Zero times a number is zero, unless that is not finite.
         let zero = gradients.total(&gradients.ids_in(model), |gradient: Var| gradient * 0.0)?;
         let finite = zero.array().item::<f64>()? == 0.0;

@@ -114,6 +114,7 @@ operators! {
 impl<S: Shape, E: Number, D: Device, T: Tape> Neg for Tensor<S, E, D, T> {
     type Output = Self;
 
+    #[track_caller]
     fn neg(self) -> Self {
         self.apply(|x| Ok(-x))
     }
@@ -122,6 +123,7 @@ impl<S: Shape, E: Number, D: Device, T: Tape> Neg for Tensor<S, E, D, T> {
 impl<S: Shape, E: Number, D: Device, T: Tape> Neg for &Tensor<S, E, D, T> {
     type Output = Tensor<S, E, D, T>;
 
+    #[track_caller]
     fn neg(self) -> Self::Output {
         -self.clone()
     }

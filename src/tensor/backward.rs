@@ -5,6 +5,7 @@ use crate::autodiff::{Goal, Gradients};
 use crate::element::{Element, Float};
 use crate::error::OrPanic;
 use crate::shape::{IsScalar, Shape};
+use crate::user_line::note_caller;
 
 impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     /// The gradient of this scalar for each traced tensor and trainable parameter that it depends
@@ -23,6 +24,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
         E: Float,
         T: IsTraced,
     {
+        let _line = note_caller();
         Gradients::of(self.var, Goal::Held).or_panic()
     }
 }
@@ -37,6 +39,7 @@ impl Gradients {
         &self,
         x: &Tensor<S, E, D, T>,
     ) -> Tensor<S, E, D> {
+        let _line = note_caller();
         // A half type's gradient is kept in `f32` once it has been scaled or accumulated.
         let gradient = self.find(&x.var).map(|array| array.clone().cast(E::DTYPE));
         Tensor::from_array(gradient, &x.device).or_panic()

@@ -5,6 +5,7 @@ use crate::array::{Array, Place};
 use crate::element::{DType, Distribution, Element, Float, Generator, Number};
 use crate::error::{Error, OrPanic, Result};
 use crate::shape::{Axis, Dims, Rank1, Shape, StaticShape};
+use crate::user_line::note_caller;
 use rand::RngExt;
 use std::fmt::Debug;
 
@@ -36,6 +37,7 @@ pub trait Device: sealed::OnPlace + Clone + Debug + Send + Sync + 'static {
     }
 
     /// A tensor of row-major `values`, whose length must fit `shape`.
+    #[track_caller]
     fn tensor_from_vec<S: Shape, E: Element>(
         &self,
         values: Vec<E>,
@@ -45,11 +47,13 @@ pub trait Device: sealed::OnPlace + Clone + Debug + Send + Sync + 'static {
     }
 
     /// The same as [`tensor_from_vec`](Self::tensor_from_vec), from borrowed values.
+    #[track_caller]
     fn tensor_from_slice<S: Shape, E: Element>(
         &self,
         values: &[E],
         shape: S,
     ) -> Result<Tensor<S, E, Self>, Error> {
+        let _line = note_caller();
         Tensor::from_array(Array::from_slice(self.place(), &shape.to_dims(), values), self)
     }
 
@@ -96,51 +100,61 @@ pub trait Device: sealed::OnPlace + Clone + Debug + Send + Sync + 'static {
     }
 
     /// All zeros.
+    #[track_caller]
     fn zeros_shaped<S: Shape, E: Element>(&self, shape: S) -> Result<Tensor<S, E, Self>, Error> {
         self.full_shaped(shape, E::ZERO)
     }
 
     /// All ones.
+    #[track_caller]
     fn ones_shaped<S: Shape, E: Element>(&self, shape: S) -> Result<Tensor<S, E, Self>, Error> {
         self.full_shaped(shape, E::ONE)
     }
 
     /// `value` everywhere.
+    #[track_caller]
     fn full_shaped<S: Shape, E: Element>(
         &self,
         shape: S,
         value: E,
     ) -> Result<Tensor<S, E, Self>, Error> {
+        let _line = note_caller();
         let dims = Dims::checked(&shape.to_dims())?;
         Tensor::from_array(Array::full(self.place(), dims, E::DTYPE, value.into()), self)
     }
 
     /// `0, 1, 2, ..` along one axis.
+    #[track_caller]
     fn arange_shaped<A: Axis, E: Number>(
         &self,
         shape: (A,),
     ) -> Result<Tensor<(A,), E, Self>, Error> {
+        let _line = note_caller();
         let values = Array::from_fn(self.place(), &shape.to_dims(), |n| (n as i64).to::<E>());
         Tensor::from_array(values, self)
     }
 
     /// Draws from `distribution`.
+    #[track_caller]
     fn sample_shaped<S: Shape, E: Element>(
         &self,
         shape: S,
         distribution: Distribution,
     ) -> Result<Tensor<S, E, Self>, Error> {
+        let _line = note_caller();
         let array =
             sample(self.place(), &shape.to_dims(), E::DTYPE, distribution, self.generator());
         Tensor::from_array(array, self)
     }
 
     /// Draws from any distribution of `rand` or `rand_distr`, on the host, and casts to `E`.
+    #[track_caller]
     fn sample_from<S: Shape, E: Element, X: Element>(
         &self,
         shape: S,
         distribution: impl rand::distr::Distribution<X>,
     ) -> Result<Tensor<S, E, Self>, Error> {
+        let _line = note_caller();
         let mut rng = self.generator().rng();
         let draw = |_| rng.sample(&distribution).to::<E>();
         Tensor::from_array(Array::from_fn(self.place(), &shape.to_dims(), draw), self)

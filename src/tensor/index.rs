@@ -6,6 +6,7 @@ use crate::element::{Element, Float, Int, Number};
 use crate::error::{OrPanic, Result};
 use crate::ops::{index, sample, scan};
 use crate::shape::{Const, Dim, HasAxis, Join, Lead, SameShape, Shape, With, assertions};
+use crate::user_line::note_caller;
 
 /// `S` with the axes of `R` in place of axis `I`.
 type Spliced<S, const I: isize, R> =
@@ -92,6 +93,7 @@ type Ranked<S, E, D, T> = (Tensor<S, E, D, T>, Tensor<S, i64, D>);
 impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     #[track_caller]
     fn ranked<R: Shape>(self, op: impl FnOnce(Var) -> Result<(Var, Var)>) -> Ranked<R, E, D, T> {
+        let _line = note_caller();
         let (values, positions) = op(self.var).or_panic();
         (Tensor::wrap(Ok(values), self.device.clone()), Tensor::wrap(Ok(positions), self.device))
     }
@@ -152,6 +154,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
         S: Lead,
         E: Int,
     {
+        let _line = note_caller();
         Tensor::wrap(index::one_hot(&self.var, classes.size(), F::DTYPE), self.device.clone())
     }
 
@@ -166,6 +169,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
         S: HasAxis<I>,
         E: Float,
     {
+        let _line = note_caller();
         let classes =
             sample::from_logits(&self.var, S::INDEX, temperature, self.device.generator());
         Tensor::wrap(classes, self.device.clone())
@@ -181,6 +185,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     where
         S: HasAxis<I>,
     {
+        let _line = note_caller();
         let classes = sample::from_weights(&self.var, S::INDEX, self.device.generator());
         Tensor::wrap(classes, self.device.clone())
     }

@@ -8,6 +8,7 @@ use crate::ops::movement;
 use crate::shape::{
     At, Const, Dim, Extent, HasAxis, HasGap, Plus, Repeats, SameShape, Shape, With,
 };
+use crate::user_line::note_caller;
 
 /// Gives tensors [`concat`](Self::concat).
 pub trait Concat<S: Shape, E, D, T: Merge<Y::Tape>, Y: IntoTensor>: Sealed + Sized {
@@ -60,6 +61,7 @@ pub trait Stack<X: IntoTensor>: Sealed + IntoIterator<Item = X> + Sized {
     where
         X::Shape: HasGap<I>,
     {
+        let _line = note_caller();
         let (parts, device) = erase("stack", self);
         Tensor::wrap(movement::stack(parts, <X::Shape as HasGap<I>>::INDEX), device)
     }
@@ -78,6 +80,7 @@ pub trait Stack<X: IntoTensor>: Sealed + IntoIterator<Item = X> + Sized {
         X::Shape: HasAxis<I>,
         Self::Count: Repeats<At<X::Shape, I>>,
     {
+        let _line = note_caller();
         let (parts, device) = erase("concat", self);
         Tensor::wrap(movement::concat(parts, <X::Shape as HasAxis<I>>::INDEX), device)
     }

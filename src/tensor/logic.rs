@@ -6,6 +6,7 @@ use crate::element::{Element, Float};
 use crate::ops::arithmetic;
 use crate::ops::logic::{self, Comparison, Logic};
 use crate::shape::{Broadcast, Broadcasted, Expands, Shape};
+use crate::user_line::note_caller;
 use std::ops::{BitAnd, BitOr, BitXor, Not};
 
 macro_rules! comparisons {
@@ -20,6 +21,7 @@ macro_rules! comparisons {
             where
                 S: Broadcast<Y::Shape>,
             {
+                let _line = note_caller();
                 let (op, x) = (Comparison::$Comparison, &self.var);
                 let truth = match other.erase() {
                     Erased::Number(number) => Ok(logic::compare_scalar(op, x, number)),
@@ -58,18 +60,22 @@ comparisons! {
 
 impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     /// Which elements are NaN, as a constant.
+    #[track_caller]
     pub fn is_nan(&self) -> Tensor<S, bool, D>
     where
         E: Float,
     {
+        let _line = note_caller();
         Tensor::wrap(Ok(self.var.is_nan()), self.device.clone())
     }
 
     /// Which elements are neither NaN nor infinite, as a constant.
+    #[track_caller]
     pub fn is_finite(&self) -> Tensor<S, bool, D>
     where
         E: Float,
     {
+        let _line = note_caller();
         Tensor::wrap(Ok(self.var.is_finite()), self.device.clone())
     }
 
@@ -143,6 +149,7 @@ macro_rules! operators {
 
             #[track_caller]
             fn $method(self, other: Y) -> Self::Output {
+                let _line = note_caller();
                 let other = other.into_tensor();
                 let (x, y) = (&self.var, &other.var);
                 let checked = check_broadcast::<S, Y::Shape>(stringify!($method), x, y);
@@ -153,7 +160,9 @@ macro_rules! operators {
         impl<S: Shape, D: Device, T: Tape> Not for $This {
             type Output = Tensor<S, bool, D>;
 
+            #[track_caller]
             fn not(self) -> Self::Output {
+                let _line = note_caller();
                 Tensor::wrap(Ok(self.var.is_zero()), self.device.clone())
             }
         }

@@ -35,6 +35,7 @@ use crate::autodiff::{Id, Var};
 use crate::element::{Distribution, Element, Float};
 use crate::error::{Error, OrPanic, Result};
 use crate::shape::{Rank1, Rank2, Rank3, Rank4, Shape};
+use crate::user_line::note_caller;
 use std::marker::PhantomData;
 
 mod sealed {
@@ -122,10 +123,12 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
 
     /// The result of `op` on this tensor.
     #[inline]
+    #[track_caller]
     pub(crate) fn try_apply<R: Shape, F: Element, U: Tape>(
         self,
         op: impl FnOnce(Var) -> Result<Var>,
     ) -> Result<Tensor<R, F, D, U>> {
+        let _line = note_caller();
         Tensor::try_wrap(op(self.var), self.device)
     }
 

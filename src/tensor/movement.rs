@@ -28,6 +28,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     }
 
     /// Swaps axes `I` and `J`. It is a view, and copies nothing.
+    #[track_caller]
     pub fn transpose<const I: isize, const J: isize>(
         self,
     ) -> Tensor<With<With<S, I, At<S, J>>, J, At<S, I>>, E, D, T>
@@ -102,6 +103,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     /// let x: Tensor<(usize, Const<3>)> = x.realize()?;
     /// # Ok::<(), Error>(())
     /// ```
+    #[track_caller]
     pub fn realize<R: Shape>(self) -> Result<Tensor<R, E, D, T>, Error> {
         const { assertions::alike::<S, R>() };
         self.try_apply(Ok)

@@ -4,6 +4,7 @@ use super::{Device, Tape, Tensor};
 use crate::element::Element;
 use crate::error::{Error, OrPanic, Result};
 use crate::shape::{ArrayShape, IsScalar, Layout, Shape};
+use crate::user_line::note_caller;
 
 /// The part of `layout` that is the element at `index`.
 fn locate(layout: &Layout, index: &[usize]) -> Result<Layout> {
@@ -18,6 +19,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     /// The elements in row-major order.
     #[track_caller]
     pub fn to_vec(&self) -> Vec<E> {
+        let _line = note_caller();
         self.var.array().to_vec().or_panic()
     }
 
@@ -37,6 +39,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     where
         S: IsScalar,
     {
+        let _line = note_caller();
         self.var.array().item().or_panic()
     }
 
@@ -46,6 +49,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     /// Unless `index` has a position in range for each axis.
     #[track_caller]
     pub fn get<const RANK: usize>(&self, index: [usize; RANK]) -> E {
+        let _line = note_caller();
         let element = locate(self.var.array().layout(), &index).or_panic();
         self.var.array().clone().view(element).item().or_panic()
     }
@@ -58,6 +62,7 @@ impl<S: Shape, E: Element, D: Device> Tensor<S, E, D> {
     /// Unless `index` has a position in range for each axis.
     #[track_caller]
     pub fn set<const RANK: usize>(&mut self, index: [usize; RANK], value: E) {
+        let _line = note_caller();
         let array = self.var.array_mut();
         array.make_writable();
         let element = locate(array.layout(), &index).or_panic();

@@ -88,6 +88,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     }
 
     /// The running sum along axis `I`: `y[i] = x[0] + .. + x[i]`.
+    #[track_caller]
     pub fn cumsum<const I: isize>(self) -> Self
     where
         S: HasAxis<I>,
@@ -108,6 +109,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     }
 
     /// `eˣ / Σ eˣ` along axis `I`. It does not overflow, and an element of −∞ gives 0.
+    #[track_caller]
     pub fn softmax<const I: isize>(self) -> Self
     where
         S: HasAxis<I>,
@@ -117,6 +119,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     }
 
     /// `x − ln Σ eˣ` along axis `I`. It does not overflow.
+    #[track_caller]
     pub fn log_softmax<const I: isize>(self) -> Self
     where
         S: HasAxis<I>,

@@ -6,6 +6,7 @@ use crate::element::Element;
 use crate::error::{OrPanic, Result};
 use crate::ops::slicing;
 use crate::shape::{At, Const, Divides, Extent, HasAxis, Minus, Plus, Shape, With, assertions};
+use crate::user_line::note_caller;
 use std::ops::RangeBounds;
 
 impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
@@ -65,6 +66,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
 
     #[track_caller]
     fn parts<R: Shape>(self, op: impl FnOnce(Var) -> Result<Vec<Var>>) -> Vec<Tensor<R, E, D, T>> {
+        let _line = note_caller();
         let wrap = |part| Tensor::try_wrap(Ok(part), self.device.clone());
         op(self.var).and_then(|parts| parts.into_iter().map(wrap).collect()).or_panic()
     }
@@ -90,6 +92,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
         S: HasAxis<I, At: Extent>,
         Const<N>: Extent,
     {
+        let _line = note_caller();
         const { assertions::at_most("cannot take # from an axis of size #", N, S::SIZES[S::INDEX]) };
         let [head, tail] = slicing::split_at(self.var, S::INDEX, N).or_panic();
         (Tensor::wrap(Ok(head), self.device.clone()), Tensor::wrap(Ok(tail), self.device))

@@ -4,6 +4,7 @@ use super::{Device, IntoTensor, OwnedTape, Tape, Tensor};
 use crate::element::{Element, Float};
 use crate::error::Error;
 use crate::shape::{SameShape, Shape};
+use crate::user_line::note_caller;
 
 impl<S: Shape, E: Element, D: Device> Tensor<S, E, D> {
     /// A traced handle with the same id. Ops on it are recorded, and it gets a gradient.
@@ -51,6 +52,7 @@ impl<S: Shape, E: Element, D: Device> Tensor<S, E, D> {
 
     /// A handle that may stand in the same model as this one. The two have their gradients added
     /// and are updated once. A plain `clone` in the same model is an optimizer error.
+    #[track_caller]
     pub fn tied(&self) -> Self {
         self.clone().apply(|x| Ok(x.with_tie(true)))
     }
@@ -75,13 +77,17 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     ///
     /// If the value is then used in a traced op, the tape must come back through
     /// [`put_tape`](Self::put_tape), or `backward` panics. For a constant, use `detach`.
+    #[track_caller]
     pub fn split_tape(self) -> (Tensor<S, E, D>, T) {
+        let _line = note_caller();
         let (value, edge) = self.var.split_tape();
         (Tensor::wrap(Ok(value), self.device), T::from_edges(edge.into_iter().collect()))
     }
 
     /// The same values as a constant, with a new id.
+    #[track_caller]
     pub fn detach(&self) -> Tensor<S, E, D> {
+        let _line = note_caller();
         Tensor::wrap(Ok(self.var.detach()), self.device.clone())
     }
 }

@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::module::{Differentiable, Kind, Params, Paths, Slot, entries_mut};
 use crate::shape::Shape;
 use crate::tensor::{Device, IsTraced, OwnedTape, Tape, Tensor};
+use crate::user_line::note_caller;
 
 /// The step of a difference, relative to an element or to 1, whichever is larger.
 const STEP: f64 = 1e-6;
@@ -39,10 +40,12 @@ const ROUNDING: f64 = 1e-14;
 /// assert!(gradcheck(&x, |x| x.detach() * x).is_err());
 /// # Ok::<(), Error>(())
 /// ```
+#[track_caller]
 pub fn gradcheck<I: Checkable, S: Shape, D: Device, T: IsTraced>(
     inputs: I,
     mut f: impl FnMut(I::Args) -> Tensor<S, f64, D, T>,
 ) -> Result<(), Error> {
+    let _line = note_caller();
     check(&mut |probe| Ok(f(inputs.lend(probe)?).var))
 }
 

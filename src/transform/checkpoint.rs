@@ -10,6 +10,7 @@ use crate::error::{Error, OrPanic, Result};
 use crate::module::{Module, Params, Paths, entries};
 use crate::shape::Shape;
 use crate::tensor::{Device, Tape, Tensor};
+use crate::user_line::note_caller;
 use shapegrad_derive::{Build, Convert, Params};
 
 /// `segment(module, inputs)`, keeping only the inputs for the backward pass, which runs the segment
@@ -39,6 +40,7 @@ pub fn checkpoint<M: Params + Clone + Send + Sync + 'static, I: Tensors, Y: Tens
     inputs: I,
     segment: impl Fn(&M, Like<I>) -> Y + Send + Sync + 'static,
 ) -> Like<Y> {
+    let _line = note_caller();
     try_checkpoint(module, inputs, move |module, inputs| Ok(segment(module, inputs))).or_panic()
 }
 

@@ -7,6 +7,7 @@ use super::{Like, Tensors};
 use crate::autodiff::{Context, Record, Save, Var};
 use crate::error::{Error, OrPanic, Result};
 use crate::tensor::{NoneTape, OwnedTape, Tape};
+use crate::user_line::note_caller;
 
 /// An op of your own, on a tensor or several, with a tensor or several as its result.
 ///
@@ -43,6 +44,7 @@ pub fn custom_op<I: Tensors, Y: Tensors<Tape = NoneTape>>(
     forward: impl FnOnce(Like<I, NoneTape>) -> Y,
     backward: impl Fn(Like<I, NoneTape>, Like<Y>, Like<Y>) -> Like<I, NoneTape> + Send + Sync + 'static,
 ) -> Like<Y, I::Tape> {
+    let _line = note_caller();
     apply::<I, Y, NoneTape>(name, inputs, forward, backward).or_panic()
 }
 
@@ -65,6 +67,7 @@ pub fn custom_op_traced<I: Tensors, Y: Tensors<Tape = NoneTape>>(
     + Sync
     + 'static,
 ) -> Like<Y, I::Tape> {
+    let _line = note_caller();
     apply::<I, Y, OwnedTape>(name, inputs, forward, backward).or_panic()
 }
 

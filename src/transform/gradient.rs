@@ -8,6 +8,7 @@ use crate::element::{Element, Float};
 use crate::error::{OrPanic, Result};
 use crate::shape::{IsScalar, Shape};
 use crate::tensor::{Device, IsTraced, OwnedTape, Tape, Tensor};
+use crate::user_line::note_caller;
 
 /// The gradient of the scalar `f(inputs)`, in the structure of the [`Inputs`].
 ///
@@ -53,6 +54,7 @@ pub fn value_and_grad_aux<I: Inputs, S: Shape + IsScalar, E: Float, D: Device, T
     inputs: I,
     f: impl FnOnce(I::Args) -> (Tensor<S, E, D, T>, A),
 ) -> ((Tensor<S, E, D, I::Tape>, A), Like<I>) {
+    let _line = note_caller();
     let (mut call, arguments, frame) = enter(inputs).or_panic();
     let (Tensor { var: loss, device, .. }, extra) = f(arguments);
     call.returned(std::slice::from_ref(&loss));
@@ -92,6 +94,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
         E: Float,
         T: IsTraced,
     {
+        let _line = note_caller();
         let (tensors, frame) = open(tensors).or_panic();
         frame.fill(traced_gradients(&self.var, &tensors).or_panic(), None).or_panic()
     }

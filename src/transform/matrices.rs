@@ -10,6 +10,7 @@ use crate::element::Float;
 use crate::error::{OrPanic, Result};
 use crate::shape::{Dims, IsScalar, Join, Shape};
 use crate::tensor::{Device, IsTraced, Tape, Tensor};
+use crate::user_line::note_caller;
 use std::marker::PhantomData;
 
 /// The derivative of each element of `f(inputs)` for each element of the inputs.
@@ -31,6 +32,7 @@ pub fn jacobian<I: Inputs, R: Shape, E: Float, D: Device, T: IsTraced>(
 where
     I::Frame: Blocks<Rows<R, I::Tape>>,
 {
+    let _line = note_caller();
     let (mut call, arguments, frame) = enter(inputs).or_panic();
     let output = f(arguments).var;
     call.returned(std::slice::from_ref(&output));
@@ -56,6 +58,7 @@ pub fn hessian<I: Inputs, S: Shape + IsScalar, E: Float, D: Device, T: IsTraced>
 where
     I::Frame: Blocks<Slopes<I::Frame, I::Tape>>,
 {
+    let _line = note_caller();
     let (mut call, arguments, frame) = enter(inputs).or_panic();
     let loss = f(arguments).var;
     call.returned(std::slice::from_ref(&loss));

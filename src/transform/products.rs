@@ -7,6 +7,7 @@ use super::{Inputs, Like, Tensors};
 use crate::autodiff::{Goal, Order, Var, sweep};
 use crate::error::{Error, OrPanic, Result};
 use crate::tensor::{NoneTape, Tape};
+use crate::user_line::note_caller;
 use std::{fmt, marker::PhantomData};
 
 /// The way back from the outputs of a function to its inputs. [`vjp`] makes it.
@@ -22,6 +23,7 @@ impl<I: Frame, Y: Frame, T: Tape> Pullback<I, Y, T> {
     /// any number of times.
     #[track_caller]
     pub fn pull(&self, cotangent: &Y::Filled<NoneTape>) -> I::Filled<T> {
+        let _line = note_caller();
         let cotangents = Y::read::<NoneTape>(cotangent).tensors;
         alike("vjp: the cotangent", &self.outputs, &cotangents).or_panic();
         let cut = self.call.cut || cotangents.iter().any(Var::taints);
@@ -54,6 +56,7 @@ pub fn vjp<I: Inputs, Y: Tensors>(
     inputs: I,
     f: impl FnOnce(I::Args) -> Y,
 ) -> (Like<Y, I::Tape>, Pullback<I::Frame, Y::Frame, I::Tape>) {
+    let _line = note_caller();
     let (mut call, arguments, inputs) = enter(inputs).or_panic();
     let (outputs, frame) = open(f(arguments)).or_panic();
     let value = frame.fill(values(&mut call, &outputs).or_panic(), None).or_panic();
@@ -79,6 +82,7 @@ pub fn jvp<I: Inputs, Y: Tensors>(
     tangent: &Like<I, NoneTape>,
     f: impl FnOnce(I::Args) -> Y,
 ) -> (Like<Y, I::Tape>, Like<Y, I::Tape>) {
+    let _line = note_caller();
     let (mut call, arguments, _) = enter(inputs).or_panic();
     let (outputs, frame) = open(f(arguments)).or_panic();
     let value = frame.fill(values(&mut call, &outputs).or_panic(), None).or_panic();

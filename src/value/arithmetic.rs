@@ -50,6 +50,7 @@ fn product(leaves: [Leaf; 2]) -> Result<Var> {
 macro_rules! comparisons {
     ($($method:ident $Op:ident $symbol:literal;)*) => {$(
         #[doc = concat!("`self ", $symbol, " other`, elementwise, as untraced `bool`s.")]
+        #[track_caller]
         pub fn $method(&self, other: impl Into<Value>) -> Value {
             let operands = [self.clone(), other.into()];
             Self::combine("compare", operands, |leaves| compare(Comparison::$Op, leaves))
@@ -58,21 +59,25 @@ macro_rules! comparisons {
 }
 
 impl Value {
+    #[track_caller]
     fn binary(self, op: Binary, other: Value) -> Value {
         Self::combine(arithmetic::name(op), [self, other], |leaves| binary(op, leaves))
     }
 
     /// `self` to the power `exponent`, elementwise, as floats.
+    #[track_caller]
     pub fn pow(self, exponent: impl Into<Value>) -> Value {
         self.binary(Binary::Pow, exponent.into())
     }
 
     /// The larger of each pair of elements. A tie shares the gradient.
+    #[track_caller]
     pub fn maximum(self, other: impl Into<Value>) -> Value {
         self.binary(Binary::Maximum, other.into())
     }
 
     /// The smaller of each pair of elements. A tie shares the gradient.
+    #[track_caller]
     pub fn minimum(self, other: impl Into<Value>) -> Value {
         self.binary(Binary::Minimum, other.into())
     }
@@ -87,11 +92,13 @@ impl Value {
     }
 
     /// NumPy's `matmul`. Integers give integers, or an error if a sum of products reaches 2⁵³.
+    #[track_caller]
     pub fn matmul(self, other: impl Into<Value>) -> Value {
         Self::combine("matmul", [self, other.into()], product)
     }
 
     /// `then` where this `bool` mask is true, and `otherwise` elsewhere. All three broadcast.
+    #[track_caller]
     pub fn choose(self, then: impl Into<Value>, otherwise: impl Into<Value>) -> Value {
         Self::combine("choose", [self, then.into(), otherwise.into()], |[mask, then, otherwise]| {
             require("choose", "mask", ValueKind::Bool, &mask.var)?;
@@ -106,6 +113,7 @@ impl Value {
     }
 
     /// `value` where the `bool` `mask`, which broadcasts to this shape, is true.
+    #[track_caller]
     pub fn mask_fill<E: Element>(self, mask: impl Into<Value>, value: E) -> Value {
         Self::combine("mask_fill", [self, mask.into()], |[x, mask]| {
             require("mask_fill", "mask", ValueKind::Bool, &mask.var)?;
@@ -119,6 +127,7 @@ macro_rules! operator {
         impl<$($generics)*> $Op<$Right> for $Left {
             type Output = Value;
 
+            #[track_caller]
             fn $method(self, other: $Right) -> Value {
                 Value::from(self).binary(Binary::$Op, other.into())
             }
@@ -148,6 +157,7 @@ macro_rules! prefixes {
         impl Neg for $Type {
             type Output = Value;
 
+            #[track_caller]
             fn neg(self) -> Value {
                 self * -1
             }
@@ -157,6 +167,7 @@ macro_rules! prefixes {
         impl Not for $Type {
             type Output = Value;
 
+            #[track_caller]
             fn not(self) -> Value {
                 Value::from(self).map(|x| Ok(x.is_zero()))
             }

@@ -7,16 +7,20 @@ use crate::element::Element;
 use crate::error::{Error, Result, catch};
 use crate::shape::Shape;
 use crate::tensor::{Cpu, Device, Tape, Tensor};
+use crate::user_line::note_caller;
 use std::{any::Any, any::type_name, sync::Arc};
 
 impl Value {
     /// A tensor on the CPU of row-major `values`, whose length must fit `dims`.
+    #[track_caller]
     pub fn from_slice<E: Element>(values: &[E], dims: &[usize]) -> Value {
         attempt(|| Leaf::new(Array::from_slice(Place::Cpu, dims, values)?.into()).published())
     }
 
     /// The elements of all its tensors, depth first and row-major, converted to `E`.
+    #[track_caller]
     pub fn to_vec<E: Element>(&self) -> Result<Vec<E>, Error> {
+        let _line = note_caller();
         let (mut values, count) = (Vec::new(), self.num_elements());
         let refused = |_| Error::Allocation(format!("to_vec: cannot allocate {count} elements"));
         values.try_reserve_exact(count).map_err(refused)?;
@@ -27,6 +31,7 @@ impl Value {
     }
 
     /// Its only element, converted to `E`.
+    #[track_caller]
     pub fn item<E: Element>(&self) -> Result<E, Error> {
         match self.num_elements() {
             count if count != 1 && self.leaves().is_ok() => {

@@ -153,6 +153,7 @@ impl Value {
     }
 
     /// Regroups the items into lists of `size`. The last may be shorter.
+    #[track_caller]
     pub fn chunks(self, size: usize) -> Value {
         attempt(|| match (self.into_result()?, size) {
             (_, 0) => Err(Error::Argument("chunks: the size is 0".into())),
@@ -170,6 +171,7 @@ impl Value {
     /// assert_eq!(flat.rebuild(&ragged.shape()?).to_string(), "([1.], [2. 3.])");
     /// # Ok::<(), Error>(())
     /// ```
+    #[track_caller]
     pub fn rebuild(self, shape: &ValueShape) -> Value {
         attempt(|| {
             let (value, mut counts) = (self.into_result()?, Vec::new());

@@ -35,6 +35,7 @@ fn classes_last(x: Var, axis: usize) -> Var {
 /// Losses. None broadcasts its target, and an untraced target is a constant.
 impl Value {
     /// `(self − target)²` for each element, as floats.
+    #[track_caller]
     pub fn squared_error(self, target: impl Into<Value>) -> Value {
         Self::combine("squared_error", [self, target.into()], |[x, target]| {
             let leaves = [x, Leaf { var: target.var.into_target(), ..target }];
@@ -54,16 +55,19 @@ impl Value {
     /// assert!((loss.item::<f32>()? - 2f32.ln()).abs() < 1e-6);
     /// # Ok::<(), Error>(())
     /// ```
+    #[track_caller]
     pub fn cross_entropy(self, axis: isize, target: impl Into<Value>, temperature: f64) -> Value {
         self.classified(target.into(), axis, &CrossEntropy { temperature, ..Default::default() })
     }
 
     /// [`cross_entropy`](Self::cross_entropy) for scores that are probabilities already.
+    #[track_caller]
     pub fn cross_entropy_of_probabilities(self, axis: isize, target: impl Into<Value>) -> Value {
         let options = CrossEntropy { scores: Scores::Probabilities, ..Default::default() };
         self.classified(target.into(), axis, &options)
     }
 
+    #[track_caller]
     pub(crate) fn classified(self, target: Value, axis: isize, options: &CrossEntropy) -> Value {
         Self::combine("cross_entropy", [self, target], |[x, target]| {
             let axis = resolve_axis("cross_entropy", axis, x.var.dims())?;

@@ -4,9 +4,12 @@ use super::{Content, Leaf, Value};
 use crate::autodiff::Var;
 use crate::error::{Error, Result, catch};
 use crate::shape::resolve_axis;
+use crate::user_line::note_caller;
 
 /// What `code` makes, or else its error as a value.
+#[track_caller]
 pub(super) fn attempt(code: impl FnOnce() -> Result<Value>) -> Value {
+    let _line = note_caller();
     catch(code).unwrap_or_else(Value::error)
 }
 
@@ -57,6 +60,7 @@ fn pair_up(
 
 impl Value {
     /// An op of one or more operands.
+    #[track_caller]
     pub(crate) fn combine_all(
         op: &str,
         operands: Vec<Value>,
@@ -73,6 +77,7 @@ impl Value {
     }
 
     /// An op of `N` operands.
+    #[track_caller]
     pub(crate) fn combine<const N: usize>(
         op: &str,
         operands: [Value; N],
@@ -84,16 +89,19 @@ impl Value {
     }
 
     /// An op that makes a value of each tensor.
+    #[track_caller]
     pub(crate) fn map_leaves(self, apply: impl Fn(Leaf) -> Result<Value>) -> Value {
         attempt(|| pair_up("", vec![self], &|mut leaves| apply(leaves.remove(0))))
     }
 
     /// An op of one operand.
+    #[track_caller]
     pub(crate) fn map(self, apply: impl Fn(Var) -> Result<Var>) -> Value {
         self.map_leaves(|leaf| Leaf { var: apply(leaf.var)?, number: None, ..leaf }.published())
     }
 
     /// An op of one operand, which is given the position of `axis`.
+    #[track_caller]
     pub(super) fn along(
         self,
         op: &str,

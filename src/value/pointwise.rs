@@ -27,6 +27,7 @@ macro_rules! methods {
         /// Pointwise ops. Those whose results need not be whole turn integers and `bool`s into `f32`.
         impl Value {$(
             $(#[$doc])*
+            #[track_caller]
             pub fn $method(self $(, $parameter: impl Element)*) -> Value {
                 let parameters: &[Scalar] = &[$($parameter.into()),*];
                 self.map(|x| Ok(unary(Unary::$Name, x, parameters, methods!(@promote $Bound))))
@@ -38,6 +39,7 @@ with_pointwise_ops!(methods);
 
 impl Value {
     /// `x` to an integer power, as floats.
+    #[track_caller]
     pub fn powi(self, exponent: i32) -> Value {
         self.map(|x| Ok(as_float(x).powi(exponent)))
     }
@@ -45,16 +47,19 @@ impl Value {
     /// Converts each element by the rules of [`Element::to`]. The gradient passes between float
     /// types; any other result is a constant.
     // By reference, so that `Convert::cast` never wins method lookup on a `&Value`.
+    #[track_caller]
     pub fn cast<E: Element>(&self) -> Value {
         self.cast_to(E::DTYPE)
     }
 
     /// [`cast`](Self::cast) to a type that is chosen at run time.
+    #[track_caller]
     pub fn cast_to(&self, dtype: DType) -> Value {
         self.clone().map(|x| Ok(x.cast(dtype)))
     }
 
     /// Constant zeros with the same structure, shapes and types.
+    #[track_caller]
     pub fn zeros_like(&self) -> Value {
         self.clone().map(|x| Ok(x.full_like(*x.dims(), 0)))
     }

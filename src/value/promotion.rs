@@ -5,6 +5,7 @@ use crate::array::{Array, Place};
 use crate::autodiff::Var;
 use crate::element::{DType, Scalar};
 use crate::error::{Error, Result};
+use crate::user_line::note_caller;
 use std::iter::repeat_n;
 
 /// The smallest type of the higher kind that holds both.
@@ -108,7 +109,9 @@ pub(super) fn type_of(number: Scalar) -> DType {
 impl Value {
     /// Both values with one element type and one rank, as an op would bring them together: the
     /// lower rank gains leading axes of size 1.
+    #[track_caller]
     pub fn promote(self, other: impl Into<Value>) -> (Value, Value) {
+        let _line = note_caller();
         let pair = [self, other.into()];
         let side = |side: usize| {
             Self::combine_all("promote", pair.to_vec(), |leaves| {

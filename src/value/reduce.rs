@@ -35,6 +35,7 @@ fn total(leaves: Vec<Leaf>, divisor: Option<f64>) -> Result<Var> {
 macro_rules! reductions {
     ($($all:ident, $along:ident = $op:path, $prepare:expr, $what:literal;)*) => {$(
         #[doc = concat!($what, ", over all the elements of each tensor.")]
+        #[track_caller]
         pub fn $all(self) -> Value {
             self.map(|x| {
                 let axes = Axes::all(x.rank());
@@ -43,6 +44,7 @@ macro_rules! reductions {
         }
 
         #[doc = concat!($what, ", along `axis`, which is removed.")]
+        #[track_caller]
         pub fn $along(self, axis: isize) -> Value {
             self.along(stringify!($along), axis, |x, axis| {
                 Ok($op($prepare(x), Axes::one(axis))?.squeeze(Axes::one(axis)))
@@ -62,47 +64,56 @@ impl Value {
     }
 
     /// The sum of the items of a list that is not empty. They broadcast together.
+    #[track_caller]
     pub fn sum_list(self) -> Value {
         Self::combine_all("sum_list", self.into_iter().collect(), |leaves| total(leaves, None))
     }
 
     /// The mean of the items of a list that is not empty, as floats. They broadcast together.
+    #[track_caller]
     pub fn mean_list(self) -> Value {
         let count = Some(self.len() as f64);
         Self::combine_all("mean_list", self.into_iter().collect(), |leaves| total(leaves, count))
     }
 
     /// The untraced `i64` position of the first largest element along `axis`, which is removed.
+    #[track_caller]
     pub fn argmax(self, axis: isize) -> Value {
         self.along("argmax", axis, |x, axis| reduce::arg_extreme(&x, axis, true))
     }
 
     /// The same for the smallest.
+    #[track_caller]
     pub fn argmin(self, axis: isize) -> Value {
         self.along("argmin", axis, |x, axis| reduce::arg_extreme(&x, axis, false))
     }
 
     /// `eˣ / Σ eˣ` along `axis`.
+    #[track_caller]
     pub fn softmax(self, axis: isize) -> Value {
         self.along("softmax", axis, |x, axis| Ok(as_float(x).softmax(axis, false)))
     }
 
     /// `x − ln Σ eˣ` along `axis`.
+    #[track_caller]
     pub fn log_softmax(self, axis: isize) -> Value {
         self.along("log_softmax", axis, |x, axis| Ok(as_float(x).softmax(axis, true)))
     }
 
     /// `y[i] = x[i] + gamma * y[i + 1]` along `axis`, as floats, for a `gamma` from 0 to 1.
+    #[track_caller]
     pub fn discounted_sum(self, axis: isize, gamma: f64) -> Value {
         self.along("discounted_sum", axis, |x, axis| scan::discounted_sum(as_float(x), axis, gamma))
     }
 
     /// Draws an `i64` class along `axis`, which is removed, with the chances
     /// `softmax(self / temperature)`, from `device`'s stream. Temperature 0 takes the largest.
+    #[track_caller]
     pub fn sample_logits(&self, axis: isize, temperature: f64, device: &impl Device) -> Value {
         self.draw_from_logits(axis, temperature, device.generator())
     }
 
+    #[track_caller]
     pub(crate) fn draw_from_logits(
         &self,
         axis: isize,
@@ -114,6 +125,7 @@ impl Value {
     }
 
     /// The same with chances in proportion to these weights, which are not negative.
+    #[track_caller]
     pub fn sample_weights(&self, axis: isize, device: &impl Device) -> Value {
         let draw = |x, axis| sample::from_weights(&x, axis, device.generator());
         self.clone().along("sample_weights", axis, draw)

@@ -4,14 +4,17 @@ use super::Value;
 use super::mapping::attempt;
 use crate::autodiff::{Goal, Gradients, Order, Var, sweep};
 use crate::error::{Error, Result, catch};
+use crate::user_line::note_caller;
 
 impl Value {
     /// A traced handle with the same ids. Ops on it are recorded, and its floats get gradients.
+    #[track_caller]
     pub fn trace(&self) -> Value {
         self.clone().traced()
     }
 
     /// [`trace`](Self::trace) by value.
+    #[track_caller]
     pub fn traced(self) -> Value {
         self.map(|x| Ok(x.traced()))
     }
@@ -22,12 +25,14 @@ impl Value {
     }
 
     /// The same numbers as untraced constants, with new ids.
+    #[track_caller]
     pub fn detach(&self) -> Value {
         self.clone().map(|x| Ok(x.detach()))
     }
 
     /// Makes each float tensor a parameter, which gets a gradient whenever it meets a traced one. A
     /// traced value is an error.
+    #[track_caller]
     pub fn trainable(self) -> Value {
         self.map(|x| match x.is_traced() {
             true => {
@@ -61,16 +66,20 @@ impl Value {
     /// assert_eq!(gradients.get_value(&x).to_vec::<f32>()?, [2.0, 4.0]);
     /// # Ok::<(), Error>(())
     /// ```
+    #[track_caller]
     pub fn backward(self) -> Result<Gradients, Error> {
         self.backward_to(Goal::Held)
     }
 
+    #[track_caller]
     pub(crate) fn backward_to(self, goal: Goal<'_>) -> Result<Gradients> {
+        let _line = note_caller();
         catch(|| Gradients::of(self.into_loss("backward")?, goal))
     }
 
     /// [`Tensor::grad`](crate::Tensor::grad): the traced gradient of this scalar, in the structure
     /// of `x`.
+    #[track_caller]
     pub fn grad(&self, x: &Value) -> Value {
         attempt(|| {
             let loss = self.clone().into_loss("grad")?;
