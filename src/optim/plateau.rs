@@ -23,7 +23,8 @@ pub struct Plateau {
     pub factor: f64,
     /// How many reports with no improvement are let pass: 10 at first.
     pub patience: usize,
-    /// The share of the best value by which a report must beat it: 1e-4 at first.
+    /// The share of the best value's magnitude by which a report must beat it: 1e-4 at first.
+    /// PyTorch leaves the sign on, and so never cuts the rate for a negative metric that stalls.
     pub threshold: f64,
     /// How many reports after a cut do not count against the patience: 0 at first.
     pub cooldown: usize,
@@ -72,8 +73,8 @@ impl Plateau {
     pub fn report(&mut self, optimizer: &mut dyn Optimizer, metric: impl Into<f64>) -> bool {
         let (metric, factor) = (metric.into(), self.factor);
         assert!((0.0..1.0).contains(&factor), "factor is {factor}, but must be from 0 to under 1");
-        let bar = self.best * (1.0 + self.direction * self.threshold);
-        if self.direction * metric > self.direction * bar {
+        let margin = if self.best.is_finite() { self.threshold * self.best.abs() } else { 0.0 };
+        if self.direction * metric > self.direction * self.best + margin {
             (self.best, self.waited) = (metric, 0);
         } else {
             self.waited += 1;

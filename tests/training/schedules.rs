@@ -70,3 +70,23 @@ fn plateaus_agree_with_pytorch_and_resume() {
     rising.patience = 2;
     check(rising, &[0.1, 0.1, 0.1, 0.01, 0.01, 0.01, 1e-3, 1e-3, 1e-3, 1e-4, 1e-4, 1e-4, 1e-5, 1e-5, 1e-5]);
 }
+
+#[test]
+fn a_plateau_is_seen_whatever_the_sign_of_the_metric() {
+    for fresh in [Plateau::minimize(), Plateau::maximize()] {
+        for level in [2.0, 0.0, -2.0] {
+            // Changes under the threshold, in either direction, are no improvement.
+            for drift in [0.0, 1e-5, -1e-5] {
+                let (mut plateau, mut sgd) = (fresh.clone(), sgd());
+                plateau.patience = 2;
+                let cuts = [0.0, 1.0, 2.0, 3.0]
+                    .map(|n| plateau.report(&mut sgd, level * (1.0 + n * drift)));
+                assert_eq!(cuts, [false, false, false, true], "{fresh:?} at {level}");
+            }
+        }
+    }
+    let (mut plateau, mut sgd) = (Plateau::maximize(), sgd());
+    (plateau.patience, plateau.threshold) = (0, 1.0);
+    let cuts = [-3.0, 1.0, 3.0, 5.0].map(|metric| plateau.report(&mut sgd, metric));
+    assert_eq!(cuts, [false, false, false, true]);
+}
