@@ -12,6 +12,8 @@ use mpi::traits::{Communicator, CommunicatorCollectives};
 use std::cell::Cell;
 use std::fmt::{self, Debug};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::panic::UnwindSafe;
+use std::rc::Rc;
 
 /// The digest of a rank that is leaving. Every other is odd.
 const LEAVING: u64 = 0;
@@ -22,7 +24,8 @@ const PANICKED: i32 = 101;
 ///
 /// Every rank must call the same methods in the same order. Where they do not, or where one has
 /// left, as by returning an error from `main`, all get an error and none hangs. A panic ends the
-/// whole job.
+/// whole job. A rank leaves when the thread that made its group ends, so by then `main` has printed
+/// its error.
 ///
 /// ```no_run
 /// # use shapegrad::prelude::*;
@@ -42,12 +45,26 @@ const PANICKED: i32 = 101;
 /// # Ok::<(), Error>(())
 /// ```
 pub struct ProcessGroup {
-    pub(super) transport: Transport,
+    member: Rc<Member>,
     local_rank: usize,
+}
+
+// A panic leaves nothing half changed.
+impl UnwindSafe for ProcessGroup {}
+
+/// A process's place in the job, which it leaves on drop.
+struct Member {
+    transport: Transport,
     /// The first rank that is known to have left.
     departed: Cell<Option<usize>>,
     /// Dropped last, because that ends MPI.
     _universe: Universe,
+}
+
+thread_local! {
+    /// Keeps a rank in the job until its thread ends. A failing `main` drops its group first and
+    /// prints its error after, and once the others know that it has left, they may end the job.
+    static UNTIL_EXIT: Cell<Option<Rc<Member>>> = const { Cell::new(None) };
 }
 
 /// The two numbers that a rank adds to a roll call, for the collective's own use.
@@ -66,17 +83,22 @@ impl ProcessGroup {
         let host = world.split_shared(world.rank());
         cores::share(&host);
         let (transport, local_rank) = (Transport::new(world), host.rank() as usize);
-        Ok(Self { transport, local_rank, departed: Cell::new(None), _universe: universe })
+        let member = Rc::new(Member { transport, departed: Cell::new(None), _universe: universe });
+        // musl does not drop the main thread's locals, so MPI would never be ended.
+        if !cfg!(target_env = "musl") {
+            UNTIL_EXIT.set(Some(Rc::clone(&member)));
+        }
+        Ok(Self { member, local_rank })
     }
 
     /// This process's number, from 0.
     pub fn rank(&self) -> usize {
-        self.transport.world.rank() as usize
+        self.member.transport.world.rank() as usize
     }
 
     /// The number of processes.
     pub fn size(&self) -> usize {
-        self.transport.world.size() as usize
+        self.member.transport.world.size() as usize
     }
 
     /// This process's number among those on its host, which is the GPU that it should take.
@@ -89,14 +111,6 @@ impl ProcessGroup {
         self.agree("barrier", &[(); 0], Remarks::default()).map(drop)
     }
 
-    /// Each rank's digest and remarks.
-    fn roll_call(&self, digest: u64, [first, second]: Remarks) -> Vec<[u64; 3]> {
-        let mut answers = vec![[0; 3]; self.size()];
-        let own = [digest, first, second];
-        self.transport.world.all_gather_into(&own[..], answers.as_flattened_mut());
-        answers
-    }
-
     /// Checks that all ranks are about to do `op` on equal `terms`, and gives each one's remarks.
     pub(super) fn agree<T: Hash + Debug>(
         &self,
@@ -105,19 +119,19 @@ impl ProcessGroup {
         remarks: Remarks,
     ) -> Result<Vec<Remarks>> {
         let left = |rank| Error::Device(format!("{op}: rank {rank} has left the group"));
-        if let Some(rank) = self.departed.get() {
+        if let Some(rank) = self.member.departed.get() {
             return Err(left(rank));
         }
         let mut hasher = DefaultHasher::new();
         (op, terms).hash(&mut hasher);
-        let answers = self.roll_call(hasher.finish() | 1, remarks);
-        self.departed.set(answers.iter().position(|answer| answer[0] == LEAVING));
-        if let Some(rank) = self.departed.get() {
+        let answers = self.member.roll_call(hasher.finish() | 1, remarks);
+        self.member.departed.set(answers.iter().position(|answer| answer[0] == LEAVING));
+        if let Some(rank) = self.member.departed.get() {
             return Err(left(rank));
         }
         if answers.iter().any(|answer| answer[0] != answers[0][0]) {
             let lines = terms.iter().map(|term| format!("\n{term:?}")).collect::<String>();
-            compare(op, &all_gather_text(&self.transport.world, &format!("`{op}`{lines}")))?;
+            compare(op, &all_gather_text(&self.member.transport.world, &format!("`{op}`{lines}")))?;
         }
         Ok(answers.into_iter().map(|[_, remarks @ ..]| remarks).collect())
     }
@@ -125,9 +139,9 @@ impl ProcessGroup {
     /// Runs the transfers of a collective that all have agreed on. If this rank fails part of the
     /// way, the others are waiting inside MPI, and only ending the job frees them.
     pub(super) fn transfer<T>(&self, work: impl FnOnce(&Transport) -> Result<T>) -> T {
-        work(&self.transport).unwrap_or_else(|error| {
+        work(&self.member.transport).unwrap_or_else(|error| {
             eprintln!("rank {}: {error}", self.rank());
-            self.transport.world.abort(1)
+            self.member.transport.world.abort(1)
         })
     }
 }
@@ -145,13 +159,28 @@ fn compare(op: &str, accounts: &[String]) -> Result<()> {
     )))
 }
 
+impl Member {
+    /// Each rank's digest and remarks.
+    fn roll_call(&self, digest: u64, [first, second]: Remarks) -> Vec<[u64; 3]> {
+        let mut answers = vec![[0; 3]; self.transport.world.size() as usize];
+        let own = [digest, first, second];
+        self.transport.world.all_gather_into(&own[..], answers.as_flattened_mut());
+        answers
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        if self.departed.get().is_none() {
+            self.roll_call(LEAVING, Remarks::default());
+        }
+    }
+}
+
 impl Drop for ProcessGroup {
     fn drop(&mut self) {
         if std::thread::panicking() && self.size() > 1 {
-            self.transport.world.abort(PANICKED);
-        }
-        if self.departed.get().is_none() {
-            self.roll_call(LEAVING, Remarks::default());
+            self.member.transport.world.abort(PANICKED);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! A rank that dies ends the job, and the last checkpoint resumes.
 
-use crate::launch::{as_rank, launch, signal};
+use crate::launch::{ARGUMENT, as_rank, launch, signal};
 use crate::training::{assert_same_bits, data, train};
 use shapegrad::prelude::*;
 use std::{fs, path::Path};
@@ -57,4 +57,34 @@ fn a_failed_rank_ends_the_job_and_the_checkpoint_resumes() {
         assert!(fs::read(file(name)).unwrap() == fs::read(file("unbroken")).unwrap(), "{name}");
     }
     resume(3, "erred");
+}
+
+/// The failing rank is slow between dropping its group and reporting, so it would lose any race.
+#[test]
+fn the_cause_of_a_failure_is_printed_however_the_others_end() {
+    struct Slow;
+    impl Drop for Slow {
+        fn drop(&mut self) {
+            std::thread::sleep(std::time::Duration::from_millis(500));
+        }
+    }
+    if let Ok(others) = std::env::var(ARGUMENT) {
+        let main = || -> Result<(), Error> {
+            let mut _slow = None;
+            let group = ProcessGroup::init()?;
+            if group.rank() == 0 {
+                _slow = Some(Slow);
+                return Err("the disk is full".into());
+            }
+            match group.barrier() {
+                Err(_) if others == "exit" => std::process::exit(1),
+                Err(error) if others == "unwrap" => panic!("{error}"),
+                outcome => outcome,
+            }
+        };
+        return main().unwrap();
+    }
+    for others in ["?", "unwrap", "exit"] {
+        launch(3, others).fails_with("the disk is full");
+    }
 }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 /// Set in a rank, to the argument of its job.
-const ARGUMENT: &str = "SHAPEGRAD_TEST_JOB";
+pub const ARGUMENT: &str = "SHAPEGRAD_TEST_JOB";
 /// A job that takes longer has hung.
 const PATIENCE: Duration = Duration::from_secs(30);
 
