@@ -3,7 +3,8 @@
 use super::order::permutation;
 use crate::array::Array;
 use crate::element::Element;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, catch};
+use crate::fallible;
 use crate::ops::index::index_select;
 use crate::shape::{Axis, HasAxis, With};
 use crate::tensor::{Device, Tensor};
@@ -58,10 +59,9 @@ pub trait Dataset {
     where
         Self: Sized,
     {
-        let (indices, samples): (Arc<[usize]>, _) =
-            (indices.into_iter().collect(), self.num_samples()?);
-        indices.iter().try_for_each(|&index| in_range(index, samples).map(drop))?;
-        Ok(Subset { whole: Arc::new(self), indices })
+        let samples = self.num_samples()?;
+        let indices = indices.into_iter().map(|index| in_range(index, samples));
+        Ok(Subset { indices: Arc::new(fallible::try_collect(indices)?), whole: Arc::new(self) })
     }
 
     /// Deals the samples at random into two datasets. The first gets `fraction` of them, rounded
@@ -78,8 +78,11 @@ pub trait Dataset {
         let order = permutation(self.num_samples()?, seed, u64::MAX)?;
         let (first, second) = order.split_at((order.len() as f64 * fraction).round() as usize);
         let whole = Arc::new(self);
-        let part = |indices: &[usize]| Subset { whole: whole.clone(), indices: indices.into() };
-        Ok((part(first), part(second)))
+        let part = |indices: &[usize]| -> Result<_> {
+            let indices = Arc::new(fallible::collect(indices.iter().copied())?);
+            Ok(Subset { whole: whole.clone(), indices })
+        };
+        Ok((part(first)?, part(second)?))
     }
 }
 
@@ -100,7 +103,7 @@ impl<S: HasAxis<0>, E: Element, D: Device> Dataset for Tensor<S, E, D> {
     fn batch<B: Axis>(&self, indices: &[usize], _: B) -> Result<Self::Batch<B>, Error> {
         self.clone().try_apply(|all| {
             let at = Array::from_fn(all.array().place(), &[indices.len()], |n| indices[n] as i64)?;
-            index_select(all, at.into(), 0)
+            catch(|| index_select(all, at.into(), 0))
         })
     }
 }
@@ -158,7 +161,7 @@ pointers!(&T, Arc<T>);
 #[derive(Debug)]
 pub struct Subset<T> {
     whole: Arc<T>,
-    indices: Arc<[usize]>,
+    indices: Arc<Vec<usize>>,
 }
 
 impl<T> Subset<T> {
@@ -183,6 +186,6 @@ impl<T: Dataset> Dataset for Subset<T> {
 
     fn batch<B: Axis>(&self, indices: &[usize], size: B) -> Result<Self::Batch<B>, Error> {
         let outer = |&index: &usize| Ok(self.indices[in_range(index, self.indices.len())?]);
-        self.whole.batch(&indices.iter().map(outer).collect::<Result<Vec<_>>>()?, size)
+        self.whole.batch(&fallible::try_collect(indices.iter().map(outer))?, size)
     }
 }

@@ -2,16 +2,15 @@
 
 use crate::element::random::Key;
 use crate::error::{Error, Result};
+use crate::fallible;
 use std::ops::Range;
 
 /// Fisher and Yates's shuffle of `0..len`. It is written out, so that a saved position means the
 /// same with any version of `rand`.
 pub(super) fn permutation(len: usize, seed: u64, epoch: u64) -> Result<Vec<usize>> {
-    let mut order = Vec::new();
-    order.try_reserve_exact(len).map_err(|reason| {
+    let mut order = fallible::collect(0..len).map_err(|reason| {
         Error::Allocation(format!("cannot hold the order of {len} samples: {reason}"))
     })?;
-    order.extend(0..len);
     let key = Key(Key(Key(seed).word(0)).word(epoch));
     for last in 1..len {
         let chosen = (u128::from(key.word(last as u64)) * (last as u128 + 1)) >> 64;
@@ -92,7 +91,7 @@ impl Order {
             return None;
         };
         at.seen = next;
-        Some(if plan.shuffled { self.shuffled(at, share) } else { Ok(share.collect()) })
+        Some(if plan.shuffled { self.shuffled(at, share) } else { fallible::collect(share) })
     }
 
     fn shuffled(&mut self, at: &Position, share: Range<usize>) -> Result<Vec<usize>> {
@@ -100,6 +99,6 @@ impl Order {
             self.indices = permutation(at.samples, at.seed, at.epoch as u64)?;
             self.made_for = Some((at.seed, at.epoch));
         }
-        Ok(self.indices[share].to_vec())
+        fallible::collect(self.indices[share].iter().copied())
     }
 }

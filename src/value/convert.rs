@@ -5,10 +5,16 @@ use super::{Content, Leaf, Value};
 use crate::array::{Array, Place};
 use crate::element::Element;
 use crate::error::{Error, Result, catch};
+use crate::fallible;
 use crate::shape::Shape;
 use crate::tensor::{Cpu, Device, Tape, Tensor};
 use crate::user_line::note_caller;
-use std::{any::Any, any::type_name, sync::Arc};
+use std::any::{Any, type_name};
+use std::sync::{Arc, LazyLock};
+
+/// The device of the values that come from no typed tensor. They share it so that each draw is a
+/// new one, and its seed is one that a program's own device is unlikely to have.
+static SHARED_CPU: LazyLock<Cpu> = LazyLock::new(|| Cpu::seeded(u64::from_be_bytes(*b"untyped!")));
 
 impl Value {
     /// A tensor on the CPU of row-major `values`, whose length must fit `dims`.
@@ -21,11 +27,14 @@ impl Value {
     #[track_caller]
     pub fn to_vec<E: Element>(&self) -> Result<Vec<E>, Error> {
         let _line = note_caller();
-        let (mut values, count) = (Vec::new(), self.num_elements());
-        let refused = |_| Error::Allocation(format!("to_vec: cannot allocate {count} elements"));
-        values.try_reserve_exact(count).map_err(refused)?;
+        let mut values = fallible::with_capacity(self.num_elements())?;
         for leaf in self.leaves()? {
-            values.extend(catch(|| leaf.var.array().to_vec::<E>())?);
+            catch(|| {
+                leaf.var.array().clone().cast(E::DTYPE).read_bytes(&mut |bytes| {
+                    values.extend(bytes.chunks_exact(size_of::<E>()).map(E::read_bytes));
+                    Ok(())
+                })
+            })?;
         }
         Ok(values)
     }
@@ -84,7 +93,7 @@ impl<S, E, D: Device, T> From<&Tensor<S, E, D, T>> for Value {
 
 /// It keeps the buffer, the id and the tape, so the element type, the shape and the device must be
 /// the value's own, and a traced value needs `OwnedTape`. A value that comes from no typed tensor
-/// is on `Cpu::default()`.
+/// is on a `Cpu` whose stream of random numbers all such values in the process share.
 impl<S: Shape, E: Element, D: Device, T: Tape> TryFrom<Value> for Tensor<S, E, D, T> {
     type Error = Error;
 
@@ -102,7 +111,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> TryFrom<Value> for Tensor<S, E, D
                 "the value is traced; convert it to a tensor with `OwnedTape`, or `detach` it";
             return Err(Error::Gradient(message.into()));
         }
-        let device = device.unwrap_or_else(|| Arc::new(Cpu::default()));
+        let device = device.unwrap_or_else(|| Arc::new(SHARED_CPU.clone()));
         let place = var.array().place();
         match <dyn Any>::downcast_ref::<D>(&*device).filter(|device| device.place() == place) {
             Some(device) => Self::try_wrap(Ok(var), device.clone()),

@@ -3,6 +3,7 @@
 use super::mapping::{attempt, columns};
 use super::{Content, Value};
 use crate::error::{Error, Result};
+use crate::fallible;
 use crate::shape::Dims;
 use std::{slice, vec};
 
@@ -61,7 +62,7 @@ impl From<Vec<Value>> for Value {
 /// A list, or the first error among the items.
 impl<V: Into<Value>> FromIterator<V> for Value {
     fn from_iter<I: IntoIterator<Item = V>>(items: I) -> Self {
-        items.into_iter().map(Into::into).collect::<Vec<Value>>().into()
+        fallible::collect(items.into_iter().map(Into::into)).map_or_else(Self::error, Self::from)
     }
 }
 
@@ -130,9 +131,20 @@ impl Value {
         }
     }
 
-    /// One list of these items and then those of `other`.
+    /// One list of these items and then those of `other`. It takes time for those alone.
     pub fn merge(self, other: impl Into<Value>) -> Value {
-        self.into_iter().chain(other.into()).collect()
+        let parts = |value: Value| match value.0 {
+            Content::List { items, depth } => Ok((items, depth)),
+            Content::Tensor(_) => Ok((vec![value], 1)),
+            Content::Error(error) => Err(error),
+        };
+        let other = other.into();
+        attempt(|| {
+            let ((mut items, depth), (more, other_depth)) = (parts(self)?, parts(other)?);
+            fallible::reserve(&mut items, more.len())?;
+            items.extend(more);
+            Ok(Self(Content::List { items, depth: depth.max(other_depth) }))
+        })
     }
 
     /// One list of all the tensors, depth first.

@@ -3,6 +3,7 @@
 use super::lists::too_deep;
 use super::{Content, Value};
 use crate::element::{DType, Element, Precision, with_element};
+use crate::fallible;
 use serde::de::{self, DeserializeSeed, EnumAccess, SeqAccess, VariantAccess, Visitor};
 use serde::ser::{self, Serializer};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -66,6 +67,42 @@ impl Visitor<'_> for Written {
     }
 }
 
+/// A sequence of `values`, each written as the `W` that `wrap` makes of it.
+struct Elements<E, W> {
+    values: Vec<E>,
+    wrap: fn(E) -> W,
+}
+
+impl<E: Element, W: Serialize> Serialize for Elements<E, W> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.values.iter().copied().map(self.wrap))
+    }
+}
+
+/// A sequence as a `Vec`, whose own `Deserialize` aborts when it is refused memory.
+struct Sequence<T>(Vec<T>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Sequence<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self(Vec::new()))
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for Sequence<T> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a sequence")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
+        while let Some(item) = items.next_element()? {
+            fallible::push(&mut self.0, item).map_err(de::Error::custom)?;
+        }
+        Ok(self)
+    }
+}
+
 /// Numbers only: no id, tape or device is kept.
 impl Serialize for Value {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -79,8 +116,8 @@ impl Serialize for Value {
         fn elements<E: Element, W, X: ser::Error>(
             value: &Value,
             wrap: fn(E) -> W,
-        ) -> Result<Vec<W>, X> {
-            Ok(value.to_vec().map_err(X::custom)?.into_iter().map(wrap).collect())
+        ) -> Result<Elements<E, W>, X> {
+            Ok(Elements { values: value.to_vec().map_err(X::custom)?, wrap })
         }
 
         let (dtype, dims) = match &self.0 {
@@ -174,8 +211,11 @@ impl<'de> Visitor<'de> for Item {
 }
 
 fn tensor<'de, A: VariantAccess<'de>>(dtype: DType, content: A) -> Result<Value, A::Error> {
-    fn unwrapped<W, E: Element>((dims, data): (Vec<usize>, Vec<W>), unwrap: fn(W) -> E) -> Value {
-        Value::from_slice(&data.into_iter().map(unwrap).collect::<Vec<E>>(), &dims)
+    type Stored<W> = (Sequence<usize>, Sequence<W>);
+
+    fn unwrapped<W, E: Element>((dims, data): Stored<W>, unwrap: fn(W) -> E) -> Value {
+        let values = fallible::collect(data.0.into_iter().map(unwrap));
+        values.map_or_else(Value::error, |values| Value::from_slice(&values, &dims.0))
     }
 
     let value = match dtype.precision() {
@@ -185,7 +225,7 @@ fn tensor<'de, A: VariantAccess<'de>>(dtype: DType, content: A) -> Result<Value,
         }
         _ if dtype == DType::Bool => unwrapped(content.newtype_variant()?, |x: bool| x),
         _ => {
-            let (dims, data): (Vec<usize>, Vec<i64>) = content.newtype_variant()?;
+            let (Sequence(dims), Sequence(data)): Stored<i64> = content.newtype_variant()?;
             let fits = |x: i64| with_element!(dtype, E => x.to::<E>().to::<i64>() == x);
             if let Some(odd) = data.iter().find(|&&x| !fits(x)) {
                 return Err(de::Error::custom(format!("{odd} is out of range for {dtype}")));
@@ -215,6 +255,10 @@ impl<'de> Visitor<'de> for Items {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| items.next_element_seed(self.0).transpose()).collect()
+        let mut list = Vec::new();
+        while let Some(item) = items.next_element_seed(self.0)? {
+            fallible::push(&mut list, item).map_err(de::Error::custom)?;
+        }
+        Ok(Value::from(list))
     }
 }

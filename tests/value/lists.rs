@@ -65,3 +65,25 @@ fn nesting_has_a_limit_within_which_the_stack_is_safe() {
         assert_carries(&["128"], nested(100_000));
     });
 }
+
+#[test]
+fn merging_into_a_list_moves_each_item_a_few_times() {
+    let (mut list, mut moved) = (Value::default(), 0);
+    for n in 0..5000i64 {
+        let before = list.iter().as_slice().as_ptr();
+        list = list.merge(n);
+        moved += if list.iter().as_slice().as_ptr() == before { 0 } else { list.len() };
+    }
+    assert!(moved < 3 * 5000, "{moved} items were moved");
+    assert_eq!(list.to_vec::<i64>().unwrap(), Vec::from_iter(0..5000));
+}
+
+#[test]
+fn a_merge_keeps_the_depth_and_the_first_error() {
+    for merged in [numbers(0..2).merge(nested(128)), nested(128).merge(numbers(0..2))] {
+        assert_eq!(merged.len(), 3);
+        assert_carries(&["128"], list([merged]));
+    }
+    assert_carries(&["first"], Value::error("first").merge(Value::error("second")));
+    assert_carries(&["second"], numbers(0..2).merge(Value::error("second")));
+}

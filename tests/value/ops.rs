@@ -164,3 +164,15 @@ fn classes_are_drawn_as_by_a_typed_tensor() -> Result<(), Error> {
     assert_eq!(value.sample_weights(0, dev).to_vec::<i64>()?, typed.sample_weights::<0>().to_vec());
     Ok(())
 }
+
+#[test]
+fn tensors_that_come_from_untyped_values_draw_fresh_noise() {
+    let noise = || {
+        let x: Tensor1D<2> = floats([0.0, 0.0]).try_into().unwrap();
+        x.sample_normal_like().array()
+    };
+    let own = Cpu::default().zeros::<Rank1<2>, f32>().sample_normal_like().array();
+    let on_a_thread = || std::thread::spawn(noise).join().unwrap();
+    let draws = [own, noise(), noise(), on_a_thread(), on_a_thread()];
+    assert!((1..draws.len()).all(|n| !draws[..n].contains(&draws[n])), "{draws:?}");
+}
