@@ -2,48 +2,98 @@
 
 use super::{Fault, about};
 use crate::error::Result;
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, BufWriter, ErrorKind};
 use std::path::{Path, PathBuf};
 
+/// How many of a path's draft names are looked at even if they are unused.
+const SWEPT: u64 = 8;
+
 /// A file that is being written. It is removed on drop, unless it has been renamed.
-struct Draft(Option<PathBuf>);
+///
+/// Its writer holds a lock on it, which ends with the process. So a draft that can be locked is
+/// left from a save that was killed. Only the holder of the lock renames or removes a draft.
+struct Draft {
+    path: PathBuf,
+    file: File,
+}
 
 impl Draft {
-    /// A new file beside `target`, and so on its file system, where a rename is atomic.
-    fn beside(target: &Path) -> io::Result<(Self, File)> {
-        let mut attempt = 0;
-        loop {
-            let name = format!(".shapegrad-{}-{attempt}.partial", std::process::id());
-            let path = target.with_file_name(name);
-            match File::create_new(&path) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => attempt += 1,
-                file => return file.map(|file| (Self(Some(path)), file)),
+    /// A new file beside `target`, and so on its file system, where a rename is atomic. Its name
+    /// follows from `owner`'s, so the abandoned drafts of `owner` are found without listing a folder.
+    fn beside(target: &Path, owner: &Path) -> io::Result<Self> {
+        let mut hash = flate2::Crc::new();
+        hash.update(owner.file_name().unwrap_or_default().as_encoded_bytes());
+        let name =
+            |n: u64| target.with_file_name(format!(".shapegrad-{:08x}-{n}.partial", hash.sum()));
+        for n in (0..).take_while(|&n| n < SWEPT || name(n).exists()) {
+            drop(Self::abandoned(name(n)));
+        }
+        for path in (0..).map(name) {
+            let file = match File::create_new(&path) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
+                file => file?,
+            };
+            // Another save may sweep it before it is locked. A file system without locks has no
+            // sweeps, so any other failure to lock is harmless.
+            if !matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && is_at(&file, &path) {
+                return Ok(Self { path, file });
             }
         }
+        unreachable!("the names never end")
     }
 
-    fn rename(mut self, target: &Path) -> io::Result<()> {
-        self.0.iter().try_for_each(|path| fs::rename(path, target))?;
-        self.0 = None;
-        Ok(())
+    /// The draft at `path`, if there is one that nobody is writing.
+    fn abandoned(path: PathBuf) -> Option<Self> {
+        fs::symlink_metadata(&path).ok().filter(fs::Metadata::is_file)?;
+        // NFS locks only what is open for writing, but the draft of a read-only file is read-only.
+        let file = File::options().write(true).open(&path).or_else(|_| File::open(&path)).ok()?;
+        file.try_lock().ok().map(|()| Self { path, file })
+    }
+
+    fn rename(self, target: &Path) -> io::Result<()> {
+        // Where locks do not reach other hosts, one of those may have swept it.
+        match is_at(&self.file, &self.path) {
+            true => fs::rename(&self.path, target),
+            false => Err(io::Error::other("the new file was removed while it was being written")),
+        }
     }
 }
 
 impl Drop for Draft {
     fn drop(&mut self) {
-        if let Some(path) = &self.0 {
+        if is_at(&self.file, &self.path) {
             // The error that led here is the one to report.
-            let _ = fs::remove_file(path);
+            let _ = fs::remove_file(&self.path);
         }
     }
 }
 
+/// Whether `path` still names the open `file`.
+fn is_at(file: &File, path: &Path) -> bool {
+    #[cfg(unix)]
+    let identity = |facts: fs::Metadata| std::os::unix::fs::MetadataExt::ino(&facts);
+    #[cfg(not(unix))]
+    let identity = |facts: fs::Metadata| facts.created().ok();
+    let both = file.metadata().ok().zip(fs::symlink_metadata(path).ok());
+    both.is_some_and(|(open, named)| identity(open) == identity(named))
+}
+
 /// Has `write` fill a new file, flushes it to the disk, and renames it to `path`. A symbolic link
 /// is followed, and the old file's permissions are kept.
-pub(super) fn replace(
+pub(crate) fn replace(
     path: &Path,
-    write: impl FnOnce(&mut BufWriter<File>) -> Result<(), Fault>,
+    write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), Fault>,
+) -> Result<()> {
+    replace_for(path, path, write)
+}
+
+/// [`replace`], for one of the files that a save to `owner` writes. If it is killed, the next save
+/// to `owner` removes the draft.
+pub(super) fn replace_for(
+    owner: &Path,
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), Fault>,
 ) -> Result<()> {
     about(path, || {
         let old = fs::metadata(path).ok();
@@ -52,11 +102,11 @@ pub(super) fn replace(
             Some(_) => fs::canonicalize(path),
             None => std::path::absolute(path),
         }?;
-        let (draft, file) = Draft::beside(&target)?;
+        let draft = Draft::beside(&target, owner)?;
         if let Some(old) = old {
-            file.set_permissions(old.permissions())?;
+            draft.file.set_permissions(old.permissions())?;
         }
-        let mut writer = BufWriter::new(file);
+        let mut writer = BufWriter::new(&draft.file);
         write(&mut writer)?;
         writer.into_inner().map_err(io::IntoInnerError::into_error)?.sync_all()?;
         draft.rename(&target)?;

@@ -1,7 +1,7 @@
 //! IDX, the format of MNIST and Fashion-MNIST.
 
 use super::stream::{Encoding, Order, Rest};
-use super::{Fault, about};
+use super::{Fault, about, signature};
 use crate::array::{Array, Place};
 use crate::element::{DType, Element};
 use crate::error::{Error, Result};
@@ -41,7 +41,10 @@ fn read(path: &Path, dtype: DType, place: Place) -> Result<Array, Fault> {
         let (encoding, dims) = header(&mut source)?;
         return encoding.read_all(&mut source, Rest::Unknown, dims, dtype, place);
     }
-    let (encoding, dims) = header(&mut file)?;
+    let (encoding, dims) = header(&mut file).map_err(|fault| {
+        let advice = signature::advice_for(&mut file);
+        advice.map_or(fault, |advice| Fault::format(format!("not an IDX file: {advice}")))
+    })?;
     let rest = file.get_ref().metadata()?.len().saturating_sub(file.stream_position()?);
     encoding.read_all(&mut file, Rest::Bytes(rest), dims, dtype, place)
 }

@@ -1,6 +1,6 @@
 //! Files: safetensors for models and whole runs, NumPy's formats, and IDX.
 
-mod atomic;
+pub(crate) mod atomic;
 mod idx;
 #[cfg(feature = "ndarray")]
 mod ndarray;
@@ -8,6 +8,7 @@ mod ndarray;
 mod npy;
 #[cfg(feature = "npy")]
 mod npz;
+mod signature;
 mod stream;
 mod weights;
 
@@ -20,11 +21,11 @@ pub use npy::load_npy;
 pub use npz::{NpzReader, NpzWriter};
 pub use weights::{LoadReport, Safetensors, Save};
 
-use crate::error::Error;
+use crate::error::{Error, catch};
 use std::{io, path::Path, sync::Arc};
 
 /// What went wrong with a file, before the file's name is added.
-enum Fault {
+pub(crate) enum Fault {
     Io(io::Error),
     Other(Error),
 }
@@ -36,17 +37,19 @@ impl Fault {
 
     /// The error for the user, which starts with `path`.
     fn at(self, path: &Path) -> Error {
-        use io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
+        use io::ErrorKind::{InvalidData, InvalidInput, OutOfMemory, UnexpectedEof};
         let named = |message: &str| format!("{}: {message}", path.display());
         match self {
             Self::Io(error) => match (error.kind(), error.raw_os_error()) {
                 (UnexpectedEof, _) => Error::Format(named("the file is cut short")),
+                (OutOfMemory, None) => Error::Allocation(named("out of memory")),
                 (InvalidData | InvalidInput, None) => Error::Format(named(&error.to_string())),
                 _ => Error::Io { path: path.into(), source: Arc::new(error) },
             },
             Self::Other(Error::Format(message)) => Error::Format(named(&message)),
             Self::Other(Error::Shape(message)) => Error::Shape(named(&message)),
             Self::Other(Error::Type(message)) => Error::Type(named(&message)),
+            Self::Other(Error::Allocation(message)) => Error::Allocation(named(&message)),
             Self::Other(error) => error,
         }
     }
@@ -64,7 +67,8 @@ impl From<Error> for Fault {
     }
 }
 
-/// Runs `work`, and names `path` in its error.
-fn about<T>(path: &Path, work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Error> {
-    work().map_err(|fault| fault.at(path))
+/// Runs `work`, and names `path` in its error. Memory that a kernel is refused is an error too.
+pub(crate) fn about<T>(path: &Path, work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Error> {
+    let outcome = catch(|| Ok(work())).unwrap_or_else(|error| Err(error.into()));
+    outcome.map_err(|fault| fault.at(path))
 }

@@ -1,7 +1,7 @@
 //! NumPy's `.npy`: one array. The `npyz` crate reads and writes the header.
 
 use super::stream::{self, Encoding, Order, Rest};
-use super::{Fault, about, atomic};
+use super::{Fault, about, atomic, signature};
 use crate::array::{Array, Place};
 use crate::element::{DType, Element};
 use crate::error::{Error, Result};
@@ -128,8 +128,10 @@ fn header_bytes(source: &mut dyn Read) -> Result<Vec<u8>, Fault> {
             1 => (10, u32::from_le_bytes([a, b, 0, 0])),
             _ => (12, u32::from_le_bytes([a, b, c, d])),
         },
-        [b'P', b'K', ..] => return Err(Fault::format("this is an .npz archive; use `NpzReader`")),
-        _ => return Err(Fault::format("not an .npy file")),
+        _ => {
+            let advice = signature::advice(&bytes).unwrap_or("it starts with other bytes");
+            return Err(Fault::format(format!("not an .npy file: {advice}")));
+        }
     };
     if length > HEADER_LIMIT {
         let message = format!("the header has {length} bytes, past the limit of {HEADER_LIMIT}");
@@ -138,12 +140,20 @@ fn header_bytes(source: &mut dyn Read) -> Result<Vec<u8>, Fault> {
     bytes.resize((start + length as usize).max(12), 0);
     source.read_exact(&mut bytes[12..])?;
 
-    let text = String::from_utf8_lossy(&bytes[start..]);
-    if text.matches(['(', '[', '{']).count() > BRACKET_LIMIT {
-        return Err(Fault::format("the array is structured, or its header is damaged"));
+    // Python 2 wrote a size as `3L`.
+    for at in start + 1..bytes.len() {
+        if bytes[at] == b'L' && bytes[at - 1].is_ascii_digit() {
+            bytes[at] = b' ';
+        }
     }
+
+    let text = String::from_utf8_lossy(&bytes[start..]);
     let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
     let mut numbers = words.filter(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+    let is_decimal = |word: &str| word.bytes().all(|byte| byte.is_ascii_digit());
+    if text.matches(['(', '[', '{']).count() > BRACKET_LIMIT || !numbers.clone().all(is_decimal) {
+        return Err(Fault::format("the array is structured, or its header is damaged"));
+    }
     let bound = numbers
         .try_fold(1u64, |bound, word| bound.checked_mul(word.parse::<u64>().ok()?.checked_add(1)?));
     bound.ok_or_else(|| Fault::format(format!("the header's sizes overflow: {}", text.trim())))?;

@@ -1,7 +1,7 @@
 //! NumPy's `.npz`: a zip archive of `.npy` files.
 
 use super::stream::Rest;
-use super::{Fault, about, atomic, npy};
+use super::{Fault, about, atomic, npy, signature};
 use crate::array::{Array, Place};
 use crate::element::{DType, Element};
 use crate::error::{Error, Result};
@@ -51,7 +51,14 @@ impl NpzReader {
     /// Reads the list of arrays.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let archive = about(path, || Ok(ZipArchive::new(BufReader::new(File::open(path)?))?))?;
+        let archive = about(path, || {
+            ZipArchive::new(BufReader::new(File::open(path)?)).or_else(|error| {
+                match signature::advice_for(&mut File::open(path)?) {
+                    None | Some(signature::ZIP) => Err(error.into()),
+                    Some(advice) => Err(Fault::format(format!("not an .npz archive: {advice}"))),
+                }
+            })
+        })?;
         Ok(Self { path: path.into(), archive })
     }
 
@@ -76,7 +83,10 @@ impl NpzReader {
 
     fn read(&mut self, name: &str, dtype: DType, place: Place) -> Result<Array, Fault> {
         let Some(index) = self.archive.index_for_name(&format!("{name}{SUFFIX}")) else {
-            return Err(Fault::format(format!("no such array; there are {:?}", self.names())));
+            return Err(Fault::format(match self.names() {
+                names if names.is_empty() && !self.archive.is_empty() => signature::ZIP.into(),
+                names => format!("no such array; there are {names:?}"),
+            }));
         };
         let whole = self.path.metadata()?.len();
         let mut member = self.archive.by_index(index)?;

@@ -5,6 +5,7 @@ mod arrays;
 #[path = "../common/mod.rs"]
 mod common;
 mod damaged;
+mod foreign;
 mod idx;
 mod memory;
 #[cfg(feature = "npy")]
@@ -17,7 +18,7 @@ use common::{Outcome, assert_close, assert_fails};
 use shapegrad::prelude::*;
 use std::path::{Path, PathBuf};
 
-/// A file from `make_fixtures.py`.
+/// A file under `fixtures/`, most of which `make_fixtures.py` writes.
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files/fixtures").join(name)
 }

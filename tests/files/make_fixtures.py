@@ -1,7 +1,8 @@
 """Has NumPy and PyTorch write the files under fixtures/.
 
 Run it with a Python that has numpy, ml_dtypes, torch, safetensors and huggingface_hub.
-It leaves alone version1.safetensors, which shapegrad wrote and which must never change.
+It leaves alone version1.safetensors, which shapegrad wrote and which must never change. It also
+leaves the samples of odd files in foreign.rs: beside_*, bn_*, flax_conv, legacy and python2_long.
 """
 
 import json

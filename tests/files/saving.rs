@@ -156,6 +156,63 @@ fn a_failed_or_killed_write_leaves_the_old_file_whole() -> Outcome {
         let mut loaded = make(0.0);
         loaded.load(&path)?;
         assert_eq!(loaded.save_bytes()?, make(1.0).save_bytes()?);
+
+        // The next save removes the draft, unless its writer is alive and so has the lock.
+        let drafts =
+            || file_names(folder.path()).into_iter().filter(|name| name.ends_with(".partial"));
+        let draft = fs::File::open(folder.path().join(drafts().next().unwrap()))?;
+        draft.lock()?;
+        loaded.save(&path)?;
+        assert_eq!(drafts().count(), 1);
+        draft.unlock()?;
+        loaded.save(&path)?;
+        assert_eq!(drafts().count(), 0);
+    }
+    Ok(())
+}
+
+#[test]
+fn saves_to_one_path_at_once_all_succeed_and_each_leaves_a_whole_file() -> Outcome {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("x".repeat(255));
+    let save = |value: f32| {
+        let mut x = Cpu::default().full::<Rank1<10_000>, f32>(value);
+        for _ in 0..20 {
+            x.save(&path).unwrap();
+            x.load(&path).unwrap();
+            assert_eq!(x.clone().min().item(), x.clone().max().item());
+        }
+    };
+    std::thread::scope(|scope| (0..4).for_each(|n| drop(scope.spawn(move || save(n as f32)))));
+    assert_eq!(file_names(folder.path()).len(), 1);
+    Ok(())
+}
+
+/// A kernel's sums follow its operands' strides, and an update makes a weight contiguous.
+#[test]
+fn a_weight_that_starts_as_a_view_resumes_with_the_same_bits() -> Outcome {
+    let start = || {
+        let dev = Cpu::seeded(1);
+        let mut layers: [Linear<64, 32>; 2] = dev.build();
+        for layer in &mut layers {
+            layer.weight.assign(dev.sample_normal::<Rank2<64, 32>, f32>().transpose::<0, 1>());
+        }
+        let [frozen, trained] = layers;
+        (Frozen::new(frozen), trained)
+    };
+    let (mut model, x) = (start(), Cpu::seeded(2).sample_normal::<Rank2<2, 64>, f32>());
+    let mut sgd = common::sgd(&model, 0.1);
+    for step in 0..2 {
+        let mut resumed = start();
+        resumed.load_bytes(&model.save_bytes()?)?;
+        assert_eq!(resumed.0.forward(x.clone()).array(), model.0.forward(x.clone()).array());
+        assert_eq!(
+            resumed.1.forward(x.clone()).array(),
+            model.1.forward(x.clone()).array(),
+            "{step}"
+        );
+        let gradients = model.1.forward(x.trace()).sum().backward();
+        sgd.update(&mut model, &gradients)?;
     }
     Ok(())
 }

@@ -1,14 +1,14 @@
 //! A safetensors file: the length of its header, the header in JSON, and the tensors' bytes.
 //!
-//! The `safetensors` crate defines and validates the header. The data is streamed here, because
-//! that crate wants the whole file in memory.
+//! The data is streamed here, because the `safetensors` crate wants the whole file in memory.
 
+use super::header::Header;
 use crate::array::Array;
 use crate::element::DType;
-use crate::error::Result;
-use crate::io::stream::{self, check_length};
-use crate::io::{Fault, about};
-use safetensors::tensor::{Dtype, Metadata, TensorInfo};
+use crate::error::{Error, Result};
+use crate::fallible;
+use crate::io::{Fault, about, stream};
+use safetensors::tensor::{Dtype, TensorInfo};
 use serde_json::json;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -38,38 +38,61 @@ const DTYPES: [(DType, Dtype); 10] = [
     (DType::Bool, Dtype::BOOL),
 ];
 
-pub(super) fn write(
-    tensors: &[(String, Array)],
-    metadata: &BTreeMap<String, String>,
-    sink: &mut dyn Write,
-) -> Result<(), Fault> {
-    // With the widest elements first, each tensor is aligned for a reader that maps the file.
-    let mut tensors: Vec<_> = tensors.iter().collect();
-    tensors.sort_by_key(|(_, array)| Reverse(array.dtype().size()));
+/// A file that is ready to be written.
+pub(super) struct Contents<'a> {
+    header: Vec<u8>,
+    arrays: Vec<&'a Array>,
+    data_bytes: usize,
+}
 
-    let mut metadata = metadata.clone();
-    metadata.entry("format".into()).or_insert("pt".into()); // transformers asks for this
-    metadata.insert(VERSION_KEY.into(), VERSION.to_string());
-    // A sorted map, so that the same state always gives the same bytes.
-    let mut header = BTreeMap::from([(METADATA_KEY, json!(metadata))]);
-    let mut end = 0;
-    for (name, array) in &tensors {
-        let (_, dtype) =
-            *DTYPES.iter().find(|pair| pair.0 == array.dtype()).expect("all are listed");
-        let start = end;
-        end += array.count() * array.dtype().size();
-        let info = TensorInfo { dtype, shape: array.dims().to_vec(), data_offsets: (start, end) };
-        header.insert(name, json!(info));
+impl<'a> Contents<'a> {
+    pub fn new(
+        tensors: &'a [(String, Array)],
+        metadata: &BTreeMap<String, String>,
+    ) -> Result<Self, Fault> {
+        // With the widest elements first, each tensor is aligned for a reader that maps the file.
+        let mut tensors: Vec<_> = tensors.iter().collect();
+        tensors.sort_by_key(|(_, array)| Reverse(array.dtype().size()));
+
+        let mut metadata = metadata.clone();
+        metadata.entry("format".into()).or_insert("pt".into()); // transformers asks for this
+        metadata.insert(VERSION_KEY.into(), VERSION.to_string());
+        // A sorted map, so that the same state always gives the same bytes.
+        let mut header = BTreeMap::from([(METADATA_KEY, json!(metadata))]);
+        let mut end = 0usize;
+        for (name, array) in &tensors {
+            let (_, dtype) =
+                *DTYPES.iter().find(|pair| pair.0 == array.dtype()).expect("all are listed");
+            let start = end;
+            let bytes = array.count().checked_mul(array.dtype().size());
+            end = (bytes.and_then(|bytes| start.checked_add(bytes))).ok_or_else(|| {
+                Error::Allocation(format!("the file's size overflows at `{name}`"))
+            })?;
+            let info =
+                TensorInfo { dtype, shape: array.dims().to_vec(), data_offsets: (start, end) };
+            header.insert(name, json!(info));
+        }
+        let mut header = serde_json::to_vec(&header).map_err(Fault::format)?;
+        header.resize(header.len().next_multiple_of(8), b' ');
+        if header.len() as u64 > HEADER_LIMIT {
+            let message = format!("the names and metadata pass the limit of {HEADER_LIMIT} bytes");
+            return Err(Fault::format(message));
+        }
+        let arrays = tensors.into_iter().map(|(_, array)| array).collect();
+        Ok(Self { header, arrays, data_bytes: end })
     }
-    let mut header = serde_json::to_vec(&header).map_err(Fault::format)?;
-    header.resize(header.len().next_multiple_of(8), b' ');
-    if header.len() as u64 > HEADER_LIMIT {
-        let message = format!("the names and metadata pass the limit of {HEADER_LIMIT} bytes");
-        return Err(Fault::format(message));
+
+    pub fn write(&self, sink: &mut dyn Write) -> Result<(), Fault> {
+        sink.write_all(&(self.header.len() as u64).to_le_bytes())?;
+        sink.write_all(&self.header)?;
+        self.arrays.iter().try_for_each(|array| stream::write(array, sink))
     }
-    sink.write_all(&(header.len() as u64).to_le_bytes())?;
-    sink.write_all(&header)?;
-    tensors.iter().try_for_each(|(_, array)| stream::write(array, sink))
+
+    pub fn to_bytes(&self) -> Result<Vec<u8>, Fault> {
+        let mut bytes =
+            fallible::with_capacity(self.data_bytes.saturating_add(8 + self.header.len()))?;
+        self.write(&mut bytes).map(|()| bytes)
+    }
 }
 
 pub(super) trait Source: Read + Seek {}
@@ -77,16 +100,11 @@ impl<T: Read + Seek> Source for T {}
 
 /// One tensor in an [`Archive`].
 pub(super) struct Record {
-    pub info: TensorInfo,
+    pub shape: Vec<usize>,
+    /// The element type, or the name of one that no tensor of ours can have.
+    pub dtype: Result<DType, String>,
     file: usize,
     start: u64,
-}
-
-impl Record {
-    /// `None` for a type that no tensor of ours can have.
-    pub fn dtype(&self) -> Option<DType> {
-        DTYPES.iter().find(|pair| pair.1 == self.info.dtype).map(|pair| pair.0)
-    }
 }
 
 /// The open files of an [`Archive`].
@@ -134,8 +152,8 @@ impl<'a> Archive<'a> {
     }
 
     fn add(&mut self, path: &Path, mut source: Box<dyn Source + 'a>) -> Result<(), Fault> {
-        let (header, data) = read_header(&mut *source)?;
-        self.metadata.extend(header.metadata().clone().unwrap_or_default());
+        let Header { contents, mut unknown_types, data_start } = Header::read(&mut *source)?;
+        self.metadata.extend(contents.metadata().clone().unwrap_or_default());
         if let Some(version) = self.metadata.get(VERSION_KEY)
             && !version.parse().is_ok_and(|version| (1..=VERSION).contains(&version))
         {
@@ -144,43 +162,19 @@ impl<'a> Archive<'a> {
                  update shapegrad"
             )));
         }
-        for (name, info) in header.tensors() {
+        for (name, info) in contents.tensors() {
             if self.records.contains_key(&name) {
                 return Err(Fault::format(format!("`{name}` is in another shard too")));
             }
-            let (file, start) = (self.files.0.len(), data + info.data_offsets.0 as u64);
-            self.records.insert(name, Record { info: info.clone(), file, start });
+            let ours = DTYPES.iter().find(|pair| pair.1 == info.dtype);
+            let dtype = match (unknown_types.remove(&name), ours) {
+                (None, Some(&(dtype, _))) => Ok(dtype),
+                (unknown, _) => Err(unknown.unwrap_or(info.dtype.to_string()).to_lowercase()),
+            };
+            let (file, start) = (self.files.0.len(), data_start + info.data_offsets.0 as u64);
+            self.records.insert(name, Record { shape: info.shape.clone(), dtype, file, start });
         }
         self.files.0.push((path.into(), source));
         Ok(())
     }
-}
-
-/// The header, and where the data starts. The header's tensors cover the rest of the file exactly.
-fn read_header(source: &mut dyn Source) -> Result<(Metadata, u64), Fault> {
-    let mut first = [0; 8];
-    source.read_exact(&mut first)?;
-    let (length, rest) =
-        (u64::from_le_bytes(first), source.seek(SeekFrom::End(0))?.saturating_sub(8));
-    if length > rest.min(HEADER_LIMIT) {
-        return Err(Fault::format(match &first {
-            [b'P', b'K', 3, 4, ..] => "this is a zip archive, as from `torch.save`, and not a \
-                safetensors file; write it with `safetensors.torch.save_file`"
-                .into(),
-            b"version " => "this is a Git LFS pointer; `git lfs pull` fetches the file".into(),
-            _ if length > HEADER_LIMIT => format!(
-                "not a safetensors file: its header would have {length} bytes, past the limit of \
-                 {HEADER_LIMIT}"
-            ),
-            _ => format!("the file is cut short: its header has {rest} of {length} bytes"),
-        }));
-    }
-    let mut json = vec![0; length as usize];
-    source.seek(SeekFrom::Start(8))?;
-    source.read_exact(&mut json)?;
-    let header: Metadata = serde_json::from_slice(&json)
-        .map_err(|error| Fault::format(format!("the safetensors header is damaged: {error}")))?;
-    let data = header.tensors().values().map(|info| info.data_offsets.1).max().unwrap_or(0);
-    check_length(data as u128, rest - length)?;
-    Ok((header, 8 + length))
 }

@@ -1,7 +1,9 @@
 //! Saving and loading anything with [`Params`], as safetensors.
 
 mod container;
+mod header;
 mod load;
+mod misfit;
 mod save;
 mod shards;
 
@@ -36,8 +38,8 @@ pub trait Save: Params {
 
     /// Takes every value from a file, and keeps the ids. Float types convert.
     ///
-    /// On an error nothing has changed. It lists each tensor that is missing, extra, or of the
-    /// wrong shape or type.
+    /// On an error nothing has changed. It lists the tensors that are missing, extra, or of the
+    /// wrong shape or type; where there are many, the first few and their number.
     fn load(&mut self, path: impl AsRef<Path>) -> Result<(), Error> {
         Safetensors::new().load(self, path).map(drop)
     }

@@ -1,6 +1,6 @@
 //! From a model to named arrays, and from those to a file.
 
-use super::container::{self, IN_MEMORY, METADATA_KEY};
+use super::container::{Contents, IN_MEMORY, METADATA_KEY};
 use super::{Safetensors, shards};
 use crate::array::Array;
 use crate::autodiff::IdMap;
@@ -44,7 +44,9 @@ pub(super) fn to_path(options: &Safetensors, value: &dyn Params, path: &Path) ->
     let (tensors, metadata) = contents(options, value)?;
     match (shards::is_index(path), options.shard_size) {
         (true, size) => shards::save(&tensors, &metadata, path, size.unwrap_or(DEFAULT_SHARD_SIZE)),
-        (false, None) => atomic::replace(path, |file| container::write(&tensors, &metadata, file)),
+        (false, None) => {
+            atomic::replace(path, |file| Contents::new(&tensors, &metadata)?.write(file))
+        }
         (false, Some(_)) => Err(Error::Argument(format!(
             "save: shards need the path of an index, such as `{}.index.json`",
             path.display()
@@ -54,7 +56,5 @@ pub(super) fn to_path(options: &Safetensors, value: &dyn Params, path: &Path) ->
 
 pub(super) fn to_bytes(options: &Safetensors, value: &dyn Params) -> Result<Vec<u8>> {
     let (tensors, metadata) = contents(options, value)?;
-    let mut bytes = Vec::new();
-    about(Path::new(IN_MEMORY), || container::write(&tensors, &metadata, &mut bytes))?;
-    Ok(bytes)
+    about(Path::new(IN_MEMORY), || Contents::new(&tensors, &metadata)?.to_bytes())
 }

@@ -1,6 +1,6 @@
 //! One set of tensors in several files, with the index that Hugging Face's tools use.
 
-use super::container::{self, Archive, HEADER_LIMIT};
+use super::container::{Archive, Contents, HEADER_LIMIT};
 use crate::array::Array;
 use crate::error::Result;
 use crate::io::{Fault, about, atomic};
@@ -97,7 +97,8 @@ pub(super) fn save(
 
     let mut index = BTreeMap::new();
     for (n, (run, name)) in runs.iter().zip(&names).enumerate() {
-        atomic::replace(&path.with_file_name(name), |file| container::write(run, metadata, file))
+        let shard = path.with_file_name(name);
+        atomic::replace_for(path, &shard, |file| Contents::new(run, metadata)?.write(file))
             .inspect_err(|_| names[..n].iter().for_each(remove))?;
         index.extend(run.iter().map(|(tensor, _)| (tensor, name)));
     }
