@@ -90,10 +90,7 @@ where
     let leads = group.rank() == 0;
     let checkpoint = args.checkpoint.as_ref().filter(|_| leads);
     match checkpoint {
-        Some(path) if path.exists() => {
-            run.load(path)?;
-            println!("resumed after epoch {}", run.batches.epoch());
-        }
+        Some(path) if path.exists() => run.load(path)?,
         Some(path) => run.save(path)?,
         None => {}
     }
@@ -101,6 +98,9 @@ where
 
     let steps = epochs.saturating_mul(run.batches.steps_per_epoch());
     let mut monitor = Monitor::resumed(steps, run.batches.steps_done()).quiet(!leads);
+    if leads && run.batches.epoch() > 0 {
+        monitor.println(format!("resumed after epoch {}", run.batches.epoch()));
+    }
     while run.batches.epoch() < epochs {
         let (mut total, mut seen) = (0.0, 0);
         for batch in &mut run.batches {
@@ -123,10 +123,10 @@ where
         }
         checkpoint.iter().try_for_each(|path| run.save(path))?;
     }
-    monitor.finish()?;
 
     if leads {
-        println!("test accuracy {:.4}", accuracy(&test_set, |inputs| run.model.forward(inputs))?);
+        let score = accuracy(&test_set, |inputs| run.model.forward(inputs))?;
+        monitor.println(format!("test accuracy {score:.4}"));
     }
-    Ok(())
+    monitor.finish()
 }

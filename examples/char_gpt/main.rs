@@ -7,7 +7,8 @@ mod model;
 use device::Hardware;
 use model::{CONTEXT, Gpt, Ids, Past};
 use shapegrad::prelude::*;
-use std::{collections::BTreeSet, fs, path::PathBuf};
+use std::path::{Path, PathBuf};
+use std::{collections::BTreeSet, fs};
 
 /// Train a small GPT on the characters of a text, and sample from it.
 #[derive(argh::FromArgs)]
@@ -42,7 +43,7 @@ struct Corpus {
 
 impl Corpus {
     fn new(text: &str) -> Result<Self, Error> {
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         let alphabet = Vec::from_iter(BTreeSet::from_iter(text.chars()));
         let id = |character| alphabet.partition_point(|&other| other < character) as i64;
         let ids: Vec<i64> = text.chars().map(id).collect();
@@ -63,13 +64,25 @@ impl Corpus {
     }
 }
 
-fn train<D: Device>(dev: &D, corpus: &Corpus, steps: usize) -> Result<Gpt<D>, Error> {
+fn read(path: &Path) -> Result<String, Error> {
+    let bytes = fs::read(path).map_err(|why| format!("{}: {why}", path.display()))?;
+    // UTF-16 with no byte-order mark may pass for UTF-8, with a NUL beside each letter.
+    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let cure = "save it as UTF-8, or convert it with `iconv -f ENCODING -t UTF-8`";
+    text.ok_or_else(|| format!("{}: this is not UTF-8 text; {cure}", path.display()).into())
+}
+
+fn train<D: Device>(
+    dev: &D,
+    corpus: &Corpus,
+    steps: usize,
+    monitor: &mut Monitor,
+) -> Result<Gpt<D>, Error> {
     let mut gpt = Gpt::new(dev, corpus.alphabet.len())?;
-    println!("{} characters, {} parameters", corpus.ids.len(), gpt.num_params());
+    monitor.println(format!("{} characters, {} parameters", corpus.ids.len(), gpt.num_params()));
     let mut adam = AdamW::new(&gpt, AdamWConfig::default());
     let mut schedule = Schedule::one_cycle(5e-3, steps.max(1));
 
-    let mut monitor = Monitor::new(steps);
     for step in 1..=steps {
         let (ids, next) = corpus.batch(dev)?;
         let loss = cross_entropy(gpt.training(|gpt| gpt.predict(ids.traced(), None))?, next);
@@ -82,7 +95,6 @@ fn train<D: Device>(dev: &D, corpus: &Corpus, steps: usize) -> Result<Gpt<D>, Er
         schedule.apply(&mut adam);
         adam.update(&mut gpt, &gradients)?;
     }
-    monitor.finish()?;
     Ok(gpt)
 }
 
@@ -107,15 +119,14 @@ fn run<D: Device>(dev: D, args: &Args) -> Result<(), Error> {
         return Err(format!("the temperature must be 0 or more, not {}", args.temperature).into());
     }
     let text = match &args.file {
-        Some(path) => {
-            fs::read_to_string(path).map_err(|why| format!("{}: {why}", path.display()))?
-        }
+        Some(path) => read(path)?,
         None => include_str!("text.txt").into(),
     };
     let corpus = Corpus::new(&text)?;
-    let gpt = train(&dev, &corpus, args.steps)?;
-    println!("\n{}", sample(&dev, &gpt, &corpus, args)?);
-    Ok(())
+    let mut monitor = Monitor::new(args.steps);
+    let gpt = train(&dev, &corpus, args.steps, &mut monitor)?;
+    monitor.println(format!("\n{}", sample(&dev, &gpt, &corpus, args)?));
+    monitor.finish()
 }
 
 fn main() -> Result<(), Error> {

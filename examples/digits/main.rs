@@ -90,8 +90,8 @@ fn train<E: Float>(args: &Args) -> Result<(), Error> {
         monitor.record([("test accuracy", score)])?;
         monitor.println(format!("epoch {epoch:>2}: {score:.4} of the test set is right"));
     }
-    monitor.finish()?;
 
-    println!("test accuracy {:.4}", accuracy(&test_set, |pixels| model.forward(pixels))?);
-    Ok(())
+    let score = accuracy(&test_set, |pixels| model.forward(pixels))?;
+    monitor.println(format!("test accuracy {score:.4}"));
+    monitor.finish()
 }

@@ -60,16 +60,16 @@ fn train<D: Device>(dev: &D, args: &Args) -> Result<(), Error> {
     // A save is atomic, so a kill at any moment leaves a whole file.
     let save = |run: &Run<D>| args.checkpoint.iter().try_for_each(|path| run.save(path));
     match &args.checkpoint {
-        Some(path) if path.exists() => {
-            run.load(path)?;
-            println!("resumed after step {}", run.batches.steps_done());
-        }
+        Some(path) if path.exists() => run.load(path)?,
         // Saving now finds a path that cannot be written, before any work is at stake.
         _ => save(&run)?,
     }
 
     let steps = args.epochs.saturating_mul(run.batches.steps_per_epoch());
     let mut monitor = Monitor::resumed(steps, run.batches.steps_done());
+    if run.batches.steps_done() > 0 {
+        monitor.println(format!("resumed after step {}", run.batches.steps_done()));
+    }
     while run.batches.epoch() < args.epochs {
         while let Some(batch) = run.batches.next() {
             let (images, labels) = batch?;
@@ -87,8 +87,8 @@ fn train<D: Device>(dev: &D, args: &Args) -> Result<(), Error> {
         monitor
             .println(format!("epoch {}: {score:.4} of the test set is right", run.batches.epoch()));
     }
-    monitor.finish()?;
 
-    println!("test accuracy {:.4}", accuracy(&test_set, |images| run.model.forward(images))?);
-    Ok(())
+    let score = accuracy(&test_set, |images| run.model.forward(images))?;
+    monitor.println(format!("test accuracy {score:.4}"));
+    monitor.finish()
 }

@@ -1,5 +1,6 @@
 //! What surrounds a training loop: a summary of the model, progress, metrics and their plot.
 
+mod history;
 mod metrics;
 mod monitor;
 mod plot;

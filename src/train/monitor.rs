@@ -5,6 +5,7 @@ use super::plot::{self, Curve};
 use crate::error::{Error, Result};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 use std::fmt::{self, Display, Write};
+use std::io::{self, ErrorKind, Write as _};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -75,8 +76,8 @@ impl Monitor {
     /// Writes each value at once to a CSV file, with the columns `step`, `metric` and `value`.
     ///
     /// A new run replaces the file. A [`resumed`](Self::resumed) one keeps the rows of the steps
-    /// that are done, and plots them too. A name that a spreadsheet would take for a formula gets
-    /// a `'` before it.
+    /// that are done, in any order, and plots them too. A name that a spreadsheet would take for a
+    /// formula gets a `'` before it.
     pub fn metrics_file(mut self, path: impl AsRef<Path>) -> Result<Self, Error> {
         let mut keep = |step, name: &str, value| curve(&mut self.curves, name).push(step, value);
         self.metrics = Some(MetricsFile::open(path.as_ref(), self.step, &mut keep)?);
@@ -106,13 +107,25 @@ impl Monitor {
         &mut self,
         metrics: impl IntoIterator<Item = (N, V)>,
     ) -> Result<(), Error> {
-        metrics.into_iter().try_for_each(|(name, value)| self.keep(name.as_ref(), value.into()))?;
+        // Of the narrower types, only the floats give fractions, and each of those fits an `f32`.
+        let narrow = size_of::<V>() < size_of::<f64>();
+        for (name, value) in metrics {
+            self.keep(name.as_ref(), value.into(), narrow)?;
+        }
         self.refresh()
     }
 
     /// Prints a line on standard output, without tearing the bar.
+    ///
+    /// A line that cannot be printed does not stop the run. If the reader has gone, as `head` does,
+    /// it is dropped. Otherwise it goes to standard error, with the cause.
     pub fn println(&self, line: impl Display) {
-        self.bar.suspend(|| println!("{line}"));
+        self.bar.suspend(|| match writeln!(io::stdout(), "{line}") {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+                drop(writeln!(io::stderr(), "{line} (standard output failed: {error})"));
+            }
+            _ => {}
+        });
     }
 
     /// Clears the bar, and writes the final plot.
@@ -121,10 +134,11 @@ impl Monitor {
         self.write_plot()
     }
 
-    fn keep(&mut self, name: &str, value: f64) -> Result<()> {
+    fn keep(&mut self, name: &str, value: f64, narrow: bool) -> Result<()> {
         let curve = curve(&mut self.curves, name);
         curve.push(self.step, value);
-        self.metrics.as_mut().map_or(Ok(()), |file| file.write(self.step, &curve.name, value))
+        let Some(file) = &mut self.metrics else { return Ok(()) };
+        file.write(self.step, &curve.name, value, narrow && f64::from(value as f32) == value)
     }
 
     fn refresh(&mut self) -> Result<()> {

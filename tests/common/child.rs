@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::{env, io, thread};
 
-const CHILD: &str = "SHAPEGRAD_TEST_CHILD";
+/// The variable that [`child_path`] reads.
+pub const CHILD: &str = "SHAPEGRAD_TEST_CHILD";
 
 /// The command that runs only the test `name` of this program, after the `shell` commands if any.
 pub fn only(name: &str, shell: Option<&str>) -> Command {

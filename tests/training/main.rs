@@ -6,6 +6,7 @@ mod common;
 mod batches;
 mod custom;
 mod gradients;
+mod metrics;
 mod models;
 mod monitor;
 mod optimizers;

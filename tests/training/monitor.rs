@@ -81,6 +81,30 @@ fn any_values_can_be_plotted_and_a_long_run_stays_small() -> Outcome {
     Ok(())
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_run_outlives_its_standard_output() -> Outcome {
+    use crate::common::child::{child_path, only};
+    use std::io::{BufRead, BufReader, Read};
+    use std::process::Stdio;
+    if child_path().is_some() {
+        println!("ready");
+        std::io::stdin().read_to_end(&mut Vec::new())?;
+        Monitor::new(1).println("unread");
+        // The test harness could not print its own result.
+        std::process::exit(7);
+    }
+    let mut command = only(std::thread::current().name().unwrap(), None);
+    command.env(crate::common::child::CHILD, "").stdin(Stdio::piped());
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map_while(Result::ok);
+    assert!(lines.any(|line| line.ends_with("ready")));
+    drop(lines);
+    let output = child.wait_with_output()?;
+    assert_eq!((output.status.code(), &*String::from_utf8_lossy(&output.stderr)), (Some(7), ""));
+    Ok(())
+}
+
 #[test]
 fn a_summary_counts_each_kind_and_a_tie_once() {
     let dev = Cpu::default();

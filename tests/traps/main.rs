@@ -4,6 +4,7 @@
 mod common;
 mod gradients;
 mod no_silent_gradients;
+mod refused_memory;
 mod resources;
 mod values;
 
