@@ -23,6 +23,9 @@ pub(super) fn advice(start: &[u8]) -> Option<&'static str> {
             "this is a Git LFS pointer; `git lfs pull` fetches the file"
         }
         _ if is_html(start) => "this is a web page, as from a failed download; fetch it again",
+        [b'{', rest @ ..] if rest.is_ascii() && !rest.contains(&0) => {
+            "this is JSON; an index of shards needs a name that ends in `.json`"
+        }
         _ => return None,
     })
 }

@@ -2,19 +2,22 @@
 
 use crate::error::{Error, Result};
 use crate::fallible;
-use csv::{ByteRecord, ReaderBuilder};
+use csv::{ByteRecord, Reader, ReaderBuilder};
 use std::collections::HashMap;
 use std::ops::Range;
 
 pub(super) const COLUMNS: [&str; 3] = ["step", "metric", "value"];
+/// The header is looked for in this many bytes, so a large file of another kind is not parsed.
+const HEADER_LIMIT: usize = 1 << 16;
 
-/// Where each of [`COLUMNS`] is, among `count` columns.
+/// Where each of [`COLUMNS`] is, among `count` columns, and what stands between them.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Columns {
     pub step: usize,
     pub metric: usize,
     pub value: usize,
     pub count: usize,
+    pub separator: char,
 }
 
 struct Row<'a> {
@@ -24,20 +27,38 @@ struct Row<'a> {
 }
 
 impl Columns {
-    fn of(header: &ByteRecord) -> Result<Self, String> {
-        let find = |name: &str| {
-            header.iter().position(|field| field.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
+    /// From the header of `text`. With no text, they are those of a new file.
+    fn of(text: &[u8]) -> Result<Self> {
+        let split_at = |separator: char| {
+            let start = &text[..text.len().min(HEADER_LIMIT)];
+            let Some(header) = reader(start, separator).into_byte_records().next() else {
+                return Some(Self {
+                    step: 0,
+                    metric: 1,
+                    value: 2,
+                    count: COLUMNS.len(),
+                    separator,
+                });
+            };
+            let header = header.ok()?;
+            let [step, metric, value] = COLUMNS.map(str::as_bytes).map(|name| {
+                header.iter().position(|field| field.trim_ascii().eq_ignore_ascii_case(name))
+            });
+            Some(Self {
+                step: step?,
+                metric: metric?,
+                value: value?,
+                count: header.len(),
+                separator,
+            })
         };
-        match COLUMNS.map(find) {
-            [Some(step), Some(metric), Some(value)] => {
-                Ok(Self { step, metric, value, count: header.len() })
-            }
-            _ => Err(format!(
-                "the header must have the columns `{}`; if this is a metrics file, save it as \
-                 UTF-8, with commas, and with the header first",
+        [',', ';', '\t'].into_iter().find_map(split_at).ok_or_else(|| {
+            Error::Format(format!(
+                "line 1 is not the header `{}`; if this is a metrics file, save it as CSV in \
+                 UTF-8, with the header first",
                 COLUMNS.join(",")
-            )),
-        }
+            ))
+        })
     }
 
     /// The row in `record`, unless its step is after `done`. The error says what is wrong with it.
@@ -63,9 +84,21 @@ impl Columns {
                 format!("the value {text:?} is not a plain number, such as 1234.5 or 1e-3")
             })?,
         };
-        let name = field(self.metric)?;
+        // A name keeps its spaces, unless the row has them after each separator.
+        let name = match field(self.metric)? {
+            name if field(self.value)?.starts_with(' ') => name.trim().trim_matches('"'),
+            name => name,
+        };
         Ok(Some(Row { step, name: name.strip_prefix('\'').unwrap_or(name), value }))
     }
+}
+
+fn reader(text: &[u8], separator: char) -> Reader<&[u8]> {
+    ReaderBuilder::new()
+        .delimiter(separator as u8)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text)
 }
 
 fn is_blank(field: &[u8]) -> bool {
@@ -89,9 +122,9 @@ impl History {
     /// The rows of `text` up to step `done`, wherever they stand. A last row that was cut short is
     /// left out, and any other that cannot be read is an error.
     pub fn read(text: &[u8], done: usize) -> Result<Self> {
-        let columns = Columns { step: 0, metric: 1, value: 2, count: COLUMNS.len() };
+        let columns = Columns::of(text)?;
         let mut history = Self { columns, kept: Vec::new(), metrics: Vec::new() };
-        let mut reader = ReaderBuilder::new().has_headers(false).flexible(true).from_reader(text);
+        let mut reader = reader(text, columns.separator);
         let (mut record, mut positions) = (ByteRecord::new(), HashMap::new());
         let mut end = 0;
         while reader.read_byte_record(&mut record).map_err(|why| Error::Format(why.to_string()))? {
@@ -102,12 +135,11 @@ impl History {
                 let line = 1 + text[..start].iter().filter(|&&byte| byte == b'\n').count();
                 Error::Format(format!("line {line}: {cause}"))
             };
-            if history.kept.is_empty() {
-                history.columns = Columns::of(&record).map_err(refuse)?;
-            } else if !record.iter().all(is_blank) {
+            let is_header = start == 0;
+            if !is_header && !record.iter().all(is_blank) {
                 let is_unfinished = !text[start..].iter().any(is_line_end);
-                let name = record.get(history.columns.metric).unwrap_or_default();
-                match history.columns.row(&record, done) {
+                let name = record.get(columns.metric).unwrap_or_default();
+                match columns.row(&record, done) {
                     Ok(Some(row))
                         if is_unfinished && row.value.is_nan() && text.ends_with(b",") =>
                     {

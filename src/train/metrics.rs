@@ -62,7 +62,8 @@ impl MetricsFile {
             true => format!("{:?}", value as f32),
             false => format!("{value:?}"),
         };
-        self.file.write_all((fields.join(",") + "\n").as_bytes()).map_err(io_error(&self.path))
+        let row = fields.join(&self.columns.separator.to_string()) + "\n";
+        self.file.write_all(row.as_bytes()).map_err(io_error(&self.path))
     }
 }
 

@@ -88,6 +88,7 @@ fn each_reader_says_what_a_file_of_another_format_is() -> Outcome {
         (b"version https://git-lfs.github.com/spec/v1\n".into(), "git lfs pull"),
         (b"\x89HDF\r\n\x1a\n\0\0\0\0\0\x08\x08\0".into(), "HDF5"),
         (b"GGUF\x03\0\0\0\x23\x01\0\0\0\0\0\0".into(), "GGUF"),
+        (fs::read(fixture("sharded/model.safetensors.index.json"))?, "ends in `.json`"),
     ] {
         fs::write(path, bytes)?;
         if advice != "Save::load" {

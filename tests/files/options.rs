@@ -79,7 +79,8 @@ fn a_new_set_of_shards_replaces_the_old_one() -> Outcome {
     }
 
     let copy = folder.path().join("mode.json");
-    fs::copy(&index, &copy)?;
+    fs::write(&copy, "\u{feff}".to_string() + &fs::read_to_string(&index)?)?;
+    loaded.load(&copy)?;
     loaded.save(&copy)?;
     loaded.load(&index)?;
 

@@ -73,6 +73,11 @@ fn a_file_that_was_sorted_or_saved_again_keeps_every_row_that_is_done() -> Outco
             "4,loss,3.0,\n",
             ",\"loss\",3,0.125\n",
         ),
+        (
+            "step; metric; value\n1; acc; 0.1\n1; \"loss\"; 0.5\nLATER2; acc; 0.2\n2; loss; 0.25\n",
+            "3; loss; 0.2\n",
+            "3;\"loss\";0.125\n",
+        ),
     ] {
         let (csv, svg) = resume(text.replace("LATER", later))?;
         assert_eq!(csv, text.replace("LATER", "") + next);
@@ -95,5 +100,7 @@ fn a_file_that_cannot_be_read_is_refused_by_its_line_and_left_whole() {
     refuse(b"1.5,loss,1\r\n", &["line 4", "\"1.5\""]);
     refuse(b"1,gr\xf6\xdfe,1\r\n", &["line 4", "UTF-8"]);
     refuse(b"3,\"loss,1\r\n1,acc,1\r\n", &["line 4", "quote"]);
-    assert_fails(&["line 1", "commas"], resume("step;metric;value\n1;loss;0,5\n"));
+    assert_fails(&["line 2", "\"0,5\""], resume("step;metric;value\n1;loss;0,5\n"));
+    let utf16 = "\u{feff}step,metric,value\n".encode_utf16().flat_map(u16::to_le_bytes);
+    assert_fails(&["line 1", "UTF-8"], resume(Vec::from_iter(utf16)));
 }

@@ -28,7 +28,9 @@ fn read_index(path: &Path) -> Result<Index, Fault> {
         return Err(Fault::format(message));
     }
     let damaged = |error| Fault::format(format!("not an index with a `weight_map`: {error}"));
-    let index: Value = serde_json::from_slice(&fs::read(path)?).map_err(damaged)?;
+    let text = fs::read(path)?;
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
+    let index: Value = serde_json::from_slice(text).map_err(damaged)?;
     let shards: BTreeMap<String, String> =
         serde_json::from_value(index["weight_map"].clone()).map_err(damaged)?;
     let pairs = index["metadata"].as_object().into_iter().flatten();
