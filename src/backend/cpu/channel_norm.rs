@@ -43,7 +43,8 @@ fn block_sums(
     channels: usize,
     add: impl Fn(Range<usize>, [&mut [f32]; 2]) + Sync,
 ) -> Array {
-    let (line, block) = (line_len(channels), DEPTH * line_len(channels));
+    let line = line_len(channels);
+    let block = DEPTH * line;
     let mut partial = memory::scratch::<f32>(&[count.div_ceil(block), 2, channels]);
     threads::for_pieces(partial.elements_mut::<f32>(), BLOCKS * 2 * channels, |start, piece| {
         with_scratch([2 * line], |[lines]| {
@@ -63,28 +64,37 @@ fn block_sums(
 }
 
 /// Replaces each number with the mean of its `group`.
-fn pool(numbers: &mut [f64], group: usize) {
+fn average_groups(numbers: &mut [f64], group: usize) {
     for members in numbers.chunks_exact_mut(group).filter(|_| group > 1) {
         members.fill(members.iter().sum::<f64>() / group as f64);
     }
 }
 
-/// Fills in the mean and the variance of each channel's group.
-fn measure(values: &[f32], group: usize, [mean, variance]: [&mut [f32]; 2]) {
-    let (channels, line) = (mean.len(), line_len(mean.len()));
-    // Distances from the block's first row, so that a large mean does not swamp a small variance.
-    let partial = block_sums(values.len(), channels, |range, [sums, squares]| {
-        let first = as_line(&values[range.start..][..channels]);
-        with_simd!(simd => for x in values[range.clone()].chunks(line) {
-            let (first, sums, squares) = (&first[..x.len()], &mut sums[..x.len()], &mut squares[..x.len()]);
-            for_spans!(simd, x.len(), span => {
-                let distance = span.get(x) - span.get(first);
-                span.add(sums, distance);
-                span.set(squares, distance.mul_add(distance, span.get(squares)));
-            });
+/// Adds each line of `x`, less `origin`, to `sums`, and the square of that to `squares`.
+#[inline(always)]
+fn add_moments<S: Simd>(simd: S, x: &[f32], origin: &[f32], [sums, squares]: [&mut [f32]; 2]) {
+    for x in x.chunks(origin.len()) {
+        let len = x.len();
+        let (origin, sums, squares) = (&origin[..len], &mut sums[..len], &mut squares[..len]);
+        for_spans!(simd, len, span => {
+            let distance = span.get(x) - span.get(origin);
+            span.add(sums, distance);
+            span.set(squares, distance.mul_add(distance, span.get(squares)));
         });
+    }
+}
+
+/// Fills in the mean and the variance of each channel's group.
+fn measure(values: &[f32], group: usize, mean: &mut [f32], variance: &mut [f32]) {
+    let channels = mean.len();
+    let line = line_len(channels);
+    // Distances from the block's first row, so that a large mean does not swamp a small variance.
+    let partial = block_sums(values.len(), channels, |range, totals| {
+        let x = &values[range];
+        let origin = as_line(&x[..channels]);
+        with_simd!(simd => add_moments(simd, x, &origin, totals));
     });
-    // Then from the first number of the group.
+    // The blocks' sums are then moved to one origin: the first number of the group.
     let origin = |c: usize| f64::from(values[c - c % group]);
     let origins: Vec<f64> = (0..channels).map(origin).collect();
     let (mut sums, mut squares) = (vec![0.0f64; channels], vec![0.0f64; channels]);
@@ -92,13 +102,14 @@ fn measure(values: &[f32], group: usize, [mean, variance]: [&mut [f32]; 2]) {
     for (block, pair) in values.chunks(DEPTH * line).zip(pairs) {
         let rows = (block.len() / channels) as f64;
         for c in 0..channels {
-            let (shift, sum) = (f64::from(block[c]) - origins[c], f64::from(pair[c]));
+            let shift = f64::from(block[c]) - origins[c];
+            let sum = f64::from(pair[c]);
             sums[c] += sum + rows * shift;
             squares[c] += f64::from(pair[channels + c]) + shift * (2.0 * sum + rows * shift);
         }
     }
-    pool(&mut sums, group);
-    pool(&mut squares, group);
+    average_groups(&mut sums, group);
+    average_groups(&mut squares, group);
     let rows = (values.len() / channels) as f64;
     for c in 0..channels {
         mean[c] = (origins[c] + sums[c] / rows) as f32;
@@ -106,26 +117,52 @@ fn measure(values: &[f32], group: usize, [mean, variance]: [&mut [f32]; 2]) {
     }
 }
 
-/// `y = (x - mean) · tilt + shift`, plus `y · keep` if that is given, with numbers per channel.
-fn apply(y: &mut [f32], x: &[f32], numbers: [&[f32]; 3], keep: Option<&[f32]>) {
-    let ([mean, tilt, shift], keep) = (numbers.map(as_line), keep.map(as_line));
-    threads::for_pieces(y, BLOCKS * DEPTH * mean.len(), |start, piece| {
-        with_simd!(simd => for (y, x) in piece.chunks_mut(mean.len()).zip(x[start..].chunks(mean.len())) {
+/// `y = (x - mean) · scale + shift`, plus `y · y_scale` if that is given. Each field is a line.
+struct Affine {
+    mean: Vec<f32>,
+    scale: Vec<f32>,
+    shift: Vec<f32>,
+    y_scale: Option<Vec<f32>>,
+}
+
+impl Affine {
+    /// From a number for each channel.
+    fn new(mean: &[f32], scale: &[f32], shift: &[f32], y_scale: Option<&[f32]>) -> Self {
+        Self {
+            mean: as_line(mean),
+            scale: as_line(scale),
+            shift: as_line(shift),
+            y_scale: y_scale.map(as_line),
+        }
+    }
+
+    fn apply(&self, x: &[f32], y: &mut [f32]) {
+        threads::for_pieces(y, BLOCKS * DEPTH * self.mean.len(), |start, y| {
+            with_simd!(simd => self.apply_to_lines(simd, &x[start..], y));
+        });
+    }
+
+    #[inline(always)]
+    fn apply_to_lines<S: Simd>(&self, simd: S, x: &[f32], y: &mut [f32]) {
+        let line = self.mean.len();
+        for (y, x) in y.chunks_mut(line).zip(x.chunks(line)) {
             let len = y.len();
-            let (x, mean, tilt, shift) = (&x[..len], &mean[..len], &tilt[..len], &shift[..len]);
-            if let Some(keep) = &keep {
-                let keep = &keep[..len];
+            let x = &x[..len];
+            let (mean, scale, shift) = (&self.mean[..len], &self.scale[..len], &self.shift[..len]);
+            if let Some(y_scale) = &self.y_scale {
+                let y_scale = &y_scale[..len];
                 for_spans!(simd, len, span => {
-                    let rest = span.get(y).mul_add(span.get(keep), span.get(shift));
-                    span.set(y, (span.get(x) - span.get(mean)).mul_add(span.get(tilt), rest));
+                    let rest = span.get(y).mul_add(span.get(y_scale), span.get(shift));
+                    span.set(y, (span.get(x) - span.get(mean)).mul_add(span.get(scale), rest));
                 });
             } else {
                 for_spans!(simd, len, span => {
-                    span.set(y, (span.get(x) - span.get(mean)).mul_add(span.get(tilt), span.get(shift)));
+                    let centred = span.get(x) - span.get(mean);
+                    span.set(y, centred.mul_add(span.get(scale), span.get(shift)));
                 });
             }
-        });
-    });
+        }
+    }
 }
 
 fn each(channels: usize, number: impl Fn(usize) -> f32) -> Vec<f32> {
@@ -139,35 +176,54 @@ pub fn normalize(
     pooling: Pooling,
     epsilon: f32,
 ) -> Normalized {
-    let (channels, values, len) = (weight.len(), x.elements::<f32>(), x.count() / pooling.parts);
+    let channels = weight.len();
+    let values = x.elements::<f32>();
+    let len = x.count() / pooling.parts;
     let mut output = memory::empty(x.layout().packed(), x.dtype());
     let mut statistics = [(); 2].map(|()| memory::scratch::<f32>(&[pooling.parts * channels]));
     let places = statistics.each_mut().map(|numbers| Shared::of(numbers.host_mut::<f32>()));
     threads::for_pieces(output.elements_mut(), len, |start, y| {
-        let (x, first) = (&values[start..][..len], start / len * channels);
+        let x = &values[start..][..len];
+        let first = start / len * channels;
         // SAFETY: each task has the statistics of its own part.
         let [mean, variance] =
             places.each_ref().map(|all| unsafe { all.slice(first..first + channels) });
-        measure(x, pooling.group, [mean, variance]);
+        measure(x, pooling.group, mean, variance);
         let scale = each(channels, |c| weight[c] / (variance[c] + epsilon).sqrt());
-        apply(y, x, [mean, &scale, bias], None);
+        Affine::new(mean, &scale, bias, None).apply(x, y);
     });
     let [mean, variance] = statistics;
     Normalized { output, mean, variance }
 }
 
-/// The sums of `dy` and of `dy · (x - mean)` down each column, one after the other.
-fn slope_sums(x: &[f32], dy: &[f32], mean: &[f32]) -> Vec<f64> {
-    let (channels, mean) = (mean.len(), as_line(mean));
-    let partial = block_sums(x.len(), channels, |range, [sums, products]| {
-        with_simd!(simd => for (x, dy) in x[range.clone()].chunks(mean.len()).zip(dy[range.clone()].chunks(mean.len())) {
-            let len = x.len();
-            let (dy, mean, sums, products) = (&dy[..len], &mean[..len], &mut sums[..len], &mut products[..len]);
-            for_spans!(simd, len, span => {
-                span.add(sums, span.get(dy));
-                span.set(products, span.get(dy).mul_add(span.get(x) - span.get(mean), span.get(products)));
-            });
+/// Adds each line of `dy` to `sums`, and of `dy · (x - mean)` to `products`.
+#[inline(always)]
+fn add_gradients<S: Simd>(
+    simd: S,
+    x: &[f32],
+    dy: &[f32],
+    mean: &[f32],
+    [sums, products]: [&mut [f32]; 2],
+) {
+    for (x, dy) in x.chunks(mean.len()).zip(dy.chunks(mean.len())) {
+        let len = x.len();
+        let (dy, mean) = (&dy[..len], &mean[..len]);
+        let (sums, products) = (&mut sums[..len], &mut products[..len]);
+        for_spans!(simd, len, span => {
+            let centred = span.get(x) - span.get(mean);
+            span.add(sums, span.get(dy));
+            span.set(products, span.get(dy).mul_add(centred, span.get(products)));
         });
+    }
+}
+
+/// The sums of `dy` and of `dy · (x - mean)` down each column, one after the other.
+fn gradient_sums(x: &[f32], dy: &[f32], mean: &[f32]) -> Vec<f64> {
+    let channels = mean.len();
+    let mean = as_line(mean);
+    let partial = block_sums(x.len(), channels, |range, totals| {
+        let (x, dy) = (&x[range.clone()], &dy[range]);
+        with_simd!(simd => add_gradients(simd, x, dy, &mean, totals));
     });
     let mut totals = vec![0.0f64; 2 * channels];
     for pair in partial.elements::<f32>().chunks(2 * channels) {
@@ -176,7 +232,8 @@ fn slope_sums(x: &[f32], dy: &[f32], mean: &[f32]) -> Vec<f64> {
     totals
 }
 
-/// The formula is `row_norm_gradient`'s, down the columns. It overwrites the unique `dy`.
+/// The gradients of `x`, the weight and the bias, by layer norm's formula down the columns. The first
+/// overwrites the unique `dy`.
 pub fn gradient(
     x: &Array,
     weight: &[f32],
@@ -185,14 +242,17 @@ pub fn gradient(
     epsilon: f32,
     mut dy: Array,
 ) -> [Array; 3] {
-    let (channels, values, len) = (weight.len(), x.elements::<f32>(), x.count() / pooling.parts);
+    let channels = weight.len();
+    let values = x.elements::<f32>();
+    let len = x.count() / pooling.parts;
     let mut partial = memory::scratch::<f32>(&[pooling.parts, 2, channels]);
     let partials = Shared::of(partial.host_mut::<f32>());
     threads::for_pieces(dy.elements_mut::<f32>(), len, |start, dy| {
-        let (x, first) = (&values[start..][..len], start / len * channels);
+        let x = &values[start..][..len];
+        let first = start / len * channels;
         let [mean, variance] = statistics.map(|all| &all[first..][..channels]);
         let scale = each(channels, |c| (variance[c] + epsilon).sqrt().recip());
-        let mut totals = slope_sums(x, dy, mean);
+        let mut totals = gradient_sums(x, dy, mean);
         let (sums, products) = totals.split_at_mut(channels);
         // SAFETY: each task has the sums of its own part.
         let own = unsafe { partials.slice(2 * first..2 * (first + channels)) };
@@ -202,10 +262,11 @@ pub fn gradient(
             let share = -f64::from(weight[c] * scale[c]) / (len / channels) as f64;
             (sums[c], products[c]) = (sums[c] * share, products[c] * share);
         }
-        pool(&mut totals, pooling.group);
+        average_groups(&mut totals, pooling.group);
         let shift = each(channels, |c| totals[c] as f32);
-        let tilt = each(channels, |c| totals[channels + c] as f32 * scale[c]);
-        apply(dy, x, [mean, &tilt, &shift], Some(&each(channels, |c| weight[c] * scale[c])));
+        let x_scale = each(channels, |c| totals[channels + c] as f32 * scale[c]);
+        let dy_scale = each(channels, |c| weight[c] * scale[c]);
+        Affine::new(mean, &x_scale, &shift, Some(&dy_scale)).apply(x, dy);
     });
     let [d_weight, d_bias] = reduce::pair_of_sums(&partial);
     [dy, d_weight, d_bias]

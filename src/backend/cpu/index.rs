@@ -1,7 +1,7 @@
 //! Gather, and scatter-add, its transpose.
 
-use super::copy::PIECE;
-use super::{memory, threads};
+use super::memory;
+use super::threads::{self, PIECE};
 use crate::array::Array;
 use crate::element::{DType, Number};
 use crate::error::{Error, Result};
@@ -12,7 +12,8 @@ pub fn check_range(index: &Array, size: usize, ignore: Option<i64>) -> Result<()
     let Layout { dims, strides, .. } = *index.layout();
     let distinct = |(&len, &stride): (&usize, &usize)| if stride == 0 { len.min(1) } else { len };
     let dims: Dims = dims.iter().zip(strides.iter()).map(distinct).collect();
-    let (walk, values) = (Walk::new([&Layout { dims, strides, offset: 0 }]), index.host::<i64>());
+    let walk = Walk::new([&Layout { dims, strides, offset: 0 }]);
+    let values = index.host::<i64>();
     let mut bad = None;
     walk.runs(0..dims.count(), |[start], len| {
         let mut run = (0..len).map(|n| values[start + n * walk.steps()[0]]);
@@ -30,7 +31,9 @@ fn across(table: &Array, index: &Array, axis: usize) -> Layout {
 
 fn gather_as<T: Number>(x: &Array, index: &Array, axis: usize, output: &mut Array) {
     let walk = Walk::new([output.layout(), index.layout(), &across(x, index, axis)]);
-    let (values, indices, jump) = (x.host::<T>(), index.host::<i64>(), x.layout().strides[axis]);
+    let values = x.host::<T>();
+    let indices = index.host::<i64>();
+    let jump = x.layout().strides[axis];
     let [_, index_step, value_step] = walk.steps();
     threads::for_pieces(output.elements_mut::<T>(), PIECE, |start, piece| {
         walk.runs(start..start + piece.len(), |[to, at, from], len| {
@@ -69,9 +72,11 @@ fn scatter_as<T: Number>(
     let row_major = Layout::contiguous(*index.dims());
     let walk =
         Walk::new([&row_major, index.layout(), source.layout(), &across(target, index, axis)]);
-    let (values, indices, jump) =
-        (source.host(), index.host::<i64>(), target.layout().strides[axis]);
-    let ([_, index_step, value_step, total_step], totals) = (walk.steps(), target.host_mut::<T>());
+    let [_, index_step, value_step, total_step] = walk.steps();
+    let values = source.host();
+    let indices = index.host::<i64>();
+    let jump = target.layout().strides[axis];
+    let totals = target.host_mut::<T>();
     walk.runs(0..index.count(), |[_, at, from, to], len| {
         if (index_step, value_step, total_step) == (0, 1, 1) {
             let run = &mut totals[to + indices[at] as usize * jump..][..len];
@@ -88,7 +93,8 @@ fn scatter_as<T: Number>(
 pub fn scatter_add(target: Array, index: &Array, source: &Array, axis: usize) -> Result<Array> {
     check_range(index, target.dims()[axis], None)?;
     let dtype = target.dtype();
-    let (mut totals, source) = (target.cast(dtype.working()), source.clone().cast(dtype.working()));
+    let source = source.clone().cast(dtype.working());
+    let mut totals = target.cast(dtype.working());
     totals.make_writable();
     match dtype.working() {
         DType::F32 => scatter_as::<f32>(&mut totals, index, &source, axis, |a, b| a + b),

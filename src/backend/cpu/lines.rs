@@ -1,7 +1,7 @@
 //! Kernels that go through each line along an axis in order: arg-extremes, sorts and scans.
 
-use super::copy::PIECE;
-use super::{memory, threads};
+use super::memory;
+use super::threads::{self, PIECE};
 use crate::array::Array;
 use crate::element::{DType, Number};
 use crate::shape::Layout;

@@ -3,10 +3,11 @@
 //! A formula is compiled as one loop over contiguous numbers of its working type. An operand that
 //! is strided, broadcast or of another type is staged through a small buffer that stays in cache.
 
-use super::copy::{self, PIECE, Reader};
+use super::cast::{self, Run};
+use super::copy::Reader;
 use super::memory;
-use super::simd::{Simd, WIDEST, with_simd};
-use super::threads::{self, Shared};
+use super::simd::{Simd, with_simd};
+use super::threads::{self, PIECE, Shared};
 use crate::array::Array;
 use crate::element::{DType, Scalar};
 use crate::kernel::{Binary, Evaluate, Formula, Instantiate, MAX_OPERANDS, Operand};
@@ -14,9 +15,11 @@ use crate::shape::Layout;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-/// Elements staged at a time. Like `PIECE`, it is a whole number of vectors.
+/// Elements staged at a time.
 const CHUNK: usize = 512;
 
+/// Room for `CHUNK` elements of any type. It is reached only through pointers, since it starts
+/// uninitialised.
 #[repr(align(64))]
 struct Stage(MaybeUninit<[u64; CHUNK]>);
 
@@ -36,12 +39,16 @@ enum Source<'a> {
     Direct(&'a [u8]),
     /// Likewise, and its buffer has become the output's.
     Output,
-    Staged(Reader<'a>),
+    Staged {
+        reader: Reader<'a>,
+        /// Whether the reader's cast needs the stage to be initialised.
+        zero_first: bool,
+    },
     Scalar(Scalar),
 }
 
 /// One contiguous stretch of work. Whoever makes one vouches that each pointer is good for `len`
-/// elements rounded up to whole vectors. An input may be the output.
+/// elements. An input may be the output.
 #[derive(Clone, Copy)]
 struct Stretch {
     inputs: [*const u8; MAX_OPERANDS],
@@ -49,27 +56,46 @@ struct Stretch {
     len: usize,
 }
 
-struct Vectors<S>(S, Stretch);
+/// The loop for `f32`.
+struct Vectors<S> {
+    simd: S,
+    stretch: Stretch,
+}
+
+impl<S: Simd> Vectors<S> {
+    /// Evaluates `len` elements from `start` on, which fit in one vector.
+    #[inline(always)]
+    fn step<F: Evaluate>(&self, start: usize, len: usize) {
+        let Stretch { inputs, output, .. } = self.stretch;
+        let mut arguments = [self.simd.splat(0.0); MAX_OPERANDS];
+        for k in 0..F::ARITY {
+            // SAFETY: see `Stretch`.
+            arguments[k] = unsafe { self.simd.read_first(inputs[k].cast::<f32>().add(start), len) };
+        }
+        // SAFETY: see `Stretch`.
+        unsafe { F::at(arguments).write_first(output.cast::<f32>().add(start), len) };
+    }
+}
 
 impl<S: Simd> Instantiate for Vectors<S> {
     type Output = ();
 
     #[inline]
     fn with<F: Evaluate>(self) {
-        let Self(simd, Stretch { inputs, output, len }) = self;
-        simd.enable(
+        self.simd.enable(
             #[inline(always)]
             move || {
-                let mut n = 0;
-                while n < len {
-                    let mut arguments = [simd.splat(0.0); MAX_OPERANDS];
-                    for k in 0..F::ARITY {
-                        // SAFETY: see `Stretch`.
-                        arguments[k] = unsafe { simd.read(inputs[k].cast::<f32>().add(n)) };
-                    }
-                    // SAFETY: see `Stretch`.
-                    unsafe { F::at(arguments).write(output.cast::<f32>().add(n)) };
-                    n += S::LANES;
+                // A local copy, which the stores cannot alias.
+                let this = Self { ..self };
+                let rest = this.stretch.len % S::LANES;
+                let whole = this.stretch.len - rest;
+                let mut start = 0;
+                while start < whole {
+                    this.step::<F>(start, S::LANES);
+                    start += S::LANES;
+                }
+                if rest > 0 {
+                    this.step::<F>(whole, rest);
                 }
             },
         );
@@ -92,7 +118,9 @@ impl Stretch {
 
     fn evaluate(self, formula: Formula, working: DType) {
         match (working, formula) {
-            (DType::F32, _) => with_simd!(token simd => formula.instantiate(Vectors(simd, self))),
+            (DType::F32, _) => {
+                with_simd!(token simd => formula.instantiate(Vectors { simd, stretch: self }))
+            }
             (DType::F64, _) => formula.instantiate(self),
             (_, Formula::Binary(op)) => {
                 // Naming an op compiles a loop for it alone.
@@ -123,33 +151,35 @@ impl Instantiate for Stretch {
     }
 }
 
-struct Kernel<'a> {
+struct Pointwise<'a> {
     formula: Formula,
     sources: [Option<Source<'a>>; MAX_OPERANDS],
     working: DType,
     dtype: DType,
-    output: Shared<u8>,
+    output: Shared<'a, u8>,
 }
 
-impl Kernel<'_> {
+impl Pointwise<'_> {
     /// # Safety
-    /// No other task has `range`. It starts on a multiple of `CHUNK`, and ends on one or at the
-    /// end of the array, where every buffer has slack for a last whole vector.
+    /// `range` is inside the output, and no other task has it.
     unsafe fn run(&self, range: Range<usize>) {
-        let (mut stages, mut result) = ([const { Stage::new() }; MAX_OPERANDS], Stage::new());
-        let (stages, result) = (stages.each_mut().map(Stage::start), result.start());
-        let (size, casts) = (self.working.size(), self.dtype != self.working);
+        let mut stages = [const { Stage::new() }; MAX_OPERANDS];
+        let stages = stages.each_mut().map(Stage::start);
+        let mut result = Stage::new();
+        let result = result.start();
+        let size = self.working.size();
+        let casts = self.dtype != self.working;
         let mut staged = casts;
         for (source, stage) in self.sources.iter().flatten().zip(stages) {
+            staged |= matches!(source, Source::Staged { .. } | Source::Scalar(_));
             let value = match source {
-                Source::Direct(_) | Source::Output => continue,
-                Source::Staged(_) => Scalar::Int(0),
+                Source::Staged { zero_first: true, .. } => Scalar::Int(0),
                 Source::Scalar(value) => *value,
+                _ => continue,
             };
-            staged = true;
-            let len = range.len().min(CHUNK).next_multiple_of(WIDEST);
+            let len = range.len().min(CHUNK);
             // SAFETY: a stage holds `CHUNK` elements of any type.
-            unsafe { copy::fill((stage, 1), len, self.working, value) };
+            unsafe { cast::fill(Run::contiguous(stage), len, self.working, value) };
         }
         let chunk = if staged { CHUNK } else { range.len() };
         for start in range.clone().step_by(chunk) {
@@ -161,7 +191,8 @@ impl Kernel<'_> {
                     Source::Direct(bytes) => inputs[k] = bytes[start * size..].as_ptr(),
                     Source::Output => inputs[k] = output,
                     // SAFETY: the layout is packed, so these positions land at the stage's start.
-                    Source::Staged(reader) => unsafe {
+                    // The stage has been initialised if the cast needs that.
+                    Source::Staged { reader, .. } => unsafe {
                         reader.read(start..start + len, stages[k].wrapping_sub(start * size));
                     },
                     Source::Scalar(_) => {}
@@ -170,8 +201,9 @@ impl Kernel<'_> {
             let stretch = Stretch { inputs, output: if casts { result } else { output }, len };
             stretch.evaluate(self.formula, self.working);
             if casts {
+                let cast = cast::between(self.working, self.dtype);
                 // SAFETY: `len` results have been staged, and the range is this task's.
-                unsafe { copy::caster(self.working, self.dtype)((output, 1), (result, 1), len) };
+                unsafe { cast(Run::contiguous(output), Run::contiguous(result), len) };
             }
         }
     }
@@ -185,8 +217,9 @@ pub fn map(
     dtype: DType,
 ) -> Array {
     let direct = |array: &Array| array.dtype() == working && array.layout().steps_like(&layout);
-    let reused = operands.iter().position(|operand| {
-        matches!(operand, Operand::Array(array) if dtype == working && array.is_unique() && direct(array))
+    let reused = operands.iter().position(|operand| match operand {
+        Operand::Array(array) => dtype == working && array.is_unique() && direct(array),
+        Operand::Scalar(_) => false,
     });
     let mut output = match reused.map(|k| std::mem::replace(&mut operands[k], 0.into())) {
         Some(Operand::Array(array)) => array,
@@ -197,12 +230,16 @@ pub fn map(
         sources[k] = Some(match operand {
             _ if reused == Some(k) => Source::Output,
             Operand::Array(array) if direct(array) => Source::Direct(array.host()),
-            Operand::Array(array) => Source::Staged(Reader::new(array, &layout, working)),
+            Operand::Array(array) => Source::Staged {
+                reader: Reader::new(array, &layout, working),
+                zero_first: cast::needs_initialised_target(array.dtype(), working),
+            },
             Operand::Scalar(value) => Source::Scalar(*value),
         });
     }
-    let kernel = Kernel { formula, sources, working, dtype, output: Shared::of(output.host_mut()) };
-    // SAFETY: the ranges are disjoint, and `PIECE` is a multiple of `CHUNK`.
+    let kernel =
+        Pointwise { formula, sources, working, dtype, output: Shared::of(output.host_mut()) };
+    // SAFETY: the ranges are disjoint, and inside the output.
     threads::for_ranges(layout.dims.count(), PIECE, |range| unsafe { kernel.run(range) });
     output
 }

@@ -1,6 +1,6 @@
 //! Batched matrix products, cut into rectangles for the threads.
 
-use super::gemm::{Finish, Matrix, Product, panel_width};
+use super::gemm::{Epilogue, Matrix, MatrixMut, Product, panel_width};
 use super::simd::{Isa, isa};
 use super::{memory, threads};
 use crate::array::Array;
@@ -13,12 +13,50 @@ const WORTH_A_TASK: usize = 1 << 17;
 /// Multiply-adds from which a thread's share is cut further, so that a slow thread can be helped.
 const WORTH_SPLITTING: usize = 1 << 28;
 
-/// One rectangle of one product: its `[m, k, n]`, its parts of `[a, b, c]`, and its first column.
-struct Part<T>([usize; 3], [Matrix<T>; 3], usize);
+/// One rectangle of one product, `c = a × b`.
+#[derive(Clone, Copy)]
+struct Part<'a, T> {
+    m: usize,
+    k: usize,
+    n: usize,
+    a: Matrix<'a, T>,
+    b: Matrix<'a, T>,
+    c: MatrixMut<'a, T>,
+    /// The column of the whole product at which this part starts.
+    first_column: usize,
+}
+
+impl<'a, T: Number> Part<'a, T> {
+    /// The whole of the first product in the batch.
+    fn first(a: &'a Array, b: &'a Array, c: &'a mut Array) -> Self {
+        let (rows, columns) = (a.rank() - 2, a.rank() - 1);
+        let matrix = |x: &'a Array| {
+            Matrix::strided(x.host(), x.layout().strides[rows], x.layout().strides[columns])
+        };
+        let n = b.dims()[columns];
+        Self {
+            m: a.dims()[rows],
+            k: a.dims()[columns],
+            n,
+            a: matrix(a),
+            b: matrix(b),
+            c: MatrixMut::new(c.host_mut(), n),
+            first_column: 0,
+        }
+    }
+}
+
+impl<'a> Part<'a, f32> {
+    /// `epilogue` is that of the whole product.
+    fn with(self, epilogue: Epilogue<'a>) -> Product<'a> {
+        let Self { m, k, n, a, b, c, first_column } = self;
+        Product { m, k, n, a, b, c, epilogue: epilogue.skip(first_column) }
+    }
+}
 
 /// The rows and columns in each of about `tasks` rectangles. Each task packs its own operands, so
 /// the best cut is the one with the least edge.
-fn rectangle([m, n]: [usize; 2], tasks: usize) -> [usize; 2] {
+fn rectangle(m: usize, n: usize, tasks: usize) -> [usize; 2] {
     let cuts = (1..=tasks).filter(|&down| tasks.is_multiple_of(down)).rev();
     let sizes = cuts
         .map(|down| [m.div_ceil(down), n.div_ceil(tasks / down).next_multiple_of(panel_width())]);
@@ -27,125 +65,122 @@ fn rectangle([m, n]: [usize; 2], tasks: usize) -> [usize; 2] {
         .expect("one cut at least")
 }
 
-/// The first matrix of each batch.
-fn matrices<T: Number>(a: &Array, b: &Array, c: &mut Array) -> [Matrix<T>; 3] {
-    let (rows, columns) = (a.rank() - 2, c.dims()[a.rank() - 1]);
-    let matrix =
-        |x: &Array| Matrix::of(x.host(), [rows, rows + 1].map(|axis| x.layout().strides[axis]));
-    [matrix(a), matrix(b), Matrix::rows(c.host_mut(), columns)]
+/// The layout of the axes before the last two.
+fn batch_layout(layout: &Layout) -> Layout {
+    let rank = layout.dims.len() - 2;
+    Layout {
+        dims: Dims::new(&layout.dims[..rank]),
+        strides: Dims::new(&layout.strides[..rank]),
+        offset: 0,
+    }
 }
 
-fn for_parts<T: Number>(a: &Array, b: &Array, c: &mut Array, task: impl Fn(Part<T>) + Sync) {
-    let batch_rank = a.rank() - 2;
-    let [m, k, n] = [a.dims()[batch_rank], a.dims()[batch_rank + 1], b.dims()[batch_rank + 1]];
-    let matrices = matrices(a, b, c);
-    let batches = c.count() / (m * n);
+/// Calls `task` with parts that cover each element of `c` once.
+fn for_parts<T: Number>(a: &Array, b: &Array, c: &mut Array, task: impl Fn(Part<'_, T>) + Sync) {
+    let (c_layout, count) = (*c.layout(), c.count());
+    let first = Part::first(a, b, c);
+    let Part { m, k, n, .. } = first;
+    let batches = count / (m * n);
     // Reading an operand costs about as much as using it for eight rows or columns.
     let work = (batches * m.max(8)).saturating_mul(k * n.max(8));
     if batches == 1 && work < 2 * WORTH_A_TASK {
-        return task(Part([m, k, n], matrices, 0));
+        return task(first);
     }
     let threads = threads::count();
     let tasks =
         (threads * (work / threads / WORTH_SPLITTING).clamp(1, 4)).min(work.div_ceil(WORTH_A_TASK));
-    let [rows, columns] = rectangle([m, n], tasks.div_ceil(batches));
+    let [rows, columns] = rectangle(m, n, tasks.div_ceil(batches));
     let (down, across) = (m.div_ceil(rows), n.div_ceil(columns));
-    let leading = |x: &Array| {
-        let Layout { dims, strides, .. } = x.layout();
-        Layout {
-            dims: Dims::new(&dims[..batch_rank]),
-            strides: Dims::new(&strides[..batch_rank]),
-            offset: 0,
-        }
-    };
-    let (walk, units) =
-        (Walk::new([&leading(c), &leading(a), &leading(b)]), batches * down * across);
+    let walk = Walk::new([&c_layout, a.layout(), b.layout()].map(batch_layout).each_ref());
+    let units = batches * down * across;
     threads::for_ranges(units, (units / (4 * tasks)).max(1), |units| {
         for unit in units {
-            let (batch, row, column) =
-                (unit / (down * across), unit / across % down * rows, unit % across * columns);
+            let batch = unit / (down * across);
+            let row = unit / across % down * rows;
+            let column = unit % across * columns;
             walk.runs(batch..batch + 1, |[c_at, a_at, b_at], _| {
-                let [a, b, c] = matrices;
-                let parts = [
-                    a.offset(a_at).from(row, 0),
-                    b.offset(b_at).from(0, column),
-                    c.offset(c_at).from(row, column),
-                ];
-                task(Part([rows.min(m - row), k, columns.min(n - column)], parts, column));
+                task(Part {
+                    m: rows.min(m - row),
+                    k,
+                    n: columns.min(n - column),
+                    a: first.a.offset(a_at).skip(row, 0),
+                    b: first.b.offset(b_at).skip(0, column),
+                    c: first.c.offset(c_at).skip(row, column),
+                    first_column: column,
+                });
             });
         }
     });
 }
 
-/// The product by one of `matrixmultiply`'s functions.
-macro_rules! by_library {
-    ($gemm:ident, $a:expr, $b:expr, $c:expr) => {
-        for_parts($a, $b, $c, |Part([m, k, n], [a, b, c], _)| {
-            let ([a0, a1], [b0, b1]) =
-                (a.strides.map(|s| s as isize), b.strides.map(|s| s as isize));
-            let c0 = c.strides[0] as isize;
-            // SAFETY: the part is inside the three arrays, and no other task has it.
-            unsafe {
-                matrixmultiply::$gemm(
-                    m, k, n, 1., a.start, a0, a1, b.start, b0, b1, 0., c.start, c0, 1,
-                )
-            }
-        })
-    };
+/// `matrixmultiply`'s `sgemm` and `dgemm`: the sizes, then `c = alpha · a × b + beta · c`, where each
+/// matrix is a pointer and two strides.
+#[rustfmt::skip]
+type Gemm<T> = unsafe fn(
+    usize, usize, usize,
+    T, *const T, isize, isize, *const T, isize, isize,
+    T, *mut T, isize, isize,
+);
+
+fn by_library<T: Number>(gemm: Gemm<T>, a: &Array, b: &Array, c: &mut Array) {
+    for_parts(a, b, c, |Part { m, k, n, a, b, c, .. }| {
+        let (a_down, a_across) = (a.row_stride as isize, a.column_stride as isize);
+        let (b_down, b_across) = (b.row_stride as isize, b.column_stride as isize);
+        let c_down = c.row_stride as isize;
+        let (a, b, c) = (a.as_ptr(), b.as_ptr(), c.as_mut_ptr());
+        // SAFETY: the part is inside the three arrays, and no other task has it.
+        unsafe {
+            gemm(m, k, n, T::ONE, a, a_down, a_across, b, b_down, b_across, T::ZERO, c, c_down, 1)
+        }
+    });
 }
 
-/// Whether `(bᵀ aᵀ)ᵀ` is the way. The tile needs `b` by rows, and for a small batch through a wide
+/// Whether to compute `(bᵀ aᵀ)ᵀ`. The tile needs `b` by rows, and for a small batch through a wide
 /// layer it is cheaper to transpose the input and the output than the weight.
-fn suits_turning(a: &Array, b: &Array) -> bool {
+fn suits_transposing(a: &Array, b: &Array) -> bool {
     let (&[m, k], &[_, n]) = (&a.dims()[..], &b.dims()[..]) else { return false };
     b.layout().strides[..] == [1, k] && k * n >= 1 << 15 && 2 * m * (k + n) <= k * n
 }
 
-fn in_working_type(a: &Array, b: &Array, mut bias: Option<Array>) -> Array {
-    let (rank, dtype) = (a.rank(), a.dtype());
-    let dims = a.dims().with(rank - 1, b.dims()[rank - 1]);
-    let mut c = memory::empty(Layout::contiguous(dims), dtype);
-    let few_rows = Product::suits_dots(
-        dims[rank - 2],
-        a.layout().strides[rank - 1],
-        b.layout().strides[rank - 2],
-    );
+fn in_working_type(a: &Array, b: &Array, bias: Option<Array>) -> Array {
+    let rank = a.rank();
+    let (m, k, n) = (a.dims()[rank - 2], a.dims()[rank - 1], b.dims()[rank - 1]);
+    let dims = a.dims().with(rank - 1, n);
+    let mut c = memory::empty(Layout::contiguous(dims), a.dtype());
+    let few_rows =
+        Product::suits_dots(m, a.layout().strides[rank - 1], b.layout().strides[rank - 2]);
     if a.count() == 0 || b.count() == 0 {
         c = a.full_like(dims, 0);
-    } else if dtype == DType::F64 {
-        by_library!(dgemm, a, b, &mut c);
+    } else if a.dtype() == DType::F64 {
+        by_library(matrixmultiply::dgemm, a, b, &mut c);
     } else if matches!(isa(), Isa::Portable(_)) && !few_rows {
-        by_library!(sgemm, a, b, &mut c);
-    } else if !few_rows && suits_turning(a, b) {
-        let turned = |x: &Array| x.clone().with_layout(|layout| layout.transposed(0, 1));
+        by_library(matrixmultiply::sgemm, a, b, &mut c);
+    } else if !few_rows && suits_transposing(a, b) {
+        let transposed = |x: &Array| x.clone().with_layout(|layout| layout.transposed(0, 1));
         drop(c);
-        c = turned(&in_working_type(&turned(b), &turned(a), None)).contiguous();
+        c = transposed(&in_working_type(&transposed(b), &transposed(a), None)).contiguous();
     } else {
-        let bias = bias.take();
-        let finish = Finish::with(bias.as_ref().map(Array::host));
-        let sizes = [dims[rank - 2], a.dims()[rank - 1], dims[rank - 1]];
-        if rank == 2 && !few_rows && Product::suits_strips(sizes, threads::count()) {
-            let [a, b, c] = matrices(a, b, &mut c);
-            // SAFETY: these are whole arrays, which have slack.
-            unsafe { Product { sizes, a, b, c, finish }.run_strips() };
+        let epilogue = Epilogue::with(bias.as_ref().map(Array::elements));
+        if rank == 2 && !few_rows && Product::suits_strips(m, k, n, threads::count()) {
+            // SAFETY: these are whole arrays, and `b` has slack.
+            unsafe { Part::first(a, b, &mut c).with(epilogue).run_strips() };
         } else {
-            for_parts(a, b, &mut c, |Part(sizes, [a, b, c], column)| {
-                let product = Product { sizes, a, b, c, finish: finish.from(column) };
-                // SAFETY: the part is inside the arrays, which have slack, and no other task has it.
+            for_parts(a, b, &mut c, |part| {
+                let product = part.with(epilogue);
+                // SAFETY: the part is inside the arrays, `b` has slack, and no other task has it.
                 unsafe { if few_rows { product.run_dots() } else { product.run() } }
             });
         }
+        return c;
     }
-    bias.into_iter().fold(c, |c, bias| c.binary(Binary::Add, bias))
+    if let Some(bias) = bias { c.binary(Binary::Add, bias) } else { c }
 }
 
 pub fn matmul(a: &Array, b: &Array, bias: Option<&Array>) -> Array {
     let (dtype, working) = (a.dtype(), a.dtype().working());
     let bias = bias.map(|bias| bias.clone().contiguous_as(working));
-    match dtype == working {
-        true => in_working_type(a, b, bias),
-        false => {
-            in_working_type(&a.clone().cast(working), &b.clone().cast(working), bias).cast(dtype)
-        }
+    if dtype == working {
+        return in_working_type(a, b, bias);
     }
+    in_working_type(&a.clone().cast(working), &b.clone().cast(working), bias).cast(dtype)
 }

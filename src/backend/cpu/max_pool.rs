@@ -2,112 +2,152 @@
 //!
 //! The winners are tap numbers, held as floats so that they share the values' lanes and masks.
 
-use super::copy::PIECE;
 use super::memory;
 use super::rows::for_spans;
 use super::simd::{Simd, Vector, with_simd};
-use super::threads::{self, Shared};
+use super::threads::{self, PIECE, Shared};
 use crate::array::Array;
 use crate::element::DType;
 use crate::kernel::{Real, Window};
 use crate::shape::{Dims, Layout};
 
-/// For each output pixel, its taps that are inside the image: their numbers and input pixels.
-struct Taps {
-    list: Vec<(f32, usize)>,
-    starts: Vec<usize>,
+#[derive(Clone, Copy)]
+struct Tap {
+    /// Its row-major place in the window.
+    number: f32,
+    /// The input pixel that it reads.
+    pixel: usize,
 }
 
-impl Taps {
-    fn new(window: &Window, image: [usize; 2]) -> Self {
-        let inside = |side: usize, output: usize| window.inside(side, output, image[side]);
-        let (mut list, mut starts) = (Vec::new(), vec![0]);
-        for row in 0..window.output(0, image[0]) {
-            for column in 0..window.output(1, image[1]) {
-                for (down, y) in inside(0, row) {
-                    let tap =
-                        |(across, x)| ((down * window.kernel[1] + across) as f32, y * image[1] + x);
-                    list.extend(inside(1, column).map(tap));
+/// A window's path over images of one size: for each output pixel, its taps that are inside.
+struct Windows {
+    taps: Vec<Tap>,
+    /// Where each output pixel's taps start, and where the last one's end.
+    starts: Vec<usize>,
+    channels: usize,
+    input_pixels: usize,
+    output_pixels: usize,
+}
+
+impl Windows {
+    fn new(window: &Window, channels: usize, [height, width]: [usize; 2]) -> Self {
+        let (rows, columns) = (window.output(0, height), window.output(1, width));
+        let mut taps = Vec::new();
+        let mut starts = vec![0];
+        for row in 0..rows {
+            for column in 0..columns {
+                for (down, y) in window.inside(0, row, height) {
+                    taps.extend(window.inside(1, column, width).map(|(across, x)| Tap {
+                        number: (down * window.kernel[1] + across) as f32,
+                        pixel: y * width + x,
+                    }));
                 }
-                starts.push(list.len());
+                starts.push(taps.len());
             }
         }
-        Self { list, starts }
+        Self { taps, starts, channels, input_pixels: height * width, output_pixels: rows * columns }
     }
 
     #[inline(always)]
-    fn of(&self, pixel: usize) -> &[(f32, usize)] {
-        &self.list[self.starts[pixel]..self.starts[pixel + 1]]
+    fn taps_of(&self, pixel: usize) -> &[Tap] {
+        &self.taps[self.starts[pixel]..self.starts[pixel + 1]]
+    }
+
+    /// Fills `y` and `winners` with the output pixels from `first` on, counted over the batch `x`.
+    #[inline(always)]
+    fn maxima<S: Simd>(
+        &self,
+        simd: S,
+        x: &[f32],
+        first: usize,
+        y: &mut [f32],
+        winners: &mut [f32],
+    ) {
+        let Self { channels, input_pixels, output_pixels, .. } = *self;
+        let (mut image, mut pixel) = (first / output_pixels, first % output_pixels);
+        for (y, winners) in y.chunks_exact_mut(channels).zip(winners.chunks_exact_mut(channels)) {
+            let x = &x[image * input_pixels * channels..];
+            let taps = self.taps_of(pixel);
+            for_spans!(simd, channels, span => {
+                let mut best = simd.splat(f32::NEG_INFINITY);
+                let mut winner = simd.splat(taps.first().map_or(-1.0, |tap| tap.number));
+                for tap in taps {
+                    let value = span.get(&x[tap.pixel * channels..]);
+                    let number = simd.splat(tap.number);
+                    winner = Vector::select(best.lt(value), number, winner);
+                    // A NaN always takes over, and only another NaN takes over from it.
+                    let ordinary = value.eq(value);
+                    winner = Vector::select(ordinary, winner, number);
+                    best = Vector::select(ordinary, best.at_least(value), value);
+                }
+                span.set(y, best);
+                span.set(winners, winner);
+            });
+            pixel += 1;
+            if pixel == output_pixels {
+                (image, pixel) = (image + 1, 0);
+            }
+        }
+    }
+
+    /// Fills each image of `dx` by sending each number of `dy` to the tap that won. If the windows
+    /// are `tiled`, they cover each pixel once, so nothing need be zeroed or added.
+    #[inline(always)]
+    fn route<S: Simd>(&self, simd: S, dy: &[f32], winners: &[f32], tiled: bool, dx: &mut [f32]) {
+        let Self { channels, input_pixels, output_pixels, .. } = *self;
+        for (image, dx) in dx.chunks_exact_mut(input_pixels * channels).enumerate() {
+            if !tiled {
+                dx.fill(0.0);
+            }
+            for pixel in 0..output_pixels {
+                let first = (image * output_pixels + pixel) * channels;
+                let taps = self.taps_of(pixel);
+                for_spans!(simd, channels, span => {
+                    let (dy, winner) = (span.get(&dy[first..]), span.get(&winners[first..]));
+                    for tap in taps {
+                        let dx = &mut dx[tap.pixel * channels..];
+                        let won = winner.eq(simd.splat(tap.number));
+                        let share = Vector::select(won, dy, dy.zero());
+                        if tiled { span.set(dx, share) } else { span.add(dx, share) }
+                    }
+                });
+            }
+        }
     }
 }
 
+/// The maxima, and the winners.
 pub fn max_pool(x: &Array, window: &Window) -> (Array, Array) {
     let [batch, channels, height, width] = x.dims()[..] else {
         unreachable!("an image has rank 4")
     };
     let dims = Dims::new(&[batch, channels, window.output(0, height), window.output(1, width)]);
-    let [mut y, mut winner] =
+    let [mut y, mut winners] =
         [(); 2].map(|()| memory::empty(Layout::channels_last(dims), DType::F32));
-    let (taps, values, pixels) =
-        (Taps::new(window, [height, width]), x.elements::<f32>(), dims[2] * dims[3]);
-    let winners = Shared::of(winner.host_mut::<f32>());
-    threads::for_pieces(
-        y.elements_mut(),
-        channels * (PIECE / 4).div_ceil(channels),
-        |start, piece| {
-            // SAFETY: each task has the same range of the winners as of the output.
-            let winners = unsafe { winners.slice(start..start + piece.len()) };
-            let (mut image, mut pixel) = (start / channels / pixels, start / channels % pixels);
-            with_simd!(simd => for (y, winners) in piece.chunks_exact_mut(channels).zip(winners.chunks_exact_mut(channels)) {
-                let (x, taps) = (&values[image * height * width * channels..], taps.of(pixel));
-                for_spans!(simd, channels, span => {
-                    let mut best = simd.splat(f32::NEG_INFINITY);
-                    let mut winner = simd.splat(taps.first().map_or(-1.0, |tap| tap.0));
-                    for &(tap, at) in taps {
-                        // A NaN always takes over, and only another NaN takes over from it.
-                        let value = span.get(&x[at * channels..]);
-                        let (larger, ordinary) = (best.lt(value), value.eq(value));
-                        winner = Vector::select(ordinary, Vector::select(larger, simd.splat(tap), winner), simd.splat(tap));
-                        best = Vector::select(ordinary, best.at_least(value), value);
-                    }
-                    span.set(y, best);
-                    span.set(winners, winner);
-                });
-                (image, pixel) = if pixel + 1 == pixels { (image + 1, 0) } else { (image, pixel + 1) };
-            });
-        },
-    );
-    (y, winner)
+    let windows = Windows::new(window, channels, [height, width]);
+    let x = x.elements::<f32>();
+    let all_winners = Shared::of(winners.host_mut::<f32>());
+    threads::for_pieces(y.elements_mut(), (PIECE / 4).next_multiple_of(channels), |start, y| {
+        // SAFETY: each task has the same range of the winners as of the output.
+        let winners = unsafe { all_winners.slice(start..start + y.len()) };
+        with_simd!(simd => windows.maxima(simd, x, start / channels, y, winners));
+    });
+    (y, winners)
 }
 
 pub fn max_pool_gradient(dy: &Array, winners: &Array, image: [usize; 2], window: &Window) -> Array {
-    let (channels, pixels, taps) =
-        (dy.dims()[1], dy.dims()[2] * dy.dims()[3], Taps::new(window, image));
-    let mut dx = memory::empty(
-        Layout::channels_last(dy.dims().with(2, image[0]).with(3, image[1])),
-        DType::F32,
-    );
-    let (slopes, winners, len) =
-        (dy.elements::<f32>(), winners.elements::<f32>(), image[0] * image[1] * channels);
-    // Windows that tile the image write each element once, so nothing need be zeroed or added.
+    let channels = dy.dims()[1];
+    let [height, width] = image;
+    let dims = dy.dims().with(2, height).with(3, width);
+    let mut dx = memory::empty(Layout::channels_last(dims), DType::F32);
+    let windows = Windows::new(window, channels, image);
     let apart = (0..2).all(|side| window.span(side) <= window.stride[side]);
-    let tiled = apart && taps.list.len() == image[0] * image[1];
-    threads::for_pieces(dx.elements_mut::<f32>(), len * PIECE.div_ceil(len), |start, piece| {
-        with_simd!(simd => for (dx, n) in piece.chunks_exact_mut(len).zip(start / len..) {
-            if !tiled {
-                dx.fill(0.0);
-            }
-            for pixel in 0..pixels {
-                let (first, taps) = ((n * pixels + pixel) * channels, taps.of(pixel));
-                for_spans!(simd, channels, span => {
-                    let (slope, winner) = (span.get(&slopes[first..]), span.get(&winners[first..]));
-                    for &(tap, at) in taps {
-                        let (dx, share) = (&mut dx[at * channels..], Vector::select(winner.eq(simd.splat(tap)), slope, slope.zero()));
-                        if tiled { span.set(dx, share) } else { span.add(dx, share) }
-                    }
-                });
-            }
-        });
+    let tiled = apart && windows.taps.len() == height * width;
+    let len = height * width * channels;
+    threads::for_pieces(dx.elements_mut::<f32>(), PIECE.next_multiple_of(len), |start, dx| {
+        let first = start / len * windows.output_pixels * channels;
+        let (dy, winners) = (&dy.elements()[first..], &winners.elements()[first..]);
+        with_simd!(simd => windows.route(simd, dy, winners, tiled, dx));
     });
     dx
 }

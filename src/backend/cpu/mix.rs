@@ -1,9 +1,9 @@
 //! Weighted sums of the pixels of channels-last `f32` images, a vector of channels at a time.
 
-use super::copy::PIECE;
 use super::rows::for_spans;
 use super::scratch::with_scratch;
 use super::simd::{Simd, with_simd};
+use super::threads::PIECE;
 use super::{memory, threads};
 use crate::array::Array;
 use crate::element::DType;

@@ -6,10 +6,13 @@
 // The kernels count with plain indices, which unroll where chains of iterators may not.
 #![allow(clippy::needless_range_loop)]
 
+mod allocator;
 mod attention;
+mod cast;
 mod channel_norm;
 mod conv;
 mod copy;
+mod exact;
 mod fused;
 mod gemm;
 mod index;
@@ -19,7 +22,6 @@ mod matmul;
 mod max_pool;
 mod memory;
 mod mix;
-mod pool;
 mod random;
 mod recurrence;
 mod reduce;

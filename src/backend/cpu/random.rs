@@ -28,21 +28,49 @@ fn each<T: Number>(start: usize, piece: &mut [T], at: impl Fn(u64) -> f64) {
     }
 }
 
+#[inline(always)]
+fn bernoullis(start: usize, piece: &mut [f32], probability: f64, key: Key) {
+    each(
+        start,
+        piece,
+        #[inline(always)]
+        |index| Distribution::Bernoulli(probability).at(key, index, f32::MANTISSA_DIGITS),
+    );
+}
+
+/// The uniform numbers behind some normal draws.
+struct Uniforms<'a> {
+    /// From 0 to 1. The larger it is, the further out the draw lies.
+    far: &'a [f32],
+    /// `1 - far`, rounded once.
+    near: &'a [f32],
+    /// The angle, in turns from -½ to ½.
+    turn: &'a [f32],
+}
+
+/// Box and Muller's transform.
+#[inline(always)]
+fn to_normal<S: Simd>(simd: S, from: &Uniforms<'_>, mean: f64, std: f64, draws: &mut [f32]) {
+    for_spans!(simd, draws.len(), span => {
+        // Where `near` is close to 1, `far` tells what rounding it lost.
+        let (far, near) = (span.get(from.far), span.get(from.near));
+        let lost = Vector::select(far.lt(near), (-near + 1.0 - far) / near, far.zero());
+        let radius = ((near.ln() + lost) * -2.0).sqrt();
+        span.set(draws, radius * (span.get(from.turn) * TAU).cos() * -std + mean);
+    });
+}
+
 /// `Distribution::at` for the normal distribution, with the functions taken on vectors.
-fn normals(start: usize, piece: &mut [f32], [mean, std]: [f64; 2], key: Key) {
+fn normals(start: usize, piece: &mut [f32], mean: f64, std: f64, key: Key) {
     with_scratch([piece.len(); 3], |[far, near, turn]| {
         for n in 0..piece.len() {
-            let pair = key.pair((start + n) as u64);
-            (far[n], near[n], turn[n]) =
-                (pair[0] as f32, (1.0 - pair[0]) as f32, (pair[1] - 0.5) as f32);
+            let [distance, angle] = key.pair((start + n) as u64);
+            far[n] = distance as f32;
+            near[n] = (1.0 - distance) as f32;
+            turn[n] = (angle - 0.5) as f32;
         }
-        with_simd!(simd => for_spans!(simd, piece.len(), span => {
-            // `near` is `1 - far` rounded. Close to 1, what that lost is made up for.
-            let (far, near) = (span.get(far), span.get(near));
-            let lost = Vector::select(far.lt(near), (-near + 1.0 - far) / near, far.zero());
-            let radius = ((near.ln() + lost) * -2.0).sqrt();
-            span.set(piece, radius * (span.get(turn) * TAU).cos() * -std + mean);
-        }));
+        let uniforms = Uniforms { far, near, turn };
+        with_simd!(simd => to_normal(simd, &uniforms, mean, std, piece));
     });
 }
 
@@ -51,11 +79,11 @@ pub fn random(dims: Dims, dtype: DType, from: Distribution, key: Key) -> Result<
     let at = |index| from.at(key, index, bits);
     let array = match (dtype.working(), from) {
         // Dropout draws these on every step, so they get a loop of their own.
-        (DType::F32, Distribution::Bernoulli(chance)) => draw::<f32>(dims, |start, piece| {
-            with_simd!(simd => each(start, piece, #[inline(always)] |n| Distribution::Bernoulli(chance).at(key, n, bits)));
+        (DType::F32, Distribution::Bernoulli(probability)) => draw::<f32>(dims, |start, piece| {
+            with_simd!(simd => bernoullis(start, piece, probability, key));
         }),
         (DType::F32, Distribution::Normal { mean, std }) => {
-            draw(dims, |start, piece| normals(start, piece, [mean, std], key))
+            draw(dims, |start, piece| normals(start, piece, mean, std, key))
         }
         (DType::F32, _) => draw::<f32>(dims, |start, piece| each(start, piece, at)),
         (DType::F64, _) => draw::<f64>(dims, |start, piece| each(start, piece, at)),

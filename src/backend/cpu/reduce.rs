@@ -3,10 +3,9 @@
 //! Each pass folds short blocks along the axis and leaves one number per block for the next pass.
 //! So no running sum grows long enough to stall, and the blocks are independent tasks.
 
-use super::copy::PIECE;
 use super::memory;
 use super::simd::{Simd, with_simd};
-use super::threads::{self, Shared};
+use super::threads::{self, PIECE, Shared};
 use crate::array::Array;
 use crate::element::{DType, Number};
 use crate::kernel::Reduction;
@@ -85,7 +84,8 @@ fn pass<T: Number>(
     let block = if inner == 1 { DEPTH * WIDTH } else { DEPTH };
     let (blocks, strips) = (len.div_ceil(block), inner.div_ceil(COLUMNS));
     let mut folded = memory::scratch::<T>(&[outer, blocks, inner]);
-    let (x, target) = (x.host::<T>(), Shared::of(folded.elements_mut::<T>()));
+    let x = x.host::<T>();
+    let target = Shared::of(folded.elements_mut::<T>());
     let piece = (2 * PIECE).div_ceil(block.min(len) * inner.min(COLUMNS));
     threads::for_ranges(outer * blocks * strips, piece, |units| {
         for unit in units {
@@ -137,7 +137,7 @@ pub fn reduce(reduction: Reduction, x: &Array, axes: Axes) -> Array {
 
 /// The two `[len]` totals of `[parts, 2, len]`.
 pub fn pair_of_sums(partial: &Array) -> [Array; 2] {
-    let (sums, line) =
-        (reduce(Reduction::Sum, partial, Axes::one(0)), Dims::new(&partial.dims()[2..]));
+    let sums = reduce(Reduction::Sum, partial, Axes::one(0));
+    let line = Dims::new(&partial.dims()[2..]);
     [0, 1].map(|n| sums.clone().with_layout(|layout| layout.sliced(1, n, 1, 1)).reshape(line))
 }

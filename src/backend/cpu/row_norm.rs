@@ -7,6 +7,88 @@ use super::{memory, reduce};
 use crate::array::Array;
 use crate::kernel::{Normalized, Real};
 
+/// The settings of a norm, whose rows are as long as its weight.
+struct RowNorm<'a> {
+    weight: &'a [f32],
+    epsilon: f32,
+    /// Whether the mean is subtracted. If not, it is taken as 0, and the variance is a mean square.
+    centre: bool,
+}
+
+impl RowNorm<'_> {
+    /// One statistic at a time for all the rows of `x`, so that their long chains of sums overlap.
+    #[inline(always)]
+    fn measure<S: Simd>(&self, simd: S, x: &[f32], means: &mut [f32], variances: &mut [f32]) {
+        let len = self.weight.len();
+        for (mean, x) in means.iter_mut().zip(x.chunks_exact(len)) {
+            *mean = match self.centre {
+                true => sum_spans!(simd, len, span => span.get(x)) / len as f32,
+                false => 0.0,
+            };
+        }
+        for (row, x) in x.chunks_exact(len).enumerate() {
+            let mean = simd.splat(means[row]);
+            let squares = sum_spans!(simd, len, span => (span.get(x) - mean).square());
+            variances[row] = squares / len as f32;
+        }
+    }
+
+    #[inline(always)]
+    fn inverse_deviation(&self, variance: f32) -> f32 {
+        (variance + self.epsilon).sqrt().recip()
+    }
+
+    #[inline(always)]
+    fn normalize<S: Simd>(&self, simd: S, rows: &Rows<'_>, bias: Option<&[f32]>, y: &mut [f32]) {
+        let (weight, len) = (self.weight, self.weight.len());
+        for (row, (y, x)) in y.chunks_exact_mut(len).zip(rows.x.chunks_exact(len)).enumerate() {
+            let mean = simd.splat(rows.means[row]);
+            let scale = simd.splat(self.inverse_deviation(rows.variances[row]));
+            for_spans!(simd, len, span => {
+                let bias = if let Some(bias) = bias { span.get(bias) } else { simd.splat(0.0) };
+                span.set(y, ((span.get(x) - mean) * scale).mul_add(span.get(weight), bias));
+            });
+        }
+    }
+
+    /// Overwrites `dy` with the gradient of the rows, and adds their share of the weight's and then
+    /// the bias's gradient to `sums`.
+    ///
+    /// With `n` the normalised row and `g = dy · weight`, `dx = (g - mean(g) - n · mean(g n)) / deviation`.
+    #[inline(always)]
+    fn gradient<S: Simd>(&self, simd: S, rows: &Rows<'_>, dy: &mut [f32], sums: &mut [f32]) {
+        let (weight, len) = (self.weight, self.weight.len());
+        let (d_weight, d_bias) = sums[..2 * len].split_at_mut(len);
+        for (row, (dy, x)) in dy.chunks_exact_mut(len).zip(rows.x.chunks_exact(len)).enumerate() {
+            let mean = simd.splat(rows.means[row]);
+            let scale = simd.splat(self.inverse_deviation(rows.variances[row]));
+            let sum_of_gn = sum_spans!(simd, len, span => {
+                let product = span.get(dy) * (span.get(x) - mean) * scale;
+                span.add(d_weight, product);
+                span.add(d_bias, span.get(dy));
+                product * span.get(weight)
+            });
+            let sum_of_g = match self.centre {
+                true => sum_spans!(simd, len, span => span.get(dy) * span.get(weight)),
+                false => 0.0,
+            };
+            let x_scale = simd.splat(-sum_of_gn / len as f32) * scale;
+            let shift = simd.splat(-sum_of_g / len as f32);
+            for_spans!(simd, len, span => {
+                let centred_g = span.get(dy).mul_add(span.get(weight), shift);
+                span.set(dy, (span.get(x) - mean).mul_add(x_scale, centred_g) * scale);
+            });
+        }
+    }
+}
+
+/// Some rows of the input, and their statistics.
+struct Rows<'a> {
+    x: &'a [f32],
+    means: &'a [f32],
+    variances: &'a [f32],
+}
+
 pub fn row_norm(
     x: &Array,
     weight: &Array,
@@ -14,40 +96,27 @@ pub fn row_norm(
     epsilon: f32,
     centre: bool,
 ) -> Normalized {
-    let (len, rows) = (weight.count(), x.count() / weight.count());
-    let (values, weight, bias) =
-        (x.elements::<f32>(), weight.elements(), bias.map(Array::elements));
+    let norm = RowNorm { weight: weight.elements(), epsilon, centre };
+    let bias = bias.map(Array::elements);
+    let len = weight.count();
     let mut output = memory::scratch::<f32>(x.dims());
-    let [mut mean, mut variance] = [(); 2].map(|()| memory::scratch::<f32>(&[rows]));
-    let (means, variances) =
-        (Shared::of(mean.host_mut::<f32>()), Shared::of(variance.host_mut::<f32>()));
-    threads::for_pieces(output.elements_mut(), len * rows_per_task(len), |start, piece| {
-        let (x, rows) = (&values[start..][..piece.len()], start / len..(start + piece.len()) / len);
+    let [mut mean, mut variance] = [(); 2].map(|()| memory::scratch::<f32>(&[x.count() / len]));
+    let means = Shared::of(mean.host_mut::<f32>());
+    let variances = Shared::of(variance.host_mut::<f32>());
+    threads::for_pieces(output.elements_mut(), len * rows_per_task(len), |start, y| {
+        let x = &x.elements()[start..][..y.len()];
+        let rows = start / len..(start + y.len()) / len;
         // SAFETY: each task has its own rows.
         let (means, variances) = unsafe { (means.slice(rows.clone()), variances.slice(rows)) };
-        // One statistic at a time for all the rows, so that their long chains of sums overlap.
         with_simd!(simd => {
-            for (mean, x) in means.iter_mut().zip(x.chunks_exact(len)) {
-                *mean = if centre { sum_spans!(simd, len, span => span.get(x)) / len as f32 } else { 0.0 };
-            }
-            for (row, x) in x.chunks_exact(len).enumerate() {
-                let mean = simd.splat(means[row]);
-                variances[row] = sum_spans!(simd, len, span => (span.get(x) - mean).square()) / len as f32;
-            }
-            for (row, (y, x)) in piece.chunks_exact_mut(len).zip(x.chunks_exact(len)).enumerate() {
-                let (mean, scale) = (simd.splat(means[row]), simd.splat((variances[row] + epsilon).sqrt().recip()));
-                for_spans!(simd, len, span => {
-                    let bias = if let Some(bias) = bias { span.get(bias) } else { simd.splat(0.0) };
-                    span.set(y, ((span.get(x) - mean) * scale).mul_add(span.get(weight), bias));
-                });
-            }
+            norm.measure(simd, x, means, variances);
+            norm.normalize(simd, &Rows { x, means, variances }, bias, y);
         });
     });
     Normalized { output, mean, variance }
 }
 
-/// With `n` the normalised row and `g = dy · weight`: `dx = (g - mean(g) - n · mean(g n)) / deviation`.
-/// It overwrites the unique `dy`.
+/// The gradients of `x`, the weight and the bias. The first overwrites the unique `dy`.
 pub fn row_norm_gradient(
     x: &Array,
     weight: &Array,
@@ -56,33 +125,22 @@ pub fn row_norm_gradient(
     centre: bool,
     mut dy: Array,
 ) -> [Array; 3] {
-    let (len, values, weight) = (weight.count(), x.elements::<f32>(), weight.elements::<f32>());
-    let (means, variances) = (mean.elements::<f32>(), variance.elements::<f32>());
+    let norm = RowNorm { weight: weight.elements(), epsilon, centre };
+    let len = weight.count();
     let piece = len * rows_per_task(len).max(16);
     let mut partial = memory::scratch::<f32>(&[x.count().div_ceil(piece), 2, len]);
     let partials = Shared::of(partial.host_mut::<f32>());
-    threads::for_pieces(dy.elements_mut::<f32>(), piece, |start, slopes| {
+    threads::for_pieces(dy.elements_mut::<f32>(), piece, |start, dy| {
+        let task = start / piece;
         // SAFETY: each task has its own pair of partial sums.
-        let sums =
-            unsafe { partials.slice(start / piece * 2 * len..(start / piece + 1) * 2 * len) };
+        let sums = unsafe { partials.slice(task * 2 * len..(task + 1) * 2 * len) };
         sums.fill(0.0);
-        let (d_weight, d_bias) = sums.split_at_mut(len);
-        with_simd!(simd => for (dy, row) in slopes.chunks_exact_mut(len).zip(start / len..) {
-            let x = &values[row * len..][..len];
-            let (mean, scale) = (simd.splat(means[row]), simd.splat((variances[row] + epsilon).sqrt().recip()));
-            let along = sum_spans!(simd, len, span => {
-                let product = span.get(dy) * (span.get(x) - mean) * scale;
-                span.add(d_weight, product);
-                span.add(d_bias, span.get(dy));
-                product * span.get(weight)
-            });
-            let total = if centre { sum_spans!(simd, len, span => span.get(dy) * span.get(weight)) } else { 0.0 };
-            let (tilt, shift) = (simd.splat(-along / len as f32) * scale, simd.splat(-total / len as f32));
-            for_spans!(simd, len, span => {
-                let slope = span.get(dy).mul_add(span.get(weight), shift);
-                span.set(dy, (span.get(x) - mean).mul_add(tilt, slope) * scale);
-            });
-        });
+        let rows = Rows {
+            x: &x.elements()[start..],
+            means: &mean.elements()[start / len..],
+            variances: &variance.elements()[start / len..],
+        };
+        with_simd!(simd => norm.gradient(simd, &rows, dy, sums));
     });
     let [d_weight, d_bias] = reduce::pair_of_sums(&partial);
     [dy, d_weight, d_bias]

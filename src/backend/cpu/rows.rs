@@ -1,7 +1,7 @@
 //! Vector loops over a row of any length, for the fused kernels.
 
-use super::copy::PIECE;
 use super::simd::{Simd, Vector};
+use super::threads::PIECE;
 use crate::kernel::Real;
 
 /// The rows of `len` numbers in one task.
@@ -14,7 +14,7 @@ pub fn rows_per_task(len: usize) -> usize {
 pub struct Span<S> {
     simd: S,
     pub start: usize,
-    len: usize,
+    pub len: usize,
 }
 
 impl<S: Simd> Span<S> {
@@ -67,7 +67,9 @@ pub fn spans<S: Simd>(simd: S, len: usize) -> (impl Iterator<Item = Span<S>>, Op
 macro_rules! sum_spans {
     ($simd:expr, $len:expr, $span:ident => $term:expr) => {{
         const BLOCK: usize = 1024;
-        let (len, mut total, mut first): (usize, f64, usize) = ($len, 0.0, 0);
+        let len: usize = $len;
+        let mut total = 0.0f64;
+        let mut first = 0;
         while first < len {
             let mut sums = $simd.splat(0.0);
             for_spans!($simd, BLOCK.min(len - first), span => {
@@ -75,7 +77,8 @@ macro_rules! sum_spans {
                 $span.start += first;
                 sums = sums + $span.only($term, 0.0);
             });
-            (total, first) = (total + f64::from(sums.sum()), first + BLOCK);
+            total += f64::from(sums.sum());
+            first += BLOCK;
         }
         total as f32
     }};
@@ -86,7 +89,9 @@ pub(super) use sum_spans;
 #[inline(always)]
 pub fn max<S: Simd>(simd: S, row: &[f32]) -> f32 {
     let mut peak = simd.splat(f32::NEG_INFINITY);
-    for_spans!(simd, row.len(), span => peak = peak.at_least(span.only(span.get(row), f32::NEG_INFINITY)));
+    for_spans!(simd, row.len(), span => {
+        peak = peak.at_least(span.only(span.get(row), f32::NEG_INFINITY));
+    });
     peak.max()
 }
 

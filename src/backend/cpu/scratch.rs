@@ -1,24 +1,30 @@
 //! Working memory for one task, kept by its thread so that it is still in that core's cache.
 
-use super::memory;
+use super::{exact, memory};
 use crate::array::Array;
 use std::cell::RefCell;
 
-/// A larger buffer goes back to the pool.
+/// The numbers in a cache line.
+const LINE: usize = 16;
+/// A buffer of more numbers than this goes back to the allocator.
 const MOST_KEPT: usize = 1 << 19;
 
 thread_local! {
     static SPARE: RefCell<Vec<Array>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Lends `body` buffers of the given lengths, with unspecified contents. Each starts on a cache
-/// line, and at least one more line follows it, so a vector load may run past its end.
+/// Lends `body` buffers of the given lengths, with unspecified contents. Each starts on a cache line.
 #[inline]
 pub fn with_scratch<const N: usize, R>(
     lens: [usize; N],
     body: impl FnOnce([&mut [f32]; N]) -> R,
 ) -> R {
-    let rounded = lens.map(|len| len.next_multiple_of(16) + 16);
+    if exact::is_on() {
+        let mut arrays = lens.map(|len| memory::scratch::<f32>(&[len]));
+        return body(arrays.each_mut().map(Array::elements_mut));
+    }
+    // The extra line keeps buffers whose lengths are powers of two off the same cache sets.
+    let rounded = lens.map(|len| len.next_multiple_of(LINE) + LINE);
     let total = rounded.iter().sum();
     let spare = SPARE.with_borrow_mut(Vec::pop).filter(|spare| spare.count() >= total);
     let mut buffer = spare.unwrap_or_else(|| memory::scratch::<f32>(&[total]));

@@ -7,14 +7,20 @@ use super::{memory, threads};
 use crate::array::Array;
 use crate::error::Result;
 use crate::kernel::Real;
+use std::ops::Range;
 
-/// Fills a new array of `x`'s shape, with `task` given a first row and the output from there on.
-fn by_rows(x: &Array, task: impl Fn(usize, &mut [f32]) + Sync) -> Array {
-    let (len, mut y) = (x.dims()[x.rank() - 1], memory::scratch::<f32>(x.dims()));
+/// A new array of `x`'s shape. `task` is given the range of some whole rows, and fills them.
+fn by_rows(x: &Array, task: impl Fn(Range<usize>, &mut [f32]) + Sync) -> Array {
+    let len = row_len(x);
+    let mut y = memory::scratch::<f32>(x.dims());
     threads::for_pieces(y.elements_mut(), len * rows_per_task(len), |start, piece| {
-        task(start / len, piece)
+        task(start..start + piece.len(), piece)
     });
     y
+}
+
+fn row_len(x: &Array) -> usize {
+    x.dims()[x.rank() - 1]
 }
 
 /// The maximum of `row`, and the logarithm of the sum of exponentials once that is subtracted.
@@ -24,41 +30,67 @@ fn peak_and_log_total<S: Simd>(simd: S, row: &[f32]) -> [f32; 2] {
     [peak, sum_spans!(simd, row.len(), span => (span.get(row) - simd.splat(peak)).exp()).ln()]
 }
 
-pub fn softmax(x: &Array, log: bool) -> Array {
-    let (len, values) = (x.dims()[x.rank() - 1], x.elements::<f32>());
-    by_rows(x, |first, piece| {
-        with_simd!(simd => for (y, x) in piece.chunks_exact_mut(len).zip(values[first * len..].chunks(len)) {
-            if log {
-                let [peak, log_total] = peak_and_log_total(simd, x);
-                for_spans!(simd, len, span => span.set(y, span.get(x) - simd.splat(peak) - simd.splat(log_total)));
-                continue;
-            }
-            let peak = simd.splat(rows::max(simd, x));
-            let total = sum_spans!(simd, len, span => {
-                let power = (span.get(x) - peak).exp();
-                span.set(y, power);
-                power
-            });
-            for_spans!(simd, len, span => span.set(y, span.get(y) / simd.splat(total)));
+#[inline(always)]
+fn softmax_rows<S: Simd>(simd: S, x: &[f32], y: &mut [f32], len: usize, log: bool) {
+    for (y, x) in y.chunks_exact_mut(len).zip(x.chunks_exact(len)) {
+        if log {
+            let [peak, log_total] = peak_and_log_total(simd, x);
+            let (peak, log_total) = (simd.splat(peak), simd.splat(log_total));
+            for_spans!(simd, len, span => span.set(y, span.get(x) - peak - log_total));
+            continue;
+        }
+        let peak = simd.splat(rows::max(simd, x));
+        let total = sum_spans!(simd, len, span => {
+            let power = (span.get(x) - peak).exp();
+            span.set(y, power);
+            power
         });
+        for_spans!(simd, len, span => span.set(y, span.get(y) / simd.splat(total)));
+    }
+}
+
+pub fn softmax(x: &Array, log: bool) -> Array {
+    let len = row_len(x);
+    by_rows(x, |range, y| {
+        let x = &x.elements()[range];
+        with_simd!(simd => softmax_rows(simd, x, y, len, log));
     })
 }
 
+#[inline(always)]
+fn softmax_gradient_rows<S: Simd>(
+    simd: S,
+    y: &[f32],
+    dy: &[f32],
+    dx: &mut [f32],
+    len: usize,
+    log: bool,
+) {
+    for (dx, (y, dy)) in dx.chunks_exact_mut(len).zip(y.chunks_exact(len).zip(dy.chunks_exact(len)))
+    {
+        if log {
+            let total = simd.splat(sum_spans!(simd, len, span => span.get(dy)));
+            for_spans!(simd, len, span => span.set(dx, span.get(dy) - span.get(y).exp() * total));
+        } else {
+            let total = simd.splat(sum_spans!(simd, len, span => span.get(dy) * span.get(y)));
+            for_spans!(simd, len, span => span.set(dx, (span.get(dy) - total) * span.get(y)));
+        }
+    }
+}
+
 pub fn softmax_gradient(y: &Array, dy: &Array, log: bool) -> Array {
-    let (len, outputs, slopes) =
-        (y.dims()[y.rank() - 1], y.elements::<f32>(), dy.elements::<f32>());
-    by_rows(y, |first, piece| {
-        with_simd!(simd => for (dx, row) in piece.chunks_exact_mut(len).zip(first..) {
-            let (y, dy) = (&outputs[row * len..][..len], &slopes[row * len..][..len]);
-            if log {
-                let total = simd.splat(sum_spans!(simd, len, span => span.get(dy)));
-                for_spans!(simd, len, span => span.set(dx, span.get(dy) - span.get(y).exp() * total));
-            } else {
-                let total = simd.splat(sum_spans!(simd, len, span => span.get(dy) * span.get(y)));
-                for_spans!(simd, len, span => span.set(dx, (span.get(dy) - total) * span.get(y)));
-            }
-        });
+    let len = row_len(y);
+    by_rows(y, |range, dx| {
+        let (y, dy) = (&y.elements()[range.clone()], &dy.elements()[range]);
+        with_simd!(simd => softmax_gradient_rows(simd, y, dy, dx, len, log));
     })
+}
+
+#[inline(always)]
+fn measure_rows<S: Simd>(simd: S, logits: &[f32], len: usize, statistics: &mut [[f32; 2]]) {
+    for (pair, row) in statistics.iter_mut().zip(logits.chunks_exact(len)) {
+        *pair = peak_and_log_total(simd, row);
+    }
 }
 
 /// The losses, and `peak_and_log_total` of each row.
@@ -69,13 +101,12 @@ pub fn cross_entropy(
 ) -> Result<(Array, Array)> {
     let (rows, len) = (logits.dims()[0], logits.dims()[1]);
     check_range(labels, len, ignore)?;
-    let (logits, labels) = (logits.elements::<f32>(), labels.elements::<i64>());
+    let logits = logits.elements::<f32>();
+    let labels = labels.elements::<i64>();
     let mut statistics = memory::scratch::<f32>(&[rows, 2]);
-    let pairs = statistics.elements_mut::<f32>().as_chunks_mut::<2>().0;
+    let (pairs, _) = statistics.elements_mut::<f32>().as_chunks_mut::<2>();
     threads::for_pieces(pairs, rows_per_task(len), |first, piece| {
-        with_simd!(simd => for (pair, row) in piece.iter_mut().zip(logits[first * len..].chunks(len)) {
-            *pair = peak_and_log_total(simd, row);
-        });
+        with_simd!(simd => measure_rows(simd, &logits[first * len..], len, piece));
     });
     let mut losses = memory::scratch::<f32>(&[rows]);
     for (row, (loss, &label)) in losses.elements_mut::<f32>().iter_mut().zip(labels).enumerate() {
@@ -89,6 +120,38 @@ pub fn cross_entropy(
     Ok((losses, statistics))
 }
 
+/// What the gradient of cross-entropy reads. All but the logits have one entry for each row.
+struct CrossEntropy<'a> {
+    logits: &'a [f32],
+    classes: usize,
+    labels: &'a [i64],
+    ignore: Option<i64>,
+    statistics: &'a [[f32; 2]],
+    dy: &'a [f32],
+}
+
+impl CrossEntropy<'_> {
+    /// Fills `dx` with the rows from `first` on: `(softmax(logits) - one_hot(label)) · dy`.
+    #[inline(always)]
+    fn gradient<S: Simd>(&self, simd: S, first: usize, dx: &mut [f32]) {
+        let len = self.classes;
+        for (dx, row) in dx.chunks_exact_mut(len).zip(first..) {
+            if Some(self.labels[row]) == self.ignore {
+                dx.fill(0.0);
+                continue;
+            }
+            let x = &self.logits[row * len..][..len];
+            let [peak, log_total] = self.statistics[row];
+            let dy = self.dy[row];
+            for_spans!(simd, len, span => {
+                let log_probability = span.get(x) - simd.splat(peak) - simd.splat(log_total);
+                span.set(dx, rows::probability(log_probability) * simd.splat(dy));
+            });
+            dx[self.labels[row] as usize] -= dy;
+        }
+    }
+}
+
 pub fn cross_entropy_gradient(
     logits: &Array,
     labels: &Array,
@@ -96,21 +159,16 @@ pub fn cross_entropy_gradient(
     statistics: &Array,
     dy: &Array,
 ) -> Array {
-    let (len, values, labels) =
-        (logits.dims()[1], logits.elements::<f32>(), labels.elements::<i64>());
-    let (pairs, slopes) = (statistics.elements::<f32>().as_chunks::<2>().0, dy.elements::<f32>());
-    by_rows(logits, |first, piece| {
-        with_simd!(simd => for (dx, row) in piece.chunks_exact_mut(len).zip(first..) {
-            if Some(labels[row]) == ignore {
-                dx.fill(0.0);
-                continue;
-            }
-            let (x, [peak, log_total]) = (&values[row * len..][..len], pairs[row]);
-            for_spans!(simd, len, span => {
-                let chance = rows::probability(span.get(x) - simd.splat(peak) - simd.splat(log_total));
-                span.set(dx, chance * simd.splat(slopes[row]));
-            });
-            dx[labels[row] as usize] -= slopes[row];
-        });
+    let (statistics, _) = statistics.elements().as_chunks();
+    let loss = CrossEntropy {
+        logits: logits.elements(),
+        classes: row_len(logits),
+        labels: labels.elements(),
+        ignore,
+        statistics,
+        dy: dy.elements(),
+    };
+    by_rows(logits, |range, dx| {
+        with_simd!(simd => loss.gradient(simd, range.start / loss.classes, dx));
     })
 }

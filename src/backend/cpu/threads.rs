@@ -6,13 +6,17 @@
 
 use std::any::Any;
 use std::cell::Cell;
-use std::ops::Range;
+use std::marker::PhantomData;
+use std::ops::{Deref, Range};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{hint, ptr, slice, thread};
+
+/// Elements to a task. Below this, a pass over memory is done before a second thread could join.
+pub const PIECE: usize = 1 << 14;
 
 /// How long an idle helper stays before it gives its thread back to rayon.
 const LINGER: Duration = Duration::from_micros(500);
@@ -24,6 +28,14 @@ const MAX_SEATS: usize = u64::BITS as usize;
 #[repr(align(64))]
 #[derive(Default)]
 struct Padded<T>(T);
+
+impl<T> Deref for Padded<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
 
 /// What one thread does with the tasks that it claims.
 type Worker<'a> = &'a (dyn Fn(&mut dyn Iterator<Item = usize>) + Sync);
@@ -43,7 +55,7 @@ impl Job<'_> {
         let seats = self.claimed.len();
         let mut claims = (seat..seat + seats).map(|owner| owner % seats).flat_map(|owner| {
             let share = self.tasks * owner / seats..self.tasks * (owner + 1) / seats;
-            let claim = move || share.start + self.claimed[owner].0.fetch_add(1, Relaxed);
+            let claim = move || share.start + self.claimed[owner].fetch_add(1, Relaxed);
             std::iter::repeat_with(claim).take_while(move |&n| n < share.end)
         });
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| (self.worker)(&mut claims)));
@@ -90,34 +102,34 @@ impl Team {
     fn lead(self: &Arc<Self>, job: &Job<'_>) {
         self.job.store(ptr::from_ref(job).cast_mut().cast(), SeqCst);
         self.jobs_posted.fetch_add(1, SeqCst);
-        let seated = self.seated.0.load(Relaxed);
+        let seated = self.seated.load(Relaxed);
         for seat in (1..job.claimed.len()).filter(|seat| seated >> seat & 1 == 0) {
-            self.seated.0.fetch_or(1 << seat, Relaxed);
+            self.seated.fetch_or(1 << seat, Relaxed);
             let team = Arc::clone(self);
             rayon::spawn(move || team.help(seat));
         }
         job.work(0);
         self.job.store(ptr::null_mut(), SeqCst);
-        spin_until(|| self.inside.0.load(SeqCst) == 0, || false);
+        spin_until(|| self.inside.load(SeqCst) == 0, || false);
     }
 
     fn help(&self, seat: usize) {
         let was_busy = BUSY.replace(true);
         loop {
             let seen = self.jobs_posted.load(SeqCst);
-            self.inside.0.fetch_add(1, SeqCst);
+            self.inside.fetch_add(1, SeqCst);
             // SAFETY: `lead` clears the pointer and then waits until nobody is inside, so a job
             // that is seen from inside outlives this use.
             if let Some(job) = unsafe { self.job.load(SeqCst).as_ref() } {
                 job.work(seat);
             }
-            self.inside.0.fetch_sub(1, SeqCst);
+            self.inside.fetch_sub(1, SeqCst);
             let idle = Instant::now();
             if !spin_until(|| self.jobs_posted.load(Relaxed) != seen, || idle.elapsed() > LINGER) {
                 break;
             }
         }
-        self.seated.0.fetch_and(!(1 << seat), Relaxed);
+        self.seated.fetch_and(!(1 << seat), Relaxed);
         BUSY.set(was_busy);
     }
 }
@@ -159,33 +171,37 @@ pub fn for_ranges(len: usize, piece: usize, task: impl Fn(Range<usize>) + Sync) 
 
 /// Calls `task` with each `piece` elements of `values`, and the position that they start at.
 pub fn for_pieces<T: Send>(values: &mut [T], piece: usize, task: impl Fn(usize, &mut [T]) + Sync) {
-    let start = Shared::of(values);
-    for_ranges(values.len(), piece, |range| {
+    let len = values.len();
+    let values = Shared::of(values);
+    for_ranges(len, piece, |range| {
         // SAFETY: the ranges are disjoint and inside `values`, which is borrowed meanwhile.
-        task(range.start, unsafe { start.slice(range) });
+        task(range.start, unsafe { values.slice(range) });
     });
 }
 
-/// A pointer into an output of which each task writes its own part.
-pub struct Shared<T>(pub *mut T);
+/// A borrowed output of which each task writes its own part.
+pub struct Shared<'a, T> {
+    start: *mut T,
+    borrow: PhantomData<&'a mut [T]>,
+}
 
 // SAFETY: it is only an address. Each use of it says why no two tasks conflict.
-unsafe impl<T: Send> Sync for Shared<T> {}
+unsafe impl<T: Send> Sync for Shared<'_, T> {}
 
-impl<T> Shared<T> {
-    pub fn of(values: &mut [T]) -> Self {
-        Self(values.as_mut_ptr())
+impl<'a, T> Shared<'a, T> {
+    pub fn of(values: &'a mut [T]) -> Self {
+        Self { start: values.as_mut_ptr(), borrow: PhantomData }
     }
 
     #[inline(always)]
     pub fn at(&self, offset: usize) -> *mut T {
-        self.0.wrapping_add(offset)
+        self.start.wrapping_add(offset)
     }
 
     /// # Safety
     /// `range` is inside the output, and nothing else uses it while the slice lives.
     #[inline(always)]
-    pub unsafe fn slice<'a>(&self, range: Range<usize>) -> &'a mut [T] {
+    pub unsafe fn slice(&self, range: Range<usize>) -> &'a mut [T] {
         // SAFETY: the caller's promise.
         unsafe { slice::from_raw_parts_mut(self.at(range.start), range.len()) }
     }

@@ -1,109 +1,167 @@
 //! Optimizer steps: one pass over each weight, its gradient and its state.
 
-use super::copy::PIECE;
-use super::simd::{Simd, with_simd};
-use super::threads::{self, Shared};
+use super::simd::{Simd, Vector, with_simd};
+use super::threads::{self, PIECE, Shared};
+use crate::array::Array;
 use crate::element::DType;
 use crate::kernel::{Coefficients, MAX_STATE, Rule, Update};
+use std::ops::Range;
 
-/// One tensor's buffers, which no other tensor in the step shares.
-struct Tensor<'a> {
-    weight: Shared<u8>,
-    state: [Shared<u8>; MAX_STATE],
+/// One tensor's buffers, which no other tensor in the step shares. The weight, the gradient and
+/// each state that the rule keeps have `count` elements of `dtype`.
+struct Buffers<'a> {
+    weight: Shared<'a, u8>,
+    state: [Shared<'a, u8>; MAX_STATE],
     gradient: &'a [u8],
+    count: usize,
     dtype: DType,
     coefficients: Coefficients<f64>,
 }
 
-/// Some elements of one tensor. They end on a whole vector, or where the buffers' slack begins.
+impl<'a> Buffers<'a> {
+    fn new(rule: Rule, update: &'a mut Update<'_>) -> Self {
+        let Update { weight, gradient, state, coefficients } = update;
+        let (count, dtype) = (weight.count(), weight.dtype());
+        let fits = |array: &Array| {
+            array.count() == count && array.dtype() == dtype && array.layout().is_contiguous()
+        };
+        assert!(fits(weight) && fits(gradient) && state.iter().all(|array| fits(array)));
+        assert!(state.len() == rule.state_names().len() && dtype == dtype.working());
+        let mut state = state.iter_mut().map(|array| array.host_mut());
+        Self {
+            weight: Shared::of(weight.host_mut()),
+            state: std::array::from_fn(|_| Shared::of(state.next().unwrap_or_default())),
+            gradient: gradient.host(),
+            count,
+            dtype,
+            coefficients: *coefficients,
+        }
+    }
+
+    #[inline(always)]
+    fn starts<T>(&self) -> Starts<T> {
+        let [first, second, third] = &self.state;
+        Starts {
+            weight: self.weight.at(0).cast(),
+            state: [first.at(0).cast(), second.at(0).cast(), third.at(0).cast()],
+            gradient: self.gradient.as_ptr().cast(),
+        }
+    }
+}
+
+/// The first element of each buffer, in a value that a loop can keep in registers.
+struct Starts<T> {
+    weight: *mut T,
+    state: [*mut T; MAX_STATE],
+    gradient: *const T,
+}
+
+impl Starts<f32> {
+    /// Updates `len` elements from `at` on, which fit in one vector.
+    ///
+    /// # Safety
+    /// They are inside the buffers, and no other task has them.
+    #[inline(always)]
+    unsafe fn step<S: Simd>(
+        &self,
+        simd: S,
+        rule: Rule,
+        coefficients: &Coefficients<Vector<S>>,
+        at: usize,
+        len: usize,
+    ) {
+        let kept = rule.state_names().len();
+        let mut state = [simd.splat(0.0); MAX_STATE];
+        // SAFETY: the caller's promise.
+        unsafe {
+            for k in 0..kept {
+                state[k] = simd.read_first(self.state[k].add(at), len);
+            }
+            let weight = simd.read_first(self.weight.add(at), len);
+            let gradient = simd.read_first(self.gradient.add(at), len);
+            let weight = rule.apply(coefficients, weight, gradient, &mut state);
+            weight.write_first(self.weight.add(at), len);
+            for k in 0..kept {
+                state[k].write_first(self.state[k].add(at), len);
+            }
+        }
+    }
+}
+
+/// Some elements of one tensor, which no other piece has.
 struct Piece<'a> {
-    tensor: &'a Tensor<'a>,
-    range: std::ops::Range<usize>,
+    buffers: &'a Buffers<'a>,
+    range: Range<usize>,
 }
 
 impl Piece<'_> {
     #[inline(always)]
     fn vectors<S: Simd>(&self, simd: S, rule: Rule) {
-        let Tensor { weight, state, gradient, coefficients, .. } = self.tensor;
-        let coefficients = coefficients.map(
+        let coefficients = self.buffers.coefficients.map(
             #[inline(always)]
             |c| simd.splat(c as f32),
         );
-        let (weight, gradient) = (weight.0.cast::<f32>(), gradient.as_ptr().cast::<f32>());
-        let state = [state[0].0.cast::<f32>(), state[1].0.cast(), state[2].0.cast()];
-        let kept = rule.state_names().len();
-        for n in self.range.clone().step_by(S::LANES) {
-            // SAFETY: see `Piece` and `Tensor`.
-            unsafe {
-                let mut numbers = [simd.splat(0.0); MAX_STATE];
-                for k in 0..kept {
-                    numbers[k] = simd.read(state[k].add(n));
-                }
-                let (old, slope) = (simd.read(weight.add(n)), simd.read(gradient.add(n)));
-                rule.apply(&coefficients, old, slope, &mut numbers).write(weight.add(n));
-                for k in 0..kept {
-                    numbers[k].write(state[k].add(n));
-                }
-            }
+        let starts = self.buffers.starts::<f32>();
+        let rest = self.range.len() % S::LANES;
+        let last = self.range.end - rest;
+        for at in (self.range.start..last).step_by(S::LANES) {
+            // SAFETY: the elements are this piece's.
+            unsafe { starts.step(simd, rule, &coefficients, at, S::LANES) };
+        }
+        if rest > 0 {
+            // SAFETY: the elements are this piece's.
+            unsafe { starts.step(simd, rule, &coefficients, last, rest) };
         }
     }
 
-    fn doubles(&self, rule: Rule) {
-        let Tensor { weight, state, gradient, coefficients, .. } = self.tensor;
-        let kept = rule.state_names().len();
-        for n in self.range.clone() {
-            // SAFETY: see `Piece` and `Tensor`.
-            unsafe {
-                let at = |buffer: &Shared<u8>| buffer.0.cast::<f64>().add(n);
-                let mut numbers =
-                    std::array::from_fn(|k| if k < kept { *at(&state[k]) } else { 0.0 });
-                let slope = *gradient.as_ptr().cast::<f64>().add(n);
-                *at(weight) = rule.apply(coefficients, *at(weight), slope, &mut numbers);
-                (0..kept).for_each(|k| *at(&state[k]) = numbers[k]);
-            }
-        }
-    }
-
-    fn run(&self, rule: Rule) {
-        if self.tensor.dtype == DType::F64 {
-            return self.doubles(rule);
-        }
-        // Naming a rule compiles a loop for it alone.
-        with_simd!(simd => match rule {
+    /// Naming a rule compiles a loop for it alone.
+    #[inline(always)]
+    fn floats<S: Simd>(&self, simd: S, rule: Rule) {
+        match rule {
             Rule::Sgd => self.vectors(simd, Rule::Sgd),
             Rule::Momentum => self.vectors(simd, Rule::Momentum),
             Rule::Nesterov => self.vectors(simd, Rule::Nesterov),
             Rule::Adam => self.vectors(simd, Rule::Adam),
             rule => self.vectors(simd, rule),
-        });
+        }
+    }
+
+    fn doubles(&self, rule: Rule) {
+        let Starts { weight, state, gradient } = self.buffers.starts::<f64>();
+        let coefficients = &self.buffers.coefficients;
+        let kept = rule.state_names().len();
+        for n in self.range.clone() {
+            // SAFETY: the element is this piece's.
+            unsafe {
+                let mut numbers =
+                    std::array::from_fn(|k| if k < kept { *state[k].add(n) } else { 0.0 });
+                let weight = weight.add(n);
+                *weight = rule.apply(coefficients, *weight, *gradient.add(n), &mut numbers);
+                (0..kept).for_each(|k| *state[k].add(n) = numbers[k]);
+            }
+        }
+    }
+
+    fn run(&self, rule: Rule) {
+        match self.buffers.dtype {
+            DType::F64 => self.doubles(rule),
+            _ => with_simd!(simd => self.floats(simd, rule)),
+        }
     }
 }
 
 pub fn update(rule: Rule, updates: &mut [Update<'_>]) {
-    let mut tensors = Vec::with_capacity(updates.len());
-    for Update { weight, gradient, state, coefficients } in updates {
-        let (count, dtype) = (weight.count(), weight.dtype());
-        let fits = |array: &crate::array::Array| {
-            array.count() == count && array.dtype() == dtype && array.layout().is_contiguous()
-        };
-        assert!(fits(weight) && fits(gradient) && state.iter().all(|array| fits(array)));
-        assert!(state.len() == rule.state_names().len() && dtype == dtype.working());
-        let state = std::array::from_fn(|k| {
-            state.get_mut(k).map_or(Shared(std::ptr::null_mut()), |a| Shared::of(a.host_mut()))
-        });
-        let (weight, gradient) = (Shared::of(weight.host_mut()), gradient.host());
-        tensors
-            .push((Tensor { weight, state, gradient, dtype, coefficients: *coefficients }, count));
+    let tensors: Vec<_> = updates.iter_mut().map(|update| Buffers::new(rule, update)).collect();
+    if tensors.iter().map(|buffers| buffers.count).sum::<usize>() <= PIECE {
+        for buffers in &tensors {
+            Piece { buffers, range: 0..buffers.count }.run(rule);
+        }
+        return;
     }
     let mut pieces = Vec::with_capacity(tensors.len());
-    for (tensor, count) in &tensors {
-        let starts = (0..*count).step_by(PIECE);
-        pieces.extend(
-            starts.map(|start| Piece { tensor, range: start..(start + PIECE).min(*count) }),
-        );
-    }
-    if tensors.iter().map(|(_, count)| count).sum::<usize>() <= PIECE {
-        return pieces.iter().for_each(|piece| piece.run(rule));
+    for buffers in &tensors {
+        let piece = |start| Piece { buffers, range: start..buffers.count.min(start + PIECE) };
+        pieces.extend((0..buffers.count).step_by(PIECE).map(piece));
     }
     threads::run(pieces.len(), &|n| pieces[n].run(rule));
 }

@@ -18,64 +18,96 @@ use crate::kernel::Window;
 use crate::shape::{Dims, Layout};
 use correlate::Correlation;
 
-/// How one side of the output draws on the same side of the input: for `n` below `count`, position
-/// `first + n * spacing` reads `n * step + offset` for each of its taps.
-#[derive(Clone)]
-struct Side {
+/// One position of the kernel along one axis.
+#[derive(Clone, Copy)]
+struct AxisTap {
+    /// Its index in the kernel.
+    index: usize,
+    /// The input position that it reads for the first output.
+    offset: isize,
+}
+
+/// How the kernel slides along the height or the width: for `n` below `count`, output position
+/// `first + n * spacing` reads input position `n * step + offset` for each of the taps.
+struct Slide {
     first: usize,
     spacing: usize,
     count: usize,
     step: usize,
-    /// Each tap's place in the kernel and its offset, by rising offset.
-    taps: Vec<(usize, isize)>,
+    /// By rising offset.
+    taps: Vec<AxisTap>,
 }
 
-impl Side {
-    fn forward(window: &Window, side: usize, count: usize) -> Self {
-        let offset =
-            |tap: usize| (tap * window.dilation[side]) as isize - window.padding[side] as isize;
-        let taps = (0..window.kernel[side]).map(|tap| (tap, offset(tap))).collect();
-        Self { first: 0, spacing: 1, count, step: window.stride[side], taps }
+impl Slide {
+    /// `axis` is 0 for the height and 1 for the width, and has `count` outputs.
+    fn forward(window: &Window, axis: usize, count: usize) -> Self {
+        let tap = |index: usize| AxisTap {
+            index,
+            offset: (index * window.dilation[axis]) as isize - window.padding[axis] as isize,
+        };
+        let taps = (0..window.kernel[axis]).map(tap).collect();
+        Self { first: 0, spacing: 1, count, step: window.stride[axis], taps }
     }
 
-    /// The transpose. Under a stride, input positions fall into phases that each meet only some of
-    /// the taps, and each phase is a plain correlation.
-    fn backward(window: &Window, side: usize, size: usize) -> Vec<Self> {
-        let (stride, forward) = (window.stride[side], Self::forward(window, side, 0));
-        let phase = |first: usize| {
-            let distances =
-                forward.taps.iter().rev().map(|&(tap, offset)| (tap, first as isize - offset));
-            let taps = distances.filter(|(_, distance)| distance % stride as isize == 0);
-            let taps = taps.map(|(tap, distance)| (tap, distance / stride as isize)).collect();
+    /// The transpose of `forward`, onto `size` input positions. Under a stride, those fall into
+    /// phases that each meet only some of the taps, and each phase is a plain correlation.
+    fn backward(window: &Window, axis: usize, size: usize) -> impl Iterator<Item = Self> {
+        let forward = Self::forward(window, axis, 0);
+        let stride = forward.step;
+        (0..stride.min(size)).map(move |first| {
+            let in_phase = |tap: &AxisTap| {
+                let distance = first as isize - tap.offset;
+                let offset = distance / stride as isize;
+                (distance % stride as isize == 0).then_some(AxisTap { index: tap.index, offset })
+            };
+            let taps = forward.taps.iter().rev().filter_map(in_phase).collect();
             Self { first, spacing: stride, count: (size - first).div_ceil(stride), step: 1, taps }
-        };
-        (0..stride.min(size)).map(phase).collect()
+        })
     }
 
     /// The offset of the first tap.
     fn origin(&self) -> isize {
-        self.taps.first().map_or(0, |&(_, offset)| offset)
+        self.taps.first().map_or(0, |tap| tap.offset)
     }
 
     /// The input positions that `count` outputs cover.
     fn reach(&self, count: usize) -> usize {
-        let span = self.taps.last().map_or(0, |&(_, offset)| offset - self.origin()) as usize + 1;
+        let span = self.taps.last().map_or(0, |tap| tap.offset - self.origin()) as usize + 1;
         (count - 1) * self.step + span
     }
 }
 
-/// For each pair of taps in row-major order: its place in the kernel, whose rows have `width` taps,
-/// and its pixel in a band, whose rows have `reach` pixels.
-fn taps([down, across]: [&Side; 2], width: usize) -> Vec<(usize, usize)> {
-    let reach = across.reach(across.count);
-    let row = |&(y, dy): &(usize, isize)| {
-        let first = (dy - down.origin()) as usize * reach;
-        across
-            .taps
-            .iter()
-            .map(move |&(x, dx)| (y * width + x, first + (dx - across.origin()) as usize))
-    };
-    down.taps.iter().flat_map(row).collect()
+/// One position of the kernel.
+#[derive(Clone, Copy)]
+struct Tap {
+    /// Its row-major index in the kernel.
+    index: usize,
+    /// How many pixels of a band lie between the start of a patch and the one that it reads.
+    pixel: usize,
+}
+
+/// How the kernel slides over an image.
+#[derive(Clone, Copy)]
+struct Slides<'a> {
+    down: &'a Slide,
+    across: &'a Slide,
+}
+
+impl Slides<'_> {
+    /// The taps in row-major order, for a kernel whose rows have `width` of them.
+    fn taps(self, width: usize) -> Vec<Tap> {
+        let Self { down, across } = self;
+        let band_width = across.reach(across.count);
+        let mut taps = Vec::with_capacity(down.taps.len() * across.taps.len());
+        for row in &down.taps {
+            let first = (row.offset - down.origin()) as usize * band_width;
+            taps.extend(across.taps.iter().map(|column| Tap {
+                index: row.index * width + column.index,
+                pixel: first + (column.offset - across.origin()) as usize,
+            }));
+        }
+        taps
+    }
 }
 
 /// Whether each output pixel is the same input pixel times one matrix.
@@ -103,18 +135,16 @@ pub fn conv(
     groups: usize,
 ) -> Array {
     if is_pointwise(window, groups) {
-        return pointwise(
-            x,
-            &matrix_of(weight).with_layout(|layout| layout.transposed(0, 1)),
-            bias,
-        );
+        let matrix = matrix_of(weight).with_layout(|layout| layout.transposed(0, 1));
+        return pointwise(x, &matrix, bias);
     }
-    let bias = bias.map(Array::host);
+    let bias = bias.map(Array::elements);
     let [down, across] =
-        [0, 1].map(|side| Side::forward(window, side, window.output(side, x.dims()[2 + side])));
+        [0, 1].map(|axis| Slide::forward(window, axis, window.output(axis, x.dims()[2 + axis])));
+    let slides = Slides { down: &down, across: &across };
     let dims = Dims::new(&[x.dims()[0], weight.dims()[0], down.count, across.count]);
     let mut y = memory::empty(Layout::channels_last(dims), DType::F32);
-    Correlation { x, weight, transposed: false, bias, groups, sides: [&down, &across] }.run(&mut y);
+    Correlation { x, weight, transposed: false, bias, groups, slides }.run(&mut y);
     y
 }
 
@@ -130,18 +160,11 @@ pub fn conv_input_gradient(
     }
     let dims = Dims::new(&[dy.dims()[0], weight.dims()[1] * groups, image[0], image[1]]);
     let mut dx = memory::empty(Layout::channels_last(dims), DType::F32);
-    let [downs, acrosses] = [0, 1].map(|side| Side::backward(window, side, image[side]));
-    for down in &downs {
-        for across in &acrosses {
-            Correlation {
-                x: dy,
-                weight,
-                transposed: true,
-                bias: None,
-                groups,
-                sides: [down, across],
-            }
-            .run(&mut dx);
+    for down in Slide::backward(window, 0, image[0]) {
+        for across in Slide::backward(window, 1, image[1]) {
+            let slides = Slides { down: &down, across: &across };
+            Correlation { x: dy, weight, transposed: true, bias: None, groups, slides }
+                .run(&mut dx);
         }
     }
     dx

@@ -4,36 +4,40 @@
 //! sizes alone, and the parts are added at the end.
 
 use super::band::Bands;
-use super::{Side, taps, winograd};
+use super::{Slide, Slides, winograd};
 use crate::array::Array;
-use crate::backend::cpu::gemm::{Depth, Finish, Matrix, Panel, Rows, pack_columns, panel_width};
+use crate::backend::cpu::gemm::{
+    Depth, Epilogue, Matrix, MatrixMut, Panel, RowStarts, Segment, pack_columns, panel_width,
+};
 use crate::backend::cpu::rows::for_spans;
 use crate::backend::cpu::scratch::with_scratch;
 use crate::backend::cpu::simd::{Simd, with_simd};
-use crate::backend::cpu::{memory, reduce, threads};
+use crate::backend::cpu::{exact, memory, reduce, threads};
 use crate::kernel::{Real, Reduction, Window};
 use crate::shape::{Axes, Dims};
+use std::ops::Range;
 
 /// Output pixels in a band: the depth of one pass of the tile.
 const PIXELS: usize = 200;
+/// The sum is cut into enough parts to give about this many tasks.
 const TASKS: usize = 16;
 /// The taps whose sums a depthwise loop keeps in registers.
 const TAPS: usize = 9;
 
-struct Job<'a> {
+struct WeightGradient<'a> {
     bands: Bands<'a>,
     dy: &'a Array,
     /// The offset of each tap from the start of a patch.
     taps: Vec<usize>,
 }
 
-impl Job<'_> {
+impl WeightGradient<'_> {
     /// Has `task` sum each of `units` blocks of `len` results over a range of bands.
     fn sum(
         &self,
         units: usize,
         len: usize,
-        task: impl Fn(usize, std::ops::Range<usize>, &mut [f32]) + Sync,
+        task: impl Fn(usize, Range<usize>, &mut [f32]) + Sync,
     ) -> Array {
         let per_part = self.bands.count.div_ceil(TASKS.div_ceil(units));
         let mut partial =
@@ -48,43 +52,55 @@ impl Job<'_> {
 
     /// Loads band `n`, and returns the gradient of its output pixels.
     fn load(&self, n: usize, buffer: &mut [f32]) -> &[f32] {
-        let (band, dims) = (self.bands.load(n, buffer), self.dy.dims());
+        let band = self.bands.load(n, buffer);
+        let dims = self.dy.dims();
         let row = dims[3] * dims[1];
-        &self.dy.elements()[(band.image * dims[2] + band.first) * row..][..band.rows * row]
+        &self.dy.elements()[(band.image * dims[2] + band.first_row) * row..][..band.rows * row]
     }
 
-    /// `[groups, outputs, inputs, taps]`
-    fn by_panels(&self, groups: usize, [inputs, outputs]: [usize; 2], step: usize) -> Array {
-        let (width, columns, bands) = (panel_width(), self.dy.dims()[3], &self.bands);
-        let starts: Vec<usize> = self.taps.iter().flat_map(|&tap| tap..tap + inputs).collect();
-        // Results go straight to the weight's order: by input, then by tap.
-        let taps = self.taps.len();
-        let places: Vec<usize> =
-            (0..starts.len()).map(|n| (n % inputs * taps + n / inputs) * width).collect();
-        let segments: Vec<_> =
-            (0..bands.rows).map(|row| [bands.patch(row, 0), row * columns * width]).collect();
+    /// The gradient as `[groups, outputs, inputs, taps]`. `step` is the stride across an image.
+    fn by_panels(&self, groups: usize, inputs: usize, outputs: usize, step: usize) -> Array {
+        let bands = &self.bands;
+        let width = panel_width();
         let panels = outputs.div_ceil(width);
-        let sums = self.sum(groups * panels, starts.len() * width, |unit, range, sums| {
+        let band_columns = self.dy.dims()[3];
+        // The product has a row for each input of each tap. They go straight to the weight's order:
+        // by input, then by tap.
+        let taps = self.taps.len();
+        let rows = taps * inputs;
+        let mut starts = Vec::with_capacity(rows);
+        let mut places = Vec::with_capacity(rows);
+        for (tap, &offset) in self.taps.iter().enumerate() {
+            starts.extend(offset..offset + inputs);
+            places.extend((0..inputs).map(|input| (input * taps + tap) * width));
+        }
+        let segment = |row| Segment { a: bands.patch(row, 0), b: row * band_columns * width };
+        let segments: Vec<_> = (0..bands.rows).map(segment).collect();
+        let lens = [bands.buffer_len(), bands.rows * band_columns * width];
+        let sums = self.sum(groups * panels, rows * width, |unit, range, sums| {
             let (group, first) = (unit / panels, unit % panels * width);
-            let size = [starts.len(), width.min(outputs - first)];
-            with_scratch([bands.len(), bands.rows * columns * width], |[band, slopes]| {
+            let columns = width.min(outputs - first);
+            with_scratch(lens, |[band, packed_dy]| {
                 for n in range {
                     let dy = self.load(n, band);
                     let pixels = dy.len() / (groups * outputs);
-                    let dy = Matrix::of(dy, [groups * outputs, 1]).from(0, group * outputs + first);
+                    let dy =
+                        Matrix::row_major(dy, groups * outputs).skip(0, group * outputs + first);
                     // SAFETY: `dy` has these channels for each pixel.
-                    unsafe { pack_columns(dy, [pixels, size[1]], slopes) };
+                    unsafe { pack_columns(dy, pixels, columns, packed_dy) };
                     let panel = Panel {
-                        size,
-                        a: (band[group * inputs..].as_ptr(), Rows::At(&starts)),
-                        b: slopes.as_ptr(),
-                        c: (sums.as_mut_ptr(), Rows::At(&places)),
+                        rows,
+                        columns,
+                        a: Matrix::strided(&band[group * inputs..], 1, step * bands.pitch),
+                        a_rows: RowStarts::Listed(&starts),
+                        b: Matrix::row_major(packed_dy, width),
+                        c: MatrixMut::new(sums, width),
+                        c_rows: RowStarts::Listed(&places),
                         depth: Depth {
-                            segments: &segments[..pixels / columns],
-                            len: columns,
-                            steps: [step * bands.pitch, width],
+                            segments: &segments[..pixels / band_columns],
+                            len: band_columns,
                         },
-                        finish: Finish::Add,
+                        epilogue: Epilogue::Add,
                     };
                     // SAFETY: each patch is inside the band, and `sums` has a row for each start.
                     unsafe { panel.run() };
@@ -92,39 +108,62 @@ impl Job<'_> {
             });
         });
         let by_output = sums
-            .reshape(Dims::new(&[groups, panels, starts.len(), width]))
+            .reshape(Dims::new(&[groups, panels, rows, width]))
             .with_layout(|layout| layout.transposed(2, 3));
         let padded =
             by_output.contiguous().reshape(Dims::new(&[groups, panels * width, inputs, taps]));
         padded.with_layout(|layout| layout.sliced(1, 0, outputs, 1))
     }
 
-    /// `[channels, taps]`, with the channels filling the lanes.
+    /// Adds one band's share to the `[taps, channels]` sums of a depthwise convolution.
+    ///
+    /// # Safety
+    /// The taps of each patch are inside `band`, which ends with slack.
+    #[inline(always)]
+    unsafe fn add_depthwise<S: Simd>(
+        &self,
+        simd: S,
+        band: &[f32],
+        patches: &[usize],
+        dy: &[f32],
+        sums: &mut [f32],
+    ) {
+        let channels = self.dy.dims()[1];
+        for_spans!(simd, channels, span => {
+            let lanes = exact::lanes_to_read::<S>(span.len);
+            for (taps, sums) in self.taps.chunks(TAPS).zip(sums.chunks_mut(TAPS * channels)) {
+                // Past the last tap, that one is done again and thrown away.
+                let taps: [usize; TAPS] =
+                    std::array::from_fn(|n| taps[n.min(taps.len() - 1)] + span.start);
+                let mut totals = [simd.splat(0.0); TAPS];
+                for (dy, &patch) in dy.chunks_exact(channels).zip(patches) {
+                    let patch = band.as_ptr().wrapping_add(patch);
+                    let dy = span.get(dy);
+                    for n in 0..TAPS {
+                        // SAFETY: the caller's promise.
+                        let x = unsafe { simd.read_first(patch.add(taps[n]), lanes) };
+                        totals[n] = x.mul_add(dy, totals[n]);
+                    }
+                }
+                for (sums, total) in sums.chunks_exact_mut(channels).zip(totals) {
+                    span.add(sums, total);
+                }
+            }
+        });
+    }
+
+    /// The gradient as `[channels, taps]`, computed with the channels filling the lanes.
     fn depthwise(&self, channels: usize) -> Array {
-        let (columns, bands) = (self.dy.dims()[3], &self.bands);
-        let patches: Vec<usize> =
+        let bands = &self.bands;
+        let columns = self.dy.dims()[3];
+        let patches: Vec<_> =
             (0..bands.rows * columns).map(|n| bands.patch(n / columns, n % columns)).collect();
         let sums = self.sum(1, self.taps.len() * channels, |_, range, sums| {
-            with_scratch([bands.len()], |[band]| {
+            with_scratch([bands.buffer_len()], |[band]| {
                 for n in range {
                     let dy = self.load(n, band);
-                    with_simd!(simd => for_spans!(simd, channels, span => {
-                        for (taps, sums) in self.taps.chunks(TAPS).zip(sums.chunks_mut(TAPS * channels)) {
-                            // Past the last tap, that one is done again and thrown away.
-                            let taps: [usize; TAPS] = std::array::from_fn(|n| taps[n.min(taps.len() - 1)] + span.start);
-                            let mut totals = [simd.splat(0.0); TAPS];
-                            for (dy, &patch) in dy.chunks_exact(channels).zip(&patches) {
-                                let (patch, dy) = (band.as_ptr().wrapping_add(patch), span.get(dy));
-                                for n in 0..TAPS {
-                                    // SAFETY: each patch is inside the band, after which there is slack.
-                                    totals[n] = unsafe { simd.read(patch.add(taps[n])) }.mul_add(dy, totals[n]);
-                                }
-                            }
-                            for (sums, total) in sums.chunks_exact_mut(channels).zip(totals) {
-                                span.add(sums, total);
-                            }
-                        }
-                    }));
+                    // SAFETY: the buffer holds the patches of a full band.
+                    with_simd!(simd => unsafe { self.add_depthwise(simd, band, &patches, dy, sums) });
                 }
             });
         });
@@ -134,19 +173,20 @@ impl Job<'_> {
 }
 
 pub fn conv_weight_gradient(x: &Array, dy: &Array, window: &Window, groups: usize) -> Array {
-    let [down, across] = [0, 1].map(|side| Side::forward(window, side, dy.dims()[2 + side]));
-    let (channels, [inputs, outputs]) = (x.dims()[1], [x, dy].map(|all| all.dims()[1] / groups));
-    if let Some(tiles) = winograd::Tiles::new(x, [&down, &across], groups, outputs) {
+    let [down, across] = [0, 1].map(|axis| Slide::forward(window, axis, dy.dims()[2 + axis]));
+    let slides = Slides { down: &down, across: &across };
+    let channels = x.dims()[1];
+    let (inputs, outputs) = (channels / groups, dy.dims()[1] / groups);
+    if let Some(tiles) = winograd::Tiles::new(x, slides, groups, outputs) {
         return tiles.weight_gradient(dy);
     }
     // The tile steps from pixel to pixel, and an odd number of cache lines uses all of the cache.
     let pitch = if channels.is_multiple_of(64) { channels + 16 } else { channels };
-    let taps =
-        taps([&down, &across], window.kernel[1]).iter().map(|&(_, pixel)| pixel * pitch).collect();
-    let job = Job { bands: Bands::new(x, [&down, &across], PIXELS, pitch), dy, taps };
+    let taps = slides.taps(window.kernel[1]).into_iter().map(|tap| tap.pixel * pitch).collect();
+    let gradient = WeightGradient { bands: Bands::new(x, slides, PIXELS, pitch), dy, taps };
     let sums = match (inputs, outputs) {
-        (1, 1) => job.depthwise(channels),
-        _ => job.by_panels(groups, [inputs, outputs], across.step),
+        (1, 1) => gradient.depthwise(channels),
+        _ => gradient.by_panels(groups, inputs, outputs, across.step),
     };
     sums.reshape(Dims::new(&[groups * outputs, inputs, window.kernel[0], window.kernel[1]]))
 }

@@ -4,7 +4,7 @@
 //! rectangles, for any number of threads, and give the same bits.
 
 use super::pack::{pack_columns, pack_rows};
-use super::panel::{Depth, Finish, Panel, Rows, TILE_ROWS, panel_width};
+use super::panel::{Depth, Epilogue, Panel, RowStarts, TILE_ROWS, panel_width};
 use super::{Matrix, Product};
 use crate::backend::cpu::{scratch::with_scratch, threads};
 use std::ops::Range;
@@ -28,65 +28,83 @@ fn blocks(len: usize, most: usize, unit: usize) -> impl Iterator<Item = Range<us
     (0..len).step_by(step).map(move |start| start..len.min(start + step))
 }
 
-impl Product {
+/// A part of a product: some rows of `a`, some columns of `b`, and some terms of their sums.
+struct Subproduct<'a> {
+    rows: &'a Range<usize>,
+    terms: &'a Range<usize>,
+    columns: &'a Range<usize>,
+}
+
+impl Product<'_> {
     fn depths(&self) -> impl Iterator<Item = Range<usize>> {
-        blocks(self.sizes[1], DEPTH, 8)
+        blocks(self.k, DEPTH, 8)
     }
 
-    /// Whether `a` and `b` repay packing.
-    fn packs(&self) -> [bool; 2] {
-        let ([m, k, n], a, b) = (self.sizes, self.a.strides, self.b.strides);
-        [
-            match a[1] {
-                // Rows a page apart compete for a few cache sets and use up the TLB.
-                1 => a[0] >= 1000 && m.min(n) >= 500,
-                step => n > panel_width() && k.min(DEPTH) * step > SMALL,
-            },
-            b[1] != 1 || (m > TILE_ROWS && k.min(DEPTH) * b[0] > SMALL),
-        ]
+    /// Whether `a` repays packing.
+    fn packs_a(&self) -> bool {
+        match self.a.column_stride {
+            // Rows a page apart compete for a few cache sets and use up the TLB.
+            1 => self.a.row_stride >= 1000 && self.m.min(self.n) >= 500,
+            step => self.n > panel_width() && self.k.min(DEPTH) * step > SMALL,
+        }
+    }
+
+    /// Whether `b` needs packing, or repays it.
+    fn packs_b(&self) -> bool {
+        let spread_out = self.k.min(DEPTH) * self.b.row_stride > SMALL;
+        self.b.column_stride != 1 || (self.m > TILE_ROWS && spread_out)
     }
 
     /// Packs a block of `a` into `buffer`, unless that is empty because `a` is used where it lies.
-    unsafe fn pack_a(&self, rows: &Range<usize>, deep: &Range<usize>, buffer: &mut [f32]) {
+    ///
+    /// # Safety
+    /// The block is inside `a`.
+    unsafe fn pack_a(&self, rows: &Range<usize>, terms: &Range<usize>, buffer: &mut [f32]) {
         if !buffer.is_empty() {
-            // SAFETY: the caller names a block inside `a`.
-            unsafe {
-                pack_rows(self.a.from(rows.start, deep.start), [rows.len(), deep.len()], buffer)
-            }
+            let block = self.a.skip(rows.start, terms.start);
+            // SAFETY: the caller's promise.
+            unsafe { pack_rows(block, rows.len(), terms.len(), buffer) }
         }
     }
 
-    /// The same for `b`.
-    unsafe fn pack_b(&self, deep: &Range<usize>, columns: &Range<usize>, buffer: &mut [f32]) {
+    /// Packs a block of `b` into `buffer`, unless that is empty because `b` is used where it lies.
+    ///
+    /// # Safety
+    /// The block is inside `b`.
+    unsafe fn pack_b(&self, terms: &Range<usize>, columns: &Range<usize>, buffer: &mut [f32]) {
         if !buffer.is_empty() {
-            let block = self.b.from(deep.start, columns.start);
-            // SAFETY: the caller names a block inside `b`.
-            unsafe { pack_columns(block, [deep.len(), columns.len()], buffer) }
+            let block = self.b.skip(terms.start, columns.start);
+            // SAFETY: the caller's promise.
+            unsafe { pack_columns(block, terms.len(), columns.len(), buffer) }
         }
     }
 
-    /// One block's share of the product, from what `pack_a` and `pack_b` left.
-    unsafe fn multiply(&self, [rows, deep, columns]: [&Range<usize>; 3], packed: [&[f32]; 2]) {
-        let (width, len) = (panel_width(), deep.len());
-        let (a, a_step) = match packed[0] {
-            [] => {
-                let Matrix { start, strides } = self.a.from(rows.start, deep.start);
-                ((start.cast_const(), Rows::Every(strides[0])), strides[1])
-            }
-            tiles => ((tiles.as_ptr(), Rows::Tiled(len)), TILE_ROWS),
+    /// # Safety
+    /// `part` is inside the product, no other thread has its rectangle of `c`, and the buffers are
+    /// what `pack_a` and `pack_b` left for it.
+    unsafe fn multiply(&self, part: Subproduct<'_>, packed_a: &[f32], packed_b: &[f32]) {
+        let Subproduct { rows, terms, columns } = part;
+        let width = panel_width();
+        let len = terms.len();
+        let (a, a_rows) = match packed_a {
+            [] => (self.a.skip(rows.start, terms.start), RowStarts::Strided),
+            tiles => (Matrix::strided(tiles, 1, TILE_ROWS), RowStarts::Tiled { len }),
         };
         for column in columns.clone().step_by(width) {
-            let b = match packed[1] {
-                [] => self.b.from(deep.start, column),
-                panels => Matrix::of(&panels[(column - columns.start) * len..], [width, 1]),
+            let b = match packed_b {
+                [] => self.b.skip(terms.start, column),
+                panels => Matrix::row_major(&panels[(column - columns.start) * len..], width),
             };
             let panel = Panel {
-                size: [rows.len(), width.min(columns.end - column)],
+                rows: rows.len(),
+                columns: width.min(columns.end - column),
                 a,
-                b: b.start,
-                c: (self.c.from(rows.start, column).start, Rows::Every(self.c.strides[0])),
-                depth: Depth { segments: &[[0, 0]], len, steps: [a_step, b.strides[0]] },
-                finish: if deep.start == 0 { self.finish.from(column) } else { Finish::Add },
+                a_rows,
+                b,
+                c: self.c.skip(rows.start, column),
+                c_rows: RowStarts::Strided,
+                depth: Depth::plain(len),
+                epilogue: if terms.start == 0 { self.epilogue.skip(column) } else { Epilogue::Add },
             };
             // SAFETY: the panel is a part of this product, or a packed copy of one.
             unsafe { panel.run() };
@@ -98,32 +116,40 @@ impl Product {
     /// # Safety
     /// See [`Product`]. `k` is not 0.
     pub unsafe fn run(&self) {
-        let ([m, k, n], width, [packs_a, packs_b]) = (self.sizes, panel_width(), self.packs());
+        let Self { m, k, n, .. } = *self;
+        let (packs_a, packs_b) = (self.packs_a(), self.packs_b());
         if !packs_a && !packs_b && k <= DEPTH && m <= ROWS {
             // SAFETY: the caller's promise.
             return unsafe { self.run_direct() };
         }
+        let width = panel_width();
         // With one block of rows nothing packed is used twice, so a little of `b` at a time will do.
-        let most = if m > ROWS { COLUMNS } else { 256 };
-        let sides = [m.min(ROWS).next_multiple_of(TILE_ROWS), n.min(most).next_multiple_of(width)];
-        let lens = [usize::from(packs_a) * sides[0], usize::from(packs_b) * sides[1]];
-        // SAFETY: the caller's promise, and the blocks are inside the product.
-        with_scratch(lens.map(|len| len * k.min(DEPTH)), |[a, b]| unsafe {
-            for columns in blocks(n, most, width) {
-                for deep in self.depths() {
-                    self.pack_b(&deep, &columns, b);
+        let most_columns = if m > ROWS { COLUMNS } else { 256 };
+        let a_rows = if packs_a { m.min(ROWS).next_multiple_of(TILE_ROWS) } else { 0 };
+        let b_columns = if packs_b { n.min(most_columns).next_multiple_of(width) } else { 0 };
+        with_scratch([a_rows * k.min(DEPTH), b_columns * k.min(DEPTH)], |[a, b]| {
+            for columns in blocks(n, most_columns, width) {
+                let columns = &columns;
+                for terms in self.depths() {
+                    let terms = &terms;
+                    // SAFETY: the block is inside `b`.
+                    unsafe { self.pack_b(terms, columns, b) };
                     for rows in blocks(m, ROWS, TILE_ROWS) {
-                        self.pack_a(&rows, &deep, a);
-                        self.multiply([&rows, &deep, &columns], [a, b]);
+                        let rows = &rows;
+                        // SAFETY: the blocks are inside the product, which is this thread's.
+                        unsafe {
+                            self.pack_a(rows, terms, a);
+                            self.multiply(Subproduct { rows, terms, columns }, a, b);
+                        }
                     }
                 }
             }
         });
     }
 
-    /// Whether `run_strips` is the way: one operand is small, and the other is long enough to give
-    /// each of `threads` several strips. The products of a linear layer are mostly like that.
-    pub fn suits_strips([m, k, n]: [usize; 3], threads: usize) -> bool {
+    /// Whether to use `run_strips`: one operand is small, and the other is long enough to give each
+    /// of `threads` several strips. The products of a linear layer are mostly like that.
+    pub fn suits_strips(m: usize, k: usize, n: usize, threads: usize) -> bool {
         let long = m.max(n) >= 2 * threads * panel_width().max(4 * TILE_ROWS);
         long && k * m.min(n) <= RESIDENT && (m * n).saturating_mul(k) >= 4 * threads * STRIP
     }
@@ -134,50 +160,82 @@ impl Product {
     /// # Safety
     /// See [`Product`]. `k` is not 0.
     pub unsafe fn run_strips(&self) {
-        let ([m, k, n], width, packs) = (self.sizes, panel_width(), self.packs());
+        let Self { m, k, n, .. } = *self;
+        let width = panel_width();
         let by_rows = m >= n;
-        let (long, short, unit) = if by_rows { (m, n, 2 * TILE_ROWS) } else { (n, m, width) };
+        let (long, short) = (m.max(n), m.min(n));
         let strip = (long / (8 * threads::count()))
             .clamp(32, 96)
             .max(STRIP / (k * short))
-            .next_multiple_of(unit);
-        let padded = short.next_multiple_of(if by_rows { width } else { TILE_ROWS });
-        let [kept, passing] = if by_rows { [packs[1], packs[0]] } else { packs }.map(usize::from);
-        threads::share(long.div_ceil(strip), &|strips| {
-            let (mut strips, whole) = (strips.peekable(), 0..short);
+            .next_multiple_of(if by_rows { 2 * TILE_ROWS } else { width });
+        // The packed numbers for each term of the sum: of the whole smaller operand, and of a strip.
+        let (resident_width, strip_width) = match (by_rows, self.packs_a(), self.packs_b()) {
+            (true, a, b) => (usize::from(b) * n.next_multiple_of(width), usize::from(a) * strip),
+            (false, a, b) => {
+                (usize::from(a) * m.next_multiple_of(TILE_ROWS), usize::from(b) * strip)
+            }
+        };
+        threads::share(long.div_ceil(strip), &|claims| {
+            let mut strips = claims.map(|n| n * strip..long.min((n + 1) * strip)).peekable();
             if strips.peek().is_none() {
                 return;
             }
-            let part = |deep: &Range<usize>| kept * padded * deep.start..kept * padded * deep.end;
-            // SAFETY: the caller's promise, and each strip of `c` goes to one thread.
-            with_scratch(
-                [kept * padded * k, passing * strip * k.min(DEPTH)],
-                |[resident, block]| unsafe {
-                    for deep in self.depths() {
-                        match by_rows {
-                            true => self.pack_b(&deep, &whole, &mut resident[part(&deep)]),
-                            false => self.pack_a(&whole, &deep, &mut resident[part(&deep)]),
-                        }
-                    }
-                    for range in strips.map(|n| n * strip..long.min((n + 1) * strip)) {
-                        for deep in self.depths() {
-                            if by_rows {
-                                self.pack_a(&range, &deep, block);
-                                self.multiply(
-                                    [&range, &deep, &whole],
-                                    [block, &resident[part(&deep)]],
-                                );
-                            } else {
-                                self.pack_b(&deep, &range, block);
-                                self.multiply(
-                                    [&whole, &deep, &range],
-                                    [&resident[part(&deep)], block],
-                                );
-                            }
-                        }
-                    }
-                },
-            );
+            with_scratch([resident_width * k, strip_width * k.min(DEPTH)], |[resident, buffer]| {
+                // SAFETY: the caller's promise, and each strip of `c` goes to one thread.
+                unsafe { self.strips(&mut strips, resident, buffer) }
+            });
         });
+    }
+
+    /// One thread's part in `run_strips`. It packs the smaller operand into `resident`, and each
+    /// block of a strip into `buffer`.
+    ///
+    /// # Safety
+    /// See [`Product`]. The strips are ranges of the longer side of `c` that no other thread has.
+    unsafe fn strips(
+        &self,
+        strips: impl Iterator<Item = Range<usize>>,
+        resident: &mut [f32],
+        buffer: &mut [f32],
+    ) {
+        let by_rows = self.m >= self.n;
+        let whole = &(0..self.m.min(self.n));
+        let width = resident.len() / self.k;
+        for terms in self.depths() {
+            let terms = &terms;
+            let resident = &mut resident[width * terms.start..width * terms.end];
+            // SAFETY: the block is inside the smaller operand.
+            unsafe {
+                match by_rows {
+                    true => self.pack_b(terms, whole, resident),
+                    false => self.pack_a(whole, terms, resident),
+                }
+            }
+        }
+        for strip in strips {
+            let strip = &strip;
+            for terms in self.depths() {
+                let terms = &terms;
+                let resident = &resident[width * terms.start..width * terms.end];
+                // SAFETY: the caller's promise.
+                unsafe {
+                    if by_rows {
+                        self.pack_a(strip, terms, buffer);
+                        self.multiply(
+                            Subproduct { rows: strip, terms, columns: whole },
+                            buffer,
+                            resident,
+                        );
+                    } else {
+                        self.pack_b(terms, strip, buffer);
+                        self.multiply(
+                            Subproduct { rows: whole, terms, columns: strip },
+                            resident,
+                            buffer,
+                        );
+                    }
+                }
+            }
+        }
     }
 }

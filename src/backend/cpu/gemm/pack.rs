@@ -1,17 +1,17 @@
 //! Copies parts of an operand into the order in which the tile reads them.
 
-use super::Matrix;
 use super::panel::{TILE_ROWS, panel_width};
+use super::{Matrix, MatrixMut};
 use crate::backend::cpu::simd::{Simd, with_simd};
 
 /// # Safety
-/// Both matrices have `[rows, columns]` elements, and do not overlap.
+/// Both matrices have `rows` and `columns`, and do not overlap.
 #[inline(always)]
-unsafe fn copy_each(from: Matrix, to: Matrix, [rows, columns]: [usize; 2]) {
+unsafe fn copy_each(from: Matrix<'_>, to: MatrixMut<'_>, rows: usize, columns: usize) {
     for row in 0..rows {
         for column in 0..columns {
             // SAFETY: the caller's promise.
-            unsafe { *to.from(row, column).start = *from.from(row, column).start };
+            unsafe { *to.skip(row, column).as_mut_ptr() = *from.skip(row, column).as_ptr() };
         }
     }
 }
@@ -19,39 +19,60 @@ unsafe fn copy_each(from: Matrix, to: Matrix, [rows, columns]: [usize; 2]) {
 /// Copies a column-major matrix to a row-major one.
 ///
 /// # Safety
-/// Both matrices have `[rows, columns]` elements, and do not overlap.
-pub unsafe fn transpose(from: Matrix, to: Matrix, [rows, columns]: [usize; 2]) {
-    if rows < 8 || columns < 8 {
-        // SAFETY: the caller's promise.
-        return unsafe { copy_each(from, to, [rows, columns]) };
-    }
-    // A last block that would stick out is moved back, over its neighbour.
-    with_simd!(simd => for column in (0..columns).step_by(8) {
-        for row in (0..rows).step_by(8) {
-            let (row, column) = (row.min(rows - 8), column.min(columns - 8));
-            let source = from.start.wrapping_add(column * from.strides[1] + row);
-            let target = to.start.wrapping_add(row * to.strides[0] + column);
-            // SAFETY: the block is inside both matrices.
-            unsafe { simd.transpose8((source, from.strides[1]), (target, to.strides[0])) };
+/// Both matrices have `rows` and `columns`, and do not overlap.
+pub unsafe fn transpose(from: Matrix<'_>, to: MatrixMut<'_>, rows: usize, columns: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match rows < 8 || columns < 8 {
+            true => copy_each(from, to, rows, columns),
+            false => with_simd!(simd => transpose_blocks(simd, from, to, rows, columns)),
         }
-    });
+    }
+}
+
+/// # Safety
+/// As for `transpose`, with at least 8 rows and 8 columns.
+#[inline(always)]
+unsafe fn transpose_blocks<S: Simd>(
+    simd: S,
+    from: Matrix<'_>,
+    to: MatrixMut<'_>,
+    rows: usize,
+    columns: usize,
+) {
+    for column in (0..columns).step_by(8) {
+        for row in (0..rows).step_by(8) {
+            // A last block that would stick out is moved back, over its neighbour.
+            let (row, column) = (row.min(rows - 8), column.min(columns - 8));
+            let source = from.offset(column * from.column_stride + row).as_ptr();
+            let target = to.offset(row * to.row_stride + column).as_mut_ptr();
+            // SAFETY: the block is inside both matrices.
+            unsafe { simd.transpose8(source, from.column_stride, target, to.row_stride) };
+        }
+    }
 }
 
 /// Deals whole panels' worth of each row out to `panels` panels, reading memory in order.
+///
+/// # Safety
+/// `from` is row-major, and both it and `to` hold `panels` panels of `rows`.
 #[inline(always)]
-unsafe fn deal_rows<S: Simd>(simd: S, from: Matrix, to: *mut f32, rows: usize, panels: usize) {
+unsafe fn deal_rows<S: Simd>(
+    simd: S,
+    from: Matrix<'_>,
+    to: &mut [f32],
+    rows: usize,
+    panels: usize,
+) {
     let width = S::TILE_VECTORS * S::LANES;
     for first in (0..rows).step_by(4) {
         for panel in 0..panels {
             for row in first..rows.min(first + 4) {
+                let source = from.offset(row * from.row_stride + panel * width).as_ptr();
+                let target = to.as_mut_ptr().wrapping_add((panel * rows + row) * width);
                 for v in 0..S::TILE_VECTORS {
                     // SAFETY: the caller's promise.
-                    unsafe {
-                        let vector = simd.read(
-                            from.start.add(row * from.strides[0] + panel * width + v * S::LANES),
-                        );
-                        vector.write(to.add((panel * rows + row) * width + v * S::LANES));
-                    }
+                    unsafe { simd.read(source.add(v * S::LANES)).write(target.add(v * S::LANES)) };
                 }
             }
         }
@@ -61,32 +82,33 @@ unsafe fn deal_rows<S: Simd>(simd: S, from: Matrix, to: *mut f32, rows: usize, p
 /// Cuts `b` into panels of `panel_width` columns, and stores them one after another.
 ///
 /// # Safety
-/// `b` has `[rows, columns]` elements.
-pub unsafe fn pack_columns(b: Matrix, [rows, columns]: [usize; 2], packed: &mut [f32]) {
+/// `b` has `rows` and `columns`.
+pub unsafe fn pack_columns(b: Matrix<'_>, rows: usize, columns: usize, packed: &mut [f32]) {
     let width = panel_width();
     let packed = &mut packed[..rows * columns.next_multiple_of(width)];
-    let dealt = if b.strides[1] == 1 { columns / width } else { 0 };
+    let dealt = if b.column_stride == 1 { columns / width } else { 0 };
     if dealt > 0 {
-        // SAFETY: the caller's promise, and the slicing above.
-        with_simd!(simd => unsafe { deal_rows(simd, b, packed.as_mut_ptr(), rows, dealt) });
+        // SAFETY: the caller's promise, and `packed` has been cut to hold every panel.
+        with_simd!(simd => unsafe { deal_rows(simd, b, packed, rows, dealt) });
     }
     for (n, panel) in packed.chunks_exact_mut(rows * width).enumerate().skip(dealt) {
-        let (from, size) = (b.from(0, n * width), [rows, width.min(columns - n * width)]);
-        if size[1] < width {
+        let columns = width.min(columns - n * width);
+        if columns < width {
             // What lay here before might be subnormal, and slow, even in lanes that are thrown away.
             panel.fill(0.0);
         }
-        let to = Matrix::rows(panel, width);
-        // SAFETY: as above.
+        let from = b.skip(0, n * width);
+        let to = MatrixMut::new(panel, width);
+        // SAFETY: these columns are inside `b`, and the panel has room for them.
         unsafe {
-            match b.strides {
-                [_, 1] => (0..rows).for_each(|row| {
-                    to.from(row, 0)
-                        .start
-                        .copy_from_nonoverlapping(from.from(row, 0).start, size[1]);
-                }),
-                [1, _] => transpose(from, to, size),
-                _ => copy_each(from, to, size),
+            if b.column_stride == 1 {
+                for row in 0..rows {
+                    to.row_mut(row, columns).copy_from_slice(from.row(row, columns));
+                }
+            } else if b.row_stride == 1 {
+                transpose(from, to, rows, columns);
+            } else {
+                copy_each(from, to, rows, columns);
             }
         }
     }
@@ -95,27 +117,27 @@ pub unsafe fn pack_columns(b: Matrix, [rows, columns]: [usize; 2], packed: &mut 
 /// Stores each tile's rows of `a` interleaved, so that the tile reads them as one stream.
 ///
 /// # Safety
-/// `a` has `[rows, columns]` elements.
-pub unsafe fn pack_rows(a: Matrix, [rows, columns]: [usize; 2], packed: &mut [f32]) {
-    let packed = Matrix::rows(&mut packed[..rows.next_multiple_of(TILE_ROWS) * columns], TILE_ROWS);
-    let whole = if a.strides[0] == 1 { rows / TILE_ROWS } else { 0 };
-    // SAFETY: the caller's promise, and the slicing above.
-    unsafe {
-        // A few columns at a time, so that each line of `a` is used up while it is in cache.
-        for first in (0..columns).step_by(8) {
-            for tile in 0..whole {
-                for column in first..columns.min(first + 8) {
-                    let from = a.start.add(column * a.strides[1] + tile * TILE_ROWS);
-                    from.copy_to_nonoverlapping(
-                        packed.start.add((tile * columns + column) * TILE_ROWS),
-                        TILE_ROWS,
-                    );
-                }
+/// `a` has `rows` and `columns`.
+pub unsafe fn pack_rows(a: Matrix<'_>, rows: usize, columns: usize, packed: &mut [f32]) {
+    let packed = &mut packed[..rows.next_multiple_of(TILE_ROWS) * columns];
+    let packed = MatrixMut::new(packed, TILE_ROWS);
+    let whole = if a.row_stride == 1 { rows / TILE_ROWS } else { 0 };
+    // A few columns at a time, so that each line of `a` is used up while it is in cache.
+    for first in (0..columns).step_by(8) {
+        for tile in 0..whole {
+            for column in first..columns.min(first + 8) {
+                let from = a.offset(column * a.column_stride + tile * TILE_ROWS).as_ptr();
+                let to = packed.skip(tile * columns + column, 0).as_mut_ptr();
+                // SAFETY: the tile is inside `a`, and `packed` has been cut to hold every tile.
+                unsafe { from.copy_to_nonoverlapping(to, TILE_ROWS) };
             }
         }
-        for row in (whole * TILE_ROWS..rows).step_by(TILE_ROWS) {
-            let size = [columns, TILE_ROWS.min(rows - row)];
-            copy_each(a.from(row, 0).transposed(), packed.offset(row * columns), size);
-        }
+    }
+    for row in (whole * TILE_ROWS..rows).step_by(TILE_ROWS) {
+        let from = a.skip(row, 0).transposed();
+        // SAFETY: these rows are inside `a`, and `packed` has been cut to hold every tile.
+        unsafe {
+            copy_each(from, packed.offset(row * columns), columns, TILE_ROWS.min(rows - row))
+        };
     }
 }

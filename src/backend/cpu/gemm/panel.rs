@@ -4,6 +4,8 @@
 //! multiply-add for every pair. Since `a` is read a number at a time, its rows may lie anywhere.
 //! That is how a convolution's patches go through here without being copied out.
 
+use super::{Matrix, MatrixMut};
+use crate::backend::cpu::exact;
 use crate::backend::cpu::simd::{Simd, Vector, with_simd};
 use crate::kernel::Real;
 
@@ -18,32 +20,36 @@ pub fn panel_width() -> usize {
     with_simd!(token simd => width(simd))
 }
 
-/// Where each row starts.
+/// Where each row of a matrix starts.
 #[derive(Clone, Copy)]
-pub enum Rows<'a> {
-    Every(usize),
-    At(&'a [usize]),
+pub enum RowStarts<'a> {
+    /// As the matrix's row stride says.
+    Strided,
+    /// At these offsets from its first element.
+    Listed(&'a [usize]),
     /// As `pack_rows` leaves rows of this length.
-    Tiled(usize),
+    Tiled { len: usize },
 }
 
-impl Rows<'_> {
+impl RowStarts<'_> {
+    /// The starts of `R` rows of `matrix`, from row `first` on.
     #[inline(always)]
-    fn starts<const R: usize>(self, base: *const f32, first: usize) -> [*const f32; R] {
+    fn of<const R: usize>(self, matrix: Matrix<'_>, first: usize) -> [*const f32; R] {
+        let base = matrix.as_ptr();
         let mut starts = [base; R];
         match self {
-            Self::Every(stride) => {
+            Self::Strided => {
                 for r in 0..R {
-                    starts[r] = base.wrapping_add((first + r) * stride);
+                    starts[r] = base.wrapping_add((first + r) * matrix.row_stride);
                 }
             }
-            Self::At(offsets) => {
+            Self::Listed(offsets) => {
                 let offsets = &offsets[first..first + R];
                 for r in 0..R {
                     starts[r] = base.wrapping_add(offsets[r]);
                 }
             }
-            Self::Tiled(len) => {
+            Self::Tiled { len } => {
                 let (tile, skipped) = (first / TILE_ROWS, first % TILE_ROWS);
                 for r in 0..R {
                     let next = if R < TILE_ROWS && skipped + r >= TILE_ROWS { len - 1 } else { 0 };
@@ -55,66 +61,83 @@ impl Rows<'_> {
     }
 }
 
-/// The terms of each sum: `len` steps from the start of each segment. Each pair is for `[a, b]`.
+/// Where a run of terms starts: its offset from the start of a row of `a`, and from that of `b`.
+#[derive(Clone, Copy)]
+pub struct Segment {
+    pub a: usize,
+    pub b: usize,
+}
+
+/// The terms of each sum: from the start of each segment, `len` columns of `a` and rows of `b`.
 #[derive(Clone, Copy)]
 pub struct Depth<'a> {
-    pub segments: &'a [[usize; 2]],
+    pub segments: &'a [Segment],
     pub len: usize,
-    pub steps: [usize; 2],
+}
+
+impl Depth<'_> {
+    /// The `len` terms of an ordinary product.
+    #[inline]
+    pub fn plain(len: usize) -> Self {
+        Self { segments: &[Segment { a: 0, b: 0 }], len }
+    }
 }
 
 /// What is done with the sums while they are still in registers.
 #[derive(Clone, Copy)]
-pub enum Finish {
+pub enum Epilogue<'a> {
     Store,
     /// Stores them plus this number for each column.
-    Bias(*const f32),
+    Bias(&'a [f32]),
     /// Adds them to what `c` holds.
     Add,
 }
 
-// SAFETY: the bias is only read.
-unsafe impl Sync for Finish {}
-
-impl Finish {
-    pub fn with(bias: Option<&[f32]>) -> Self {
-        bias.map_or(Self::Store, |bias| Self::Bias(bias.as_ptr()))
+impl<'a> Epilogue<'a> {
+    pub fn with(bias: Option<&'a [f32]>) -> Self {
+        bias.map_or(Self::Store, Self::Bias)
     }
 
-    /// For the columns from this one on.
+    /// The epilogue for what is left of `c` without its first `columns`.
     #[inline]
-    pub fn from(self, column: usize) -> Self {
+    pub fn skip(self, columns: usize) -> Self {
         match self {
-            Self::Bias(bias) => Self::Bias(bias.wrapping_add(column)),
+            Self::Bias(bias) => Self::Bias(&bias[columns..]),
             other => other,
         }
     }
 }
 
-/// Any number of rows, by at most `panel_width` columns.
+/// A product of any number of rows, by at most `panel_width` columns.
 pub struct Panel<'a> {
-    pub size: [usize; 2],
-    pub a: (*const f32, Rows<'a>),
-    pub b: *const f32,
-    pub c: (*mut f32, Rows<'a>),
+    pub rows: usize,
+    pub columns: usize,
+    pub a: Matrix<'a>,
+    pub a_rows: RowStarts<'a>,
+    /// Row-major.
+    pub b: Matrix<'a>,
+    pub c: MatrixMut<'a>,
+    pub c_rows: RowStarts<'a>,
     pub depth: Depth<'a>,
-    pub finish: Finish,
+    pub epilogue: Epilogue<'a>,
 }
 
 impl Panel<'_> {
     /// # Safety
-    /// Every number that the fields name is readable, with the rows of `b` and the bias rounded up
-    /// to whole vectors, and those of `c` are this thread's to write.
+    /// Every number that the fields name is readable, with the rows of `b` rounded up to whole
+    /// vectors, and no other thread touches those of `c`.
     #[inline]
     pub unsafe fn run(&self) {
         // SAFETY: the caller's promise.
         with_simd!(token simd => unsafe { self.choose_width(simd) })
     }
 
+    /// # Safety
+    /// As for `run`, and so for all the methods below.
     unsafe fn choose_width<S: Simd>(&self, simd: S) {
         // SAFETY: the caller's promise.
         unsafe {
-            match self.size[1].div_ceil(S::LANES) {
+            match self.columns.div_ceil(S::LANES) {
                 1 => self.choose_heights::<S, 1>(simd),
                 2 => self.choose_heights::<S, 2>(simd),
                 3 if const { S::TILE_VECTORS > 2 } => self.choose_heights::<S, 3>(simd),
@@ -128,7 +151,7 @@ impl Panel<'_> {
     /// the last full tile, and halved.
     #[inline(always)]
     unsafe fn choose_heights<S: Simd, const V: usize>(&self, simd: S) {
-        let rows = self.size[0];
+        let rows = self.rows;
         let pooled = rows > TILE_ROWS && (1..=3).contains(&(rows % TILE_ROWS));
         let full = rows / TILE_ROWS - usize::from(pooled);
         let (first, rest) = (full * TILE_ROWS, rows - full * TILE_ROWS);
@@ -161,20 +184,39 @@ impl Panel<'_> {
             #[inline(always)]
             move || {
                 for tile in 0..count {
-                    let row = first + tile * R;
-                    if self.depth.len >= 64 {
-                        // Long enough for `c` to arrive from anywhere while the sums are made.
-                        for start in self.c.1.starts::<R>(self.c.0, row) {
-                            for line in 0..(V * S::LANES).div_ceil(16) {
-                                simd.prefetch(start.wrapping_add(16 * line));
-                            }
-                        }
-                    }
                     // SAFETY: the caller's promise.
-                    unsafe { self.store(self.sums::<S, R, V>(simd, row), row) };
+                    unsafe { self.tile::<S, R, V>(simd, first + tile * R) };
                 }
             },
         );
+    }
+
+    #[inline(always)]
+    unsafe fn tile<S: Simd, const R: usize, const V: usize>(&self, simd: S, row: usize) {
+        if self.depth.len >= 64 {
+            // Long enough for `c` to arrive from anywhere while the sums are made.
+            for start in self.c_rows.of::<R>(self.c.read_only(), row) {
+                for line in 0..(V * S::LANES).div_ceil(16) {
+                    simd.prefetch(start.wrapping_add(16 * line));
+                }
+            }
+        }
+        // SAFETY: the caller's promise.
+        let mut sums = unsafe { self.sums::<S, R, V>(simd, row) };
+        let c = self.c_rows.of::<R>(self.c.read_only(), row);
+        // SAFETY: the caller's promise. With a constant for `last`, `store` has no masks or tests.
+        unsafe {
+            match self.last_lanes::<S, V>() {
+                last if last < S::LANES => self.store(simd, &mut sums, &c, last),
+                _ => self.store(simd, &mut sums, &c, S::LANES),
+            }
+        }
+    }
+
+    /// The columns in the last of a row's `V` vectors.
+    #[inline(always)]
+    fn last_lanes<S: Simd, const V: usize>(&self) -> usize {
+        self.columns - (V - 1) * S::LANES
     }
 
     #[inline(always)]
@@ -183,73 +225,71 @@ impl Panel<'_> {
         simd: S,
         row: usize,
     ) -> [[Vector<S>; V]; R] {
-        let a = self.a.1.starts::<R>(self.a.0, row);
-        let Depth { segments, len, steps } = self.depth;
+        let a = self.a_rows.of::<R>(self.a, row);
+        let last = exact::lanes_to_read::<S>(self.last_lanes::<S, V>());
         let mut sums = [[simd.splat(0.0); V]; R];
-        for &[mut at, b_offset] in segments {
-            let mut b = self.b.wrapping_add(b_offset);
-            for _ in 0..len {
-                // SAFETY: the caller's promise.
-                unsafe {
-                    let mut right = [simd.splat(0.0); V];
+        for segment in self.depth.segments {
+            let mut at = segment.a;
+            let mut b = self.b.offset(segment.b).as_ptr();
+            for _ in 0..self.depth.len {
+                let mut right = [simd.splat(0.0); V];
+                for v in 0..V {
+                    let lanes = if v + 1 == V { last } else { S::LANES };
+                    // SAFETY: the caller's promise.
+                    right[v] = unsafe { simd.read_first(b.add(v * S::LANES), lanes) };
+                }
+                for r in 0..R {
+                    // SAFETY: the caller's promise.
+                    let left = simd.splat(unsafe { *a[r].add(at) });
                     for v in 0..V {
-                        right[v] = simd.read(b.add(v * S::LANES));
-                    }
-                    for r in 0..R {
-                        let left = simd.splat(*a[r].add(at));
-                        for v in 0..V {
-                            sums[r][v] = left.mul_add(right[v], sums[r][v]);
-                        }
+                        sums[r][v] = left.mul_add(right[v], sums[r][v]);
                     }
                 }
-                (at, b) = (at + steps[0], b.wrapping_add(steps[1]));
+                at += self.a.column_stride;
+                b = b.wrapping_add(self.b.row_stride);
             }
         }
         sums
     }
 
+    /// Runs the epilogue into the rows at `c`, touching only `last` lanes of each one's last vector.
+    /// Each case has loops of its own, so that they unroll and the sums stay in registers.
     #[inline(always)]
     unsafe fn store<S: Simd, const R: usize, const V: usize>(
         &self,
-        mut sums: [[Vector<S>; V]; R],
-        row: usize,
+        simd: S,
+        sums: &mut [[Vector<S>; V]; R],
+        c: &[*const f32; R],
+        last: usize,
     ) {
-        let (simd, c) = (sums[0][0].0, self.c.1.starts::<R>(self.c.0, row));
-        let last = self.size[1] - (V - 1) * S::LANES;
-        // Each case spells out its loops, so that they unroll and the sums stay in registers.
-        macro_rules! each {
-            (|$sum:ident, $to:ident, $v:ident| $body:expr) => {
-                for r in 0..R {
-                    for $v in 0..V {
-                        let ($sum, $to) = (&mut sums[r][$v], c[r].add($v * S::LANES).cast_mut());
-                        $body;
+        let mut lanes = [S::LANES; V];
+        lanes[V - 1] = last;
+        match self.epilogue {
+            Epilogue::Store => {}
+            Epilogue::Bias(bias) => {
+                for v in 0..V {
+                    // SAFETY: the bias has a number for each column.
+                    let bias =
+                        unsafe { simd.read_first(bias.as_ptr().add(v * S::LANES), lanes[v]) };
+                    for r in 0..R {
+                        sums[r][v] = sums[r][v] + bias;
                     }
                 }
-            };
-        }
-        // SAFETY: the caller's promise. Only `last` lanes of each row's last vector are touched.
-        unsafe {
-            match self.finish {
-                Finish::Store => {}
-                Finish::Bias(bias) => {
-                    each!(|sum, _to, v| *sum = *sum + simd.read(bias.add(v * S::LANES)))
-                }
-                Finish::Add if last == S::LANES => each!(|sum, to, _v| *sum = *sum + simd.read(to)),
-                Finish::Add => each!(|sum, to, v| {
-                    *sum = *sum
-                        + Vector(
-                            simd,
-                            simd.load_first(to, if v + 1 == V { last } else { S::LANES }),
-                        )
-                }),
             }
-            match last == S::LANES {
-                true => each!(|sum, to, _v| sum.write(to)),
-                false => each!(|sum, to, v| simd.store_first(
-                    to,
-                    if v + 1 == V { last } else { S::LANES },
-                    sum.1
-                )),
+            Epilogue::Add => {
+                for r in 0..R {
+                    for v in 0..V {
+                        // SAFETY: these columns are inside `c`.
+                        let old = unsafe { simd.read_first(c[r].add(v * S::LANES), lanes[v]) };
+                        sums[r][v] = sums[r][v] + old;
+                    }
+                }
+            }
+        }
+        for r in 0..R {
+            for v in 0..V {
+                // SAFETY: these columns are inside `c`, which is writable and this thread's.
+                unsafe { sums[r][v].write_first(c[r].add(v * S::LANES).cast_mut(), lanes[v]) };
             }
         }
     }

@@ -84,24 +84,30 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn transpose8(self, from: (*const f32, usize), to: (*mut f32, usize)) {
+    unsafe fn transpose8(
+        self,
+        from: *const f32,
+        from_stride: usize,
+        to: *mut f32,
+        to_stride: usize,
+    ) {
         // Rows `r` and `r + 4` share a register, so each half is a 4 × 4 transpose.
         for column in [0, 4] {
             // SAFETY: the token, and the caller's promise.
             unsafe {
                 let mut rows = [_mm256_setzero_ps(); 4];
                 for (r, row) in rows.iter_mut().enumerate() {
-                    let low = from.0.add(r * from.1 + column);
-                    *row = _mm256_loadu2_m128(low.add(4 * from.1), low);
+                    let low = from.add(r * from_stride + column);
+                    *row = _mm256_loadu2_m128(low.add(4 * from_stride), low);
                 }
                 let [a, b, c, d] = rows;
                 let (ab_low, ab_high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
                 let (cd_low, cd_high) = (_mm256_unpacklo_ps(c, d), _mm256_unpackhi_ps(c, d));
-                let first = to.0.add(column * to.1);
+                let first = to.add(column * to_stride);
                 self.store(first, _mm256_shuffle_ps::<0x44>(ab_low, cd_low));
-                self.store(first.add(to.1), _mm256_shuffle_ps::<0xee>(ab_low, cd_low));
-                self.store(first.add(2 * to.1), _mm256_shuffle_ps::<0x44>(ab_high, cd_high));
-                self.store(first.add(3 * to.1), _mm256_shuffle_ps::<0xee>(ab_high, cd_high));
+                self.store(first.add(to_stride), _mm256_shuffle_ps::<0xee>(ab_low, cd_low));
+                self.store(first.add(2 * to_stride), _mm256_shuffle_ps::<0x44>(ab_high, cd_high));
+                self.store(first.add(3 * to_stride), _mm256_shuffle_ps::<0xee>(ab_high, cd_high));
             }
         }
     }

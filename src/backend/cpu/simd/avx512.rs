@@ -4,12 +4,14 @@ use super::{Simd, avx2::Avx2, intrinsics};
 use std::arch::x86_64::*;
 
 #[derive(Clone, Copy)]
-pub struct Avx512(Avx2);
+pub struct Avx512 {
+    avx2: Avx2,
+}
 
 impl Avx512 {
     pub fn detect() -> Option<Self> {
         let found = is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512dq");
-        Avx2::detect().filter(|_| found).map(Self)
+        Avx2::detect().filter(|_| found).map(|avx2| Self { avx2 })
     }
 }
 
@@ -59,9 +61,15 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    unsafe fn transpose8(self, from: (*const f32, usize), to: (*mut f32, usize)) {
+    unsafe fn transpose8(
+        self,
+        from: *const f32,
+        from_stride: usize,
+        to: *mut f32,
+        to_stride: usize,
+    ) {
         // SAFETY: the caller's promise.
-        unsafe { self.0.transpose8(from, to) }
+        unsafe { self.avx2.transpose8(from, from_stride, to, to_stride) }
     }
 
     intrinsics! {

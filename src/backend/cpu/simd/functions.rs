@@ -15,9 +15,9 @@ const LN_2_HIGH: f64 = 355.0 / 512.0;
 /// `Σ coefficients[n] · xⁿ`
 #[inline(always)]
 fn polynomial<S: Simd, const N: usize>(x: Vector<S>, coefficients: [f32; N]) -> Vector<S> {
-    let mut total = x.0.splat(coefficients[N - 1]);
+    let mut total = x.simd.splat(coefficients[N - 1]);
     for n in (0..N - 1).rev() {
-        total = total.mul_add(x, x.0.splat(coefficients[n]));
+        total = total.mul_add(x, x.simd.splat(coefficients[n]));
     }
     total
 }
@@ -31,7 +31,7 @@ fn split_exp<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
     let n = biased - BIAS;
     let r = n.mul_add(x.constant(LN_2_HIGH - LN_2), n.mul_add(x.constant(-LN_2_HIGH), x));
     let series = polynomial(r, [1. / 2., 1. / 6., 1. / 24., 1. / 120., 1. / 720., 1. / 5040.]);
-    (Vector(x.0, x.0.shift_up(biased.1)), series.mul_add(r * r, r))
+    (x.with(x.simd.shift_up(biased.register)), series.mul_add(r * r, r))
 }
 
 /// A result under `2e-38` is zero, and not a slow subnormal number.
@@ -64,9 +64,9 @@ pub fn tanh<S: Simd>(x: Vector<S>) -> Vector<S> {
 #[inline(always)]
 pub fn ln<S: Simd>(x: Vector<S>) -> Vector<S> {
     // x = 2^exponent · mantissa, with the mantissa between √½ and √2.
-    let subnormal = x.lt(x.0.splat(f32::MIN_POSITIVE));
+    let subnormal = x.lt(x.simd.splat(f32::MIN_POSITIVE));
     let normal = Vector::select(subnormal, x * INTEGER, x);
-    let field = Vector(x.0, x.0.shift_down(normal.1)).xor(x.constant(INTEGER));
+    let field = x.with(x.simd.shift_down(normal.register)).xor(x.constant(INTEGER));
     let exponent =
         field - Vector::select(subnormal, x.constant(INTEGER + 150.0), x.constant(INTEGER + 127.0));
     let mantissa = normal.and(FRACTION).xor(x.one());
@@ -120,7 +120,7 @@ pub fn wave<S: Simd>(x: Vector<S>, phase: f64, exact: fn(f32, f32) -> f32) -> Ve
         [-1. / 6., 1. / 120., -1. / 5040., 1. / 362_880., -1. / 39_916_800., 1. / 6.227_021e9];
     let sine = (r * r * r).mul_add(polynomial(r * r, series), r);
     let near = Vector::select((turns * 0.5).floor().eq(turns * 0.5), sine, -sine);
-    let far = x.0.splat(REDUCIBLE).lt(x.abs());
+    let far = x.simd.splat(REDUCIBLE).lt(x.abs());
     match Vector::select(far, x.one(), x.zero()).max() > 0.0 {
         true => Vector::select(far, x.by_lane(x, exact), near),
         false => near,

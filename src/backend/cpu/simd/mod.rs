@@ -44,11 +44,17 @@ pub trait Simd: Copy + Send + Sync + 'static {
     /// # Safety
     /// `len <= LANES` numbers are writable at `to`.
     unsafe fn store_first(self, to: *mut f32, len: usize, a: Self::Register);
-    /// Copies an 8 × 8 block, turning rows into columns. Each side is a pointer and a row stride.
+    /// Copies an 8 × 8 block, turning rows into columns. The strides are from row to row.
     ///
     /// # Safety
     /// Both blocks are inside their buffers, and do not overlap.
-    unsafe fn transpose8(self, from: (*const f32, usize), to: (*mut f32, usize));
+    unsafe fn transpose8(
+        self,
+        from: *const f32,
+        from_stride: usize,
+        to: *mut f32,
+        to_stride: usize,
+    );
 
     fn add(self, a: Self::Register, b: Self::Register) -> Self::Register;
     fn sub(self, a: Self::Register, b: Self::Register) -> Self::Register;
@@ -88,7 +94,7 @@ pub trait Simd: Copy + Send + Sync + 'static {
 
     #[inline(always)]
     fn splat(self, value: f32) -> Vector<Self> {
-        Vector(self, self.broadcast(value))
+        Vector { simd: self, register: self.broadcast(value) }
     }
 
     /// # Safety
@@ -96,20 +102,30 @@ pub trait Simd: Copy + Send + Sync + 'static {
     #[inline(always)]
     unsafe fn read(self, from: *const f32) -> Vector<Self> {
         // SAFETY: the caller's promise.
-        Vector(self, unsafe { self.load(from) })
+        Vector { simd: self, register: unsafe { self.load(from) } }
+    }
+
+    /// The first `LANES` of the `len` numbers at `from`, or all of them and then zeros.
+    ///
+    /// # Safety
+    /// Those numbers are readable.
+    #[inline(always)]
+    unsafe fn read_first(self, from: *const f32, len: usize) -> Vector<Self> {
+        // SAFETY: the caller's promise.
+        let register = unsafe {
+            match len >= Self::LANES {
+                true => self.load(from),
+                false => self.load_first(from, len),
+            }
+        };
+        Vector { simd: self, register }
     }
 
     /// The first `LANES` of `values`, or all of them and then zeros.
     #[inline(always)]
     fn take(self, values: &[f32]) -> Vector<Self> {
-        // SAFETY: neither load goes past the slice.
-        let register = unsafe {
-            match values.len() >= Self::LANES {
-                true => self.load(values.as_ptr()),
-                false => self.load_first(values.as_ptr(), values.len()),
-            }
-        };
-        Vector(self, register)
+        // SAFETY: the load stays inside the slice.
+        unsafe { self.read_first(values.as_ptr(), values.len()) }
     }
 
     /// Each lane's own number.
@@ -142,41 +158,55 @@ pub enum Isa {
     Portable(portable::Portable),
 }
 
+impl Isa {
+    fn name(self) -> &'static str {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => "avx2",
+            Self::Portable(_) => "portable",
+        }
+    }
+}
+
 /// The instruction sets that this machine has, best first.
-fn available() -> Vec<(&'static str, Isa)> {
+fn available() -> Vec<Isa> {
     let all = [
         #[cfg(target_arch = "x86_64")]
-        avx512::Avx512::detect().map(|token| ("avx512", Isa::Avx512(token))),
+        avx512::Avx512::detect().map(Isa::Avx512),
         #[cfg(target_arch = "x86_64")]
-        avx2::Avx2::detect().map(|token| ("avx2", Isa::Avx2(token))),
-        Some(("portable", Isa::Portable(portable::Portable))),
+        avx2::Avx2::detect().map(Isa::Avx2),
+        Some(Isa::Portable(portable::Portable)),
     ];
     all.into_iter().flatten().collect()
 }
 
-static CHOSEN: LazyLock<(&str, Isa)> = LazyLock::new(|| {
+static CHOSEN: LazyLock<Isa> = LazyLock::new(|| {
     let available = available();
     let Some(wanted) = std::env::var_os("SHAPEGRAD_ISA").filter(|name| !name.is_empty()) else {
         return available[0];
     };
-    available.iter().copied().find(|(name, _)| wanted == *name).unwrap_or_else(|| {
-        let names: Vec<&str> = available.iter().map(|(name, _)| *name).collect();
+    available.iter().copied().find(|isa| wanted == isa.name()).unwrap_or_else(|| {
+        let names: Vec<&str> = available.iter().map(|isa| isa.name()).collect();
         panic!("SHAPEGRAD_ISA is {wanted:?}, but this machine has only: {}", names.join(", "))
     })
 });
 
 #[inline]
 pub fn isa() -> Isa {
-    CHOSEN.1
+    *CHOSEN
 }
 
 /// The name of the instruction set in use.
 pub fn instruction_set() -> &'static str {
-    CHOSEN.0
+    CHOSEN.name()
 }
 
 /// Compiles `$body` for each instruction set, and runs it for the chosen one, with `$simd` as the
 /// token. With `token`, `$body` calls `enable` itself.
+///
+/// Keep `$body` to one call of an `#[inline(always)]` function: rustfmt does not enter macros.
 macro_rules! with_simd {
     (token $simd:ident => $body:expr) => {
         match $crate::backend::cpu::simd::isa() {

@@ -70,11 +70,19 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
-    unsafe fn transpose8(self, from: (*const f32, usize), to: (*mut f32, usize)) {
+    unsafe fn transpose8(
+        self,
+        from: *const f32,
+        from_stride: usize,
+        to: *mut f32,
+        to_stride: usize,
+    ) {
         for row in 0..8 {
             for column in 0..8 {
                 // SAFETY: the caller's promise.
-                unsafe { *to.0.add(column * to.1 + row) = *from.0.add(row * from.1 + column) };
+                unsafe {
+                    *to.add(column * to_stride + row) = *from.add(row * from_stride + column)
+                };
             }
         }
     }

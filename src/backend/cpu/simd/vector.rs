@@ -5,30 +5,49 @@ use crate::kernel::Real;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 #[derive(Clone, Copy)]
-pub struct Vector<S: Simd>(pub S, pub S::Register);
+pub struct Vector<S: Simd> {
+    pub(super) simd: S,
+    pub(super) register: S::Register,
+}
 
 /// The most lanes of any instruction set.
 pub const WIDEST: usize = 16;
 
 impl<S: Simd> Vector<S> {
+    /// Another register, with this vector's token.
+    #[inline(always)]
+    pub(super) fn with(self, register: S::Register) -> Self {
+        Self { simd: self.simd, register }
+    }
+
     /// # Safety
     /// `S::LANES` numbers are writable at `to`.
     #[inline(always)]
     pub unsafe fn write(self, to: *mut f32) {
         // SAFETY: the caller's promise.
-        unsafe { self.0.store(to, self.1) }
+        unsafe { self.simd.store(to, self.register) }
+    }
+
+    /// Writes the first `len` lanes, or all if there are no more.
+    ///
+    /// # Safety
+    /// That many numbers are writable at `to`.
+    #[inline(always)]
+    pub unsafe fn write_first(self, to: *mut f32, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match len >= S::LANES {
+                true => self.simd.store(to, self.register),
+                false => self.simd.store_first(to, len, self.register),
+            }
+        }
     }
 
     /// Writes as many lanes as `values` has room for.
     #[inline(always)]
     pub fn put(self, values: &mut [f32]) {
-        // SAFETY: neither store goes past the slice.
-        unsafe {
-            match values.len() >= S::LANES {
-                true => self.0.store(values.as_mut_ptr(), self.1),
-                false => self.0.store_first(values.as_mut_ptr(), values.len(), self.1),
-            }
-        }
+        // SAFETY: the store stays inside the slice.
+        unsafe { self.write_first(values.as_mut_ptr(), values.len()) }
     }
 
     /// Keeps the first `len` lanes, and has `rest` in the others.
@@ -37,28 +56,32 @@ impl<S: Simd> Vector<S> {
         if len >= S::LANES {
             return self;
         }
-        Self::select(self.0.lane_numbers().lt(self.0.splat(len as f32)), self, self.0.splat(rest))
+        Self::select(
+            self.simd.lane_numbers().lt(self.simd.splat(len as f32)),
+            self,
+            self.simd.splat(rest),
+        )
     }
 
     #[inline(always)]
     pub fn sum(self) -> f32 {
-        self.0.sum_lanes(self.1)
+        self.simd.sum_lanes(self.register)
     }
 
     /// Unspecified if a lane is NaN.
     #[inline(always)]
     pub fn max(self) -> f32 {
-        self.0.max_lane(self.1)
+        self.simd.max_lane(self.register)
     }
 
     #[inline(always)]
     pub(super) fn and(self, bits: u32) -> Self {
-        Self(self.0, self.0.and(self.1, self.0.broadcast(f32::from_bits(bits))))
+        self.with(self.simd.and(self.register, self.simd.broadcast(f32::from_bits(bits))))
     }
 
     #[inline(always)]
     pub(super) fn xor(self, other: Self) -> Self {
-        Self(self.0, self.0.xor(self.1, other.1))
+        self.with(self.simd.xor(self.register, other.register))
     }
 
     /// For what has no vector form: calls `function` on each pair of lanes.
@@ -70,7 +93,7 @@ impl<S: Simd> Vector<S> {
         for n in 0..S::LANES {
             left[n] = function(left[n], right[n]);
         }
-        self.0.take(&left)
+        self.simd.take(&left)
     }
 }
 
@@ -81,7 +104,7 @@ macro_rules! operators {
 
             #[inline(always)]
             fn $method(self, other: Self) -> Self {
-                Self(self.0, self.0.$method(self.1, other.1))
+                self.with(self.simd.$method(self.register, other.register))
             }
         }
 
@@ -120,17 +143,18 @@ impl<S: Simd> Real for Vector<S> {
     type Mask = S::Mask;
 
     methods! {
-        fn constant(x, value: f64) -> Self = x.0.splat(value as f32);
-        fn lt(x, y: Self) -> S::Mask = x.0.lt(x.1, y.1);
-        fn le(x, y: Self) -> S::Mask = x.0.le(x.1, y.1);
-        fn eq(x, y: Self) -> S::Mask = x.0.eq(x.1, y.1);
-        fn at_least(x, floor: Self) -> Self = Self(x.0, x.0.max(floor.1, x.1));
-        fn at_most(x, ceiling: Self) -> Self = Self(x.0, x.0.min(ceiling.1, x.1));
-        fn mul_add(x, y: Self, z: Self) -> Self = Self(x.0, x.0.mul_add(x.1, y.1, z.1));
+        fn constant(x, value: f64) -> Self = x.simd.splat(value as f32);
+        fn lt(x, y: Self) -> S::Mask = x.simd.lt(x.register, y.register);
+        fn le(x, y: Self) -> S::Mask = x.simd.le(x.register, y.register);
+        fn eq(x, y: Self) -> S::Mask = x.simd.eq(x.register, y.register);
+        fn at_least(x, floor: Self) -> Self = x.with(x.simd.max(floor.register, x.register));
+        fn at_most(x, ceiling: Self) -> Self = x.with(x.simd.min(ceiling.register, x.register));
+        fn mul_add(x, y: Self, z: Self) -> Self =
+            x.with(x.simd.mul_add(x.register, y.register, z.register));
         fn abs(x) -> Self = x.and(!functions::SIGN);
-        fn sqrt(x) -> Self = Self(x.0, x.0.sqrt(x.1));
-        fn floor(x) -> Self = Self(x.0, x.0.floor(x.1));
-        fn round(x) -> Self = Self(x.0, x.0.round(x.1));
+        fn sqrt(x) -> Self = x.with(x.simd.sqrt(x.register));
+        fn floor(x) -> Self = x.with(x.simd.floor(x.register));
+        fn round(x) -> Self = x.with(x.simd.round(x.register));
         fn exp(x) -> Self = functions::exp(x);
         fn exp_m1(x) -> Self = functions::exp_m1(x);
         fn ln(x) -> Self = functions::ln(x);
@@ -145,6 +169,6 @@ impl<S: Simd> Real for Vector<S> {
 
     #[inline(always)]
     fn select(mask: S::Mask, then: Self, otherwise: Self) -> Self {
-        Self(then.0, then.0.select(mask, then.1, otherwise.1))
+        then.with(then.simd.select(mask, then.register, otherwise.register))
     }
 }

@@ -1,23 +1,32 @@
-//! A bounded pool of memory blocks. A training step asks for the same sizes every time, so after
-//! the first one it meets neither the allocator nor a page fault.
+//! The allocator of arrays, which keeps a bounded number of freed blocks for reuse. A training step
+//! asks for the same sizes every time, so after the first one it meets neither the system's
+//! allocator nor a page fault.
 
+use super::exact;
+use crate::array::Memory;
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Every block starts on a cache line.
 const ALIGNMENT: usize = 64;
-/// Bytes past the requested size that may be read and written, so that a vector loop can round
-/// its length up.
-pub const SLACK: usize = 64;
+/// The bytes in the widest vector.
+const SLACK: usize = 64;
 /// The smallest block is `2^SMALLEST` bytes, and there are `STEPS` sizes to each doubling.
 const SMALLEST: u32 = 8;
 const STEPS: usize = 4;
 const CLASSES: usize = (usize::BITS - SMALLEST - 2) as usize * STEPS;
-/// The pool may always keep this many idle bytes,
+/// The allocator may always keep this many idle bytes,
 const ALWAYS_KEPT: usize = 4 << 20;
 /// and never more than this.
 const MOST_KEPT: usize = 4 << 30;
+
+/// The bytes after a block's end that may be read, though never written, so that a loop can load a
+/// whole vector where it needs a part of one.
+#[inline(always)]
+pub fn slack() -> usize {
+    if exact::is_on() { 0 } else { SLACK }
+}
 
 const fn capacity(class: usize) -> usize {
     (STEPS + class % STEPS) << (SMALLEST + (class / STEPS) as u32 - STEPS.ilog2())
@@ -38,14 +47,14 @@ fn request(class: usize) -> Layout {
 
 struct Idle {
     base: NonNull<u8>,
-    /// The pool's `returns` when it came back.
+    /// The allocator's `returns` when it came back.
     since: u64,
 }
 
 // SAFETY: an idle block has no other owner.
 unsafe impl Send for Idle {}
 
-struct Pool {
+struct Allocator {
     idle: [Vec<Idle>; CLASSES],
     idle_bytes: usize,
     live_bytes: usize,
@@ -53,30 +62,30 @@ struct Pool {
     returns: u64,
 }
 
-fn pool() -> MutexGuard<'static, Pool> {
-    static POOL: Mutex<Pool> = Mutex::new(Pool {
+fn allocator() -> MutexGuard<'static, Allocator> {
+    static ALLOCATOR: Mutex<Allocator> = Mutex::new(Allocator {
         idle: [const { Vec::new() }; CLASSES],
         idle_bytes: 0,
         live_bytes: 0,
         peak_bytes: 0,
         returns: 0,
     });
-    POOL.lock().unwrap_or_else(PoisonError::into_inner)
+    ALLOCATOR.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Pool {
+impl Allocator {
     /// An idle block of `class`, or else one under twice the size.
-    fn take(&mut self, class: usize) -> Option<Block> {
+    fn take(&mut self, class: usize, size: usize) -> Option<Block> {
         let class = (class..CLASSES.min(class + STEPS)).find(|&c| !self.idle[c].is_empty())?;
         let Idle { base, .. } = self.idle[class].pop()?;
         self.idle_bytes -= capacity(class);
-        Some(self.lend(base, class))
+        Some(self.lend(base, class, size))
     }
 
-    fn lend(&mut self, base: NonNull<u8>, class: usize) -> Block {
+    fn lend(&mut self, base: NonNull<u8>, class: usize, size: usize) -> Block {
         self.live_bytes += capacity(class);
         self.peak_bytes = self.peak_bytes.max(self.live_bytes);
-        Block { base, class }
+        Block { base, class, size }
     }
 
     /// Frees the blocks that have been idle longest, until at most `limit` bytes are.
@@ -92,10 +101,11 @@ impl Pool {
     }
 }
 
-/// Initialised bytes with unspecified values, which go back to the pool when dropped.
+/// Initialised bytes with unspecified values, which go back to the allocator when dropped.
 pub struct Block {
     base: NonNull<u8>,
     class: usize,
+    size: usize,
 }
 
 // SAFETY: a block owns its bytes, as a `Box<[u8]>` does.
@@ -104,18 +114,21 @@ unsafe impl Send for Block {}
 unsafe impl Sync for Block {}
 
 impl Block {
-    /// `None` if the system has no `bytes` to give.
-    pub fn new(bytes: usize) -> Option<Self> {
-        let class = Some(class_of(bytes)).filter(|&class| class < CLASSES)?;
-        let mut pool = pool();
-        pool.take(class).or_else(|| {
+    /// `None` if the system has no `size` bytes to give.
+    pub fn new(size: usize) -> Option<Self> {
+        let class = Some(class_of(size)).filter(|&class| class < CLASSES)?;
+        if exact::is_on() {
+            return exact::allocate(size, ALIGNMENT).map(|base| Self { base, class, size });
+        }
+        let mut allocator = allocator();
+        allocator.take(class, size).or_else(|| {
             // Live and idle blocks together stay within 1.5 times the most that was ever live.
-            let live = pool.live_bytes + capacity(class);
-            let peak = pool.peak_bytes.max(live);
-            pool.trim((peak + peak / 2 - live).max(ALWAYS_KEPT));
+            let live = allocator.live_bytes + capacity(class);
+            let peak = allocator.peak_bytes.max(live);
+            allocator.trim((peak + peak / 2 - live).max(ALWAYS_KEPT));
             // SAFETY: the layout's size is not zero.
             let base = NonNull::new(unsafe { alloc::alloc_zeroed(request(class)) })?;
-            Some(pool.lend(base, class))
+            Some(allocator.lend(base, class, size))
         })
     }
 
@@ -125,15 +138,26 @@ impl Block {
     }
 }
 
+impl Memory for Block {
+    #[inline]
+    fn size(&self) -> usize {
+        self.size
+    }
+}
+
 impl Drop for Block {
     fn drop(&mut self) {
-        let mut pool = pool();
-        pool.returns += 1;
-        let idle = Idle { base: self.base, since: pool.returns };
-        pool.idle[self.class].push(idle);
-        pool.live_bytes -= capacity(self.class);
-        pool.idle_bytes += capacity(self.class);
-        pool.trim(MOST_KEPT);
+        if exact::is_on() {
+            // SAFETY: in this mode the block came from `exact::allocate`.
+            return unsafe { exact::free(self.base, self.size, ALIGNMENT) };
+        }
+        let mut allocator = allocator();
+        allocator.returns += 1;
+        let idle = Idle { base: self.base, since: allocator.returns };
+        allocator.idle[self.class].push(idle);
+        allocator.live_bytes -= capacity(self.class);
+        allocator.idle_bytes += capacity(self.class);
+        allocator.trim(MOST_KEPT);
     }
 }
 
