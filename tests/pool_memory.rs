@@ -1,4 +1,4 @@
-//! Memory over a long run. The buffer pool belongs to the process, so this is one test.
+//! Memory over a long run. The allocator belongs to the process, so these checks are one test.
 
 mod common;
 
@@ -24,7 +24,7 @@ fn train() {
     (0..10_000).for_each(|_| step(2));
     assert_eq!(live_bytes(), settled, "memory grows with the number of steps");
 
-    // A pool that kept a block of every size would hold hundreds of times one step's memory.
+    // An allocator that kept a block of every size would hold hundreds of times one step's memory.
     let before = live_bytes();
     let ((), largest) = peak(|| step(4000));
     let held = (live_bytes() - before) as usize;
@@ -54,4 +54,21 @@ fn memory_is_flat_over_steps_and_traces_and_bounded_over_batch_sizes() {
     let thread = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
     thread.install(train);
     thread.install(drop_traces);
+}
+
+/// `.ci/memcheck` rests on this: a block with room to spare would hide an overrun.
+#[test]
+#[cfg(debug_assertions)]
+fn in_exact_mode_an_array_takes_exactly_its_bytes_and_is_not_kept() {
+    const VARIABLE: &str = "SHAPEGRAD_EXACT_MEMORY";
+    if std::env::var_os(VARIABLE).is_none() {
+        let mut again = common::child::only(std::thread::current().name().unwrap(), None);
+        return common::child::assert_passed(again.env(VARIABLE, "1").output().unwrap());
+    }
+    let dev = Cpu::default();
+    let taken = |len: usize| peak(|| drop(dev.ones_shaped::<_, u8>((len,)))).1;
+    taken(1);
+    let before = live_bytes();
+    assert_eq!(taken(1002), taken(1001) + 1);
+    assert_eq!(live_bytes(), before);
 }

@@ -81,6 +81,35 @@ properties! {
         }
     }
 
+    fn pointwise_ops_on_half_types_and_integers(cases; 20) {
+        let dims = [1, cases.size(1, 3), cases.size(1, 20), cases.size(1, 70)];
+        let (a, b) = (cases.any_layout(dims).cast::<f16>(), cases.any_layout(dims).cast::<f16>());
+        let pairs = || a.to_vec().into_iter().zip(b.to_vec());
+        assert_eq!((&a * &b).to_vec(), Vec::from_iter(pairs().map(|(a, b)| a * b)));
+        assert_eq!(a.clone().lt(&b).to_vec(), Vec::from_iter(pairs().map(|(a, b)| a < b)));
+        let sums = pairs().map(|(a, b)| a.to::<i16>() + b.to::<i16>());
+        assert_eq!((a.cast::<i16>() + b.cast::<i16>()).to_vec(), Vec::from_iter(sums));
+    }
+
+    fn optimizer_steps_are_those_of_f64(cases; 12) {
+        let len = cases.pick(&[0, 0, 1 << 14]) + cases.size(1, 40);
+        let (start, target) = (cases.normal((len,)), cases.normal((len,)));
+        macro_rules! steps {
+            ($Optimizer:ty, $E:ty) => {{
+                let mut weight = start.cast::<$E>().detach().trainable();
+                let mut optimizer = <$Optimizer>::new(&weight, Default::default());
+                for _ in 0..3 {
+                    let loss = (weight.trace() * target.cast::<$E>().detach()).sum();
+                    optimizer.update(&mut weight, &loss.backward()).unwrap();
+                }
+                weight.to_vec()
+            }};
+        }
+        assert_close(&on_any_threads(|| steps!(Sgd, f32)), &steps!(Sgd, f64), 1e-6);
+        assert_close(&on_any_threads(|| steps!(Adam, f32)), &steps!(Adam, f64), 1e-6);
+        assert_close(&on_any_threads(|| steps!(RmsProp, f32)), &steps!(RmsProp, f64), 1e-6);
+    }
+
     fn reductions_on_any_layouts(cases; 40) {
         let dims = [cases.size(1, 3), cases.pick(&[1, 5, 131]), cases.size(1, 4), cases.pick(&[1, 33, 300])];
         let x = cases.any_layout(dims);

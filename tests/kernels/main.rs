@@ -42,11 +42,19 @@ impl Cases {
     }
 }
 
+/// Whether `.ci/memcheck` is running these tests. Valgrind is slow, so they then do less.
+fn under_memcheck() -> bool {
+    std::env::var_os("SHAPEGRAD_EXACT_MEMORY").is_some()
+}
+
 /// The result of `body`, which must have the same bits on 1, 2, 3 and 16 threads.
 fn on_any_threads(body: impl Fn() -> Vec<f32> + Sync) -> Vec<f32> {
     static POOLS: std::sync::LazyLock<[rayon::ThreadPool; 4]> = std::sync::LazyLock::new(|| {
         [1, 2, 3, 16].map(|n| rayon::ThreadPoolBuilder::new().num_threads(n).build().unwrap())
     });
+    if under_memcheck() {
+        return POOLS[2].install(&body);
+    }
     let results = POOLS.each_ref().map(|pool| pool.install(&body));
     for other in &results[1..] {
         let bits = |values: &[f32]| values.iter().map(|x| x.to_bits()).collect::<Vec<_>>();
@@ -62,7 +70,7 @@ macro_rules! properties {
         fn $name() {
             let path = concat!(module_path!(), "::", stringify!($name)).trim_start_matches("kernels::");
             crate::common::on_each_instruction_set(path, || {
-                for seed in 0..$count {
+                for seed in 0..u64::div_ceil($count, if crate::under_memcheck() { 2 } else { 1 }) {
                     println!("seed {seed}");
                     let $cases = crate::Cases(shapegrad::Cpu::seeded(seed));
                     $body
