@@ -84,6 +84,8 @@ pub mod distributed;
 pub mod prelude;
 
 pub use autodiff::{Gradients, Id};
+#[doc(hidden)]
+pub use backend::kernels_run;
 pub use error::Error;
 /// The version of `rand` whose traits [`element::Generator::rng`] implements.
 pub use rand;

@@ -86,6 +86,17 @@ impl Array {
         }
     }
 
+    /// The same memory under another device's name, which no kernel may be given.
+    #[cfg(test)]
+    pub fn claiming_to_be_on(self, place: Place) -> Self {
+        Self::new(Arc::clone(&self.0.memory), self.0.layout, self.0.dtype, place)
+    }
+
+    /// Whether every element of `layout` would lie inside the buffer.
+    pub fn has_room_for(&self, layout: &Layout) -> bool {
+        holds(&*self.0.memory, layout, self.0.dtype)
+    }
+
     /// Whether no other array shares the buffer, so that it may be overwritten.
     #[inline]
     pub fn is_unique(&self) -> bool {

@@ -1,22 +1,27 @@
-//! The conveniences that an [`Array`] gets from its backend. None of them records a gradient.
+//! The common kernel calls and views, as methods of [`Array`]. None of them records a gradient.
 
+use super::door::{call, only};
 use crate::array::{Array, Place};
-use crate::element::{DType, Element, Scalar};
+use crate::element::{DType, Distribution, Element, Generator, Scalar};
 use crate::error::{Error, OrPanic, Result};
-use crate::kernel::{Backend, Binary, Formula, Operand};
-use crate::shape::{Dims, Layout};
+use crate::kernel::{Binary, Formula, Op, Operand, Reduction};
+use crate::shape::{Axes, Dims, Layout};
 
 impl Array {
-    #[inline]
-    pub(crate) fn backend(&self) -> &'static dyn Backend {
-        self.place().backend()
+    pub(crate) fn full(place: Place, dims: Dims, dtype: DType, value: Scalar) -> Result<Self> {
+        call(place, &Op::Fill { dims, dtype }, &mut [value.into()]).map(only)
     }
 
-    pub(crate) fn full(place: Place, dims: Dims, dtype: DType, value: Scalar) -> Result<Self> {
-        let layout = Layout::contiguous(dims);
-        let mut array = place.backend().empty(layout, dtype)?;
-        place.backend().write(&mut array, &layout, &Operand::Scalar(value));
-        Ok(array)
+    /// A contiguous array of draws. It takes one key from `generator`.
+    pub(crate) fn random(
+        place: Place,
+        dims: Dims,
+        dtype: DType,
+        distribution: Distribution,
+        generator: &Generator,
+    ) -> Result<Self> {
+        let op = Op::Random { dims, dtype, distribution, key: generator.draw() };
+        call(place, &op, &mut []).map(only)
     }
 
     /// An array of `value`s with this one's device and type.
@@ -36,7 +41,7 @@ impl Array {
             let message = format!("shape {dims:?} holds {needed} elements, but {given} were given");
             return Err(Error::Shape(message));
         }
-        place.backend().upload(dims, E::DTYPE, &mut |bytes| {
+        Self::upload(place, dims, E::DTYPE, &mut |bytes| {
             let slots = bytes.chunks_exact_mut(size_of::<E>());
             slots.zip(values).for_each(|(slot, value)| value.write_bytes(slot));
             Ok(())
@@ -49,25 +54,23 @@ impl Array {
         dims: &[usize],
         mut element: impl FnMut(usize) -> E,
     ) -> Result<Self> {
-        place.backend().upload(Dims::checked(dims)?, E::DTYPE, &mut |bytes| {
+        Self::upload(place, Dims::checked(dims)?, E::DTYPE, &mut |bytes| {
             let slots = bytes.chunks_exact_mut(size_of::<E>()).enumerate();
             slots.for_each(|(n, slot)| element(n).write_bytes(slot));
             Ok(())
         })
     }
 
-    /// Shows `read` the elements' bytes, in row-major order.
-    pub(crate) fn read_bytes(&self, read: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        if self.layout().is_contiguous() {
-            return self.backend().download(self, read);
-        }
-        self.clone().try_copy(Layout::contiguous(*self.dims()), self.dtype())?.read_bytes(read)
-    }
-
     /// The elements in row-major order, cast to `E`.
     pub(crate) fn to_vec<E: Element>(&self) -> Result<Vec<E>> {
+        if self.dtype() != E::DTYPE {
+            return self.try_copy(Layout::contiguous(*self.dims()), E::DTYPE)?.to_vec();
+        }
         let mut values = Vec::new();
-        self.clone().cast(E::DTYPE).read_bytes(&mut |bytes| {
+        values.try_reserve_exact(self.count()).map_err(|_| {
+            Error::Allocation(format!("cannot allocate a vector for the elements of {self:?}"))
+        })?;
+        self.read_bytes(&mut |bytes| {
             values.extend(bytes.chunks_exact(size_of::<E>()).map(E::read_bytes));
             Ok(())
         })?;
@@ -83,7 +86,7 @@ impl Array {
         if place == self.place() {
             return Ok(self.clone());
         }
-        place.backend().upload(*self.dims(), self.dtype(), &mut |target| {
+        Self::upload(place, *self.dims(), self.dtype(), &mut |target| {
             self.read_bytes(&mut |source| {
                 target.copy_from_slice(source);
                 Ok(())
@@ -92,10 +95,13 @@ impl Array {
     }
 
     /// A copy in a new buffer with the packed `layout`.
-    pub(crate) fn try_copy(self, layout: Layout, dtype: DType) -> Result<Self> {
-        let mut copy = self.backend().empty(layout, dtype)?;
-        self.backend().write(&mut copy, &layout, &Operand::Array(self));
-        Ok(copy)
+    pub(crate) fn try_copy(&self, layout: Layout, dtype: DType) -> Result<Self> {
+        Op::Copy { layout, dtype }.try_run([self.into()])
+    }
+
+    /// Casts `source` into `region` of the buffer, of which this array is the sole owner.
+    pub(crate) fn write<'a>(&'a mut self, region: Layout, source: impl Into<Operand<'a>>) {
+        Op::Write { region }.call(&mut [Operand::Target(self), source.into()]).or_panic();
     }
 
     /// The same values with the packed `layout`'s strides and `dtype`, copied only if they differ.
@@ -132,7 +138,7 @@ impl Array {
     pub(crate) fn make_writable(&mut self) {
         if !self.is_unique() || !self.layout().is_contiguous() {
             let layout = Layout::contiguous(*self.dims());
-            *self = self.clone().try_copy(layout, self.dtype()).or_panic();
+            *self = self.try_copy(layout, self.dtype()).or_panic();
         }
     }
 
@@ -151,36 +157,44 @@ impl Array {
         self.view(layout)
     }
 
+    /// Axis `n` of the result is axis `order[n]` of this one.
+    pub(crate) fn permute(self, order: &[usize]) -> Self {
+        self.with_layout(|layout| layout.permuted(order))
+    }
+
+    pub(crate) fn transpose(self, a: usize, b: usize) -> Self {
+        self.with_layout(|layout| layout.transposed(a, b))
+    }
+
+    /// `len` positions of `axis`: `start`, `start + step`, and so on.
+    pub(crate) fn slice(self, axis: usize, start: usize, len: usize, step: usize) -> Self {
+        self.with_layout(|layout| layout.sliced(axis, start, len, step))
+    }
+
+    pub(crate) fn broadcast(self, dims: Dims) -> Self {
+        self.with_layout(|layout| layout.broadcast(dims))
+    }
+
     /// Applies `formula` to operands that broadcast together. It is evaluated in the working type
-    /// of `input`, and cast to `output`. The result takes the memory order of the first full-size
-    /// operand.
+    /// of `input`, and cast to `output`.
     pub(crate) fn map(
         formula: Formula,
-        operands: &mut [Operand],
+        operands: &mut [Operand<'_>],
         input: DType,
         output: DType,
     ) -> Self {
-        let arrays = || {
-            operands.iter().filter_map(|operand| match operand {
-                Operand::Array(array) => Some(array),
-                Operand::Scalar(_) => None,
-            })
-        };
-        let first = arrays().next().expect("one operand is an array");
-        let (backend, mut dims) = (first.backend(), *first.dims());
-        for array in arrays().skip(1) {
-            dims = dims.broadcast(array.dims()).expect("the operands broadcast");
-        }
-        let layout = arrays()
-            .find(|array| *array.dims() == dims && !array.layout().repeats())
-            .map_or_else(|| Layout::contiguous(dims), |array| array.layout().packed());
-        backend.map(formula, operands, input.working(), layout, output)
+        Op::Map { formula, working: input.working(), dtype: output }.run(operands)
     }
 
     /// `self op other`, in this array's type; a comparison gives `bool`s.
-    pub(crate) fn binary(self, op: Binary, other: impl Into<Operand>) -> Self {
+    pub(crate) fn binary<'a>(self, op: Binary, other: impl Into<Operand<'a>>) -> Self {
         let dtype = self.dtype();
         let output = if op.is_comparison() { DType::Bool } else { dtype };
         Self::map(Formula::Binary(op), &mut [self.into(), other.into()], dtype, output)
+    }
+
+    /// Folds `axes` down to size 1.
+    pub(crate) fn reduce(&self, reduction: Reduction, axes: Axes) -> Self {
+        Op::Reduce { reduction, axes }.run([self.into()])
     }
 }

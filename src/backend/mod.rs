@@ -1,22 +1,14 @@
-//! *How* each device computes. These are the only homes of `unsafe`.
+//! *How* each device computes, behind one checked door. These are the only homes of `unsafe`.
 #![allow(unsafe_code)]
 
+mod assemble;
 pub mod cpu;
 #[cfg(feature = "cuda")]
 pub mod cuda;
+pub mod door;
 mod methods;
+mod observer;
+#[cfg(test)]
+mod refusals;
 
-use crate::array::Place;
-use crate::kernel::Backend;
-
-impl Place {
-    /// The backend that owns this memory.
-    #[inline]
-    pub(crate) fn backend(self) -> &'static dyn Backend {
-        match self {
-            Place::Cpu => &cpu::CpuBackend,
-            #[cfg(feature = "cuda")]
-            Place::Cuda(ordinal) => cuda::backend(ordinal),
-        }
-    }
-}
+pub use observer::kernels_run;

@@ -28,9 +28,9 @@ pub fn own_copies(value: &mut dyn Params) -> Result<Vec<Array>> {
     tensors_mut(value)?.into_iter().map(copy).collect()
 }
 
-fn overwrite(mut target: Array, source: &Array) {
-    let whole = *target.layout();
-    target.backend().write(&mut target, &whole, &source.clone().into());
+/// Writes `source` where `target` is, whoever else holds that.
+fn overwrite(target: &Array, source: &Array) {
+    Home::of(target).array().write(*target.layout(), source);
 }
 
 /// Where each tensor of `state` on the GPU at `place` is.
@@ -61,7 +61,7 @@ fn carry_over(state: &mut dyn Params, homes: &[Option<Home>], place: Place) -> R
         }
     }
     for (position, old, new) in moves {
-        overwrite(old.clone(), &new);
+        overwrite(&old, &new);
         assign(&mut vars, position, old);
     }
     Ok(())
@@ -133,7 +133,7 @@ impl Plan {
         let inputs = entries(inputs, Paths::Unnamed);
         for (slot, var) in self.inputs.iter().zip(inputs.iter().filter_map(|entry| entry.tensor()))
         {
-            overwrite(slot.clone(), var.array());
+            overwrite(slot, var.array());
         }
         self.graph.launch()
     }

@@ -21,7 +21,7 @@ pub fn assign(vars: &mut [&mut Var], position: usize, array: Array) {
 
 /// A copy in a buffer of its own, in the same memory order.
 pub fn copy_of(array: &Array) -> Result<Array> {
-    array.clone().try_copy(array.layout().packed(), array.dtype())
+    array.try_copy(array.layout().packed(), array.dtype())
 }
 
 #[derive(PartialEq)]

@@ -125,8 +125,7 @@ impl ProcessGroup {
         }
         let flat = x.clone().reshape(Dims::new(&[x.count()]));
         let all = self.transfer(|transport| transport.all_gather(&flat));
-        let row =
-            |rank| all.clone().with_layout(|all| all.sliced(0, rank, 1, 1)).reshape(*x.dims());
+        let row = |rank| all.clone().slice(0, rank, 1, 1).reshape(*x.dims());
         Ok((0..self.size()).map(row).collect())
     }
 }

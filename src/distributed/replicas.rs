@@ -8,7 +8,7 @@ use crate::array::{Array, Place};
 use crate::autodiff::{Gradients, Var};
 use crate::element::{Generator, random::Key};
 use crate::error::{Error, Result};
-use crate::kernel::{Binary, Reduction};
+use crate::kernel::{Binary, Operand, Reduction};
 use crate::module::{Kind, Params, Paths, Slot, entries_mut, trainables};
 use crate::shape::{Dims, Layout};
 use crate::tensor::Device;
@@ -158,12 +158,12 @@ fn average(
         Layout { offset, ..Layout::contiguous(*var.dims()) }
     };
     let regions: Vec<_> = vars.iter().map(region).collect();
-    let (backend, dtype) = (vars[0].array().backend(), vars[0].dtype().working());
-    let mut flat = backend.empty(Layout::contiguous(Dims::new(&[end])), dtype)?;
+    let (place, dtype) = (vars[0].array().place(), vars[0].dtype().working());
+    let mut flat = Array::empty(place, Layout::contiguous(Dims::new(&[end])), dtype)?;
     for (var, region) in vars.iter().zip(&regions) {
         // The gradient of an empty batch may be NaN, which a share of 0 would not clear.
         let own = gradients.arrays.remove(&var.id()).filter(|_| share > 0.0);
-        backend.write(&mut flat, region, &own.map_or(0.into(), Into::into));
+        flat.write(*region, own.map_or(0.into(), Operand::Owned));
     }
     let sum = transport.all_reduce(flat.binary(Binary::Mul, share), Reduction::Sum)?;
     let views = regions.into_iter().map(|region| sum.clone().view(region));

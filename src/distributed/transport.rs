@@ -53,7 +53,7 @@ impl Transport {
         if x.place() != Place::Cpu {
             return self.nccl(x.place())?.all_reduce(&x, reduction);
         }
-        let mut total = x.backend().empty(Layout::contiguous(*x.dims()), dtype)?;
+        let mut total = Array::empty(Place::Cpu, Layout::contiguous(*x.dims()), dtype)?;
         match dtype {
             DType::F64 => self.reduce_as::<f64>(&x, &mut total, reduction),
             DType::F32 => self.reduce_as::<f32>(&x, &mut total, reduction),
@@ -81,7 +81,7 @@ impl Transport {
             return self.nccl(x.place())?.broadcast(x, root);
         }
         let sender = self.world.process_at_rank(root as i32);
-        Place::Cpu.backend().upload(*x.dims(), x.dtype(), &mut |bytes| {
+        Array::upload(Place::Cpu, *x.dims(), x.dtype(), &mut |bytes| {
             if self.world.rank() == sender.rank() {
                 x.read_bytes(&mut |own| {
                     bytes.copy_from_slice(own);
@@ -100,7 +100,7 @@ impl Transport {
             return self.nccl(x.place())?.all_gather(x);
         }
         let dims = x.dims().inserted(0, self.world.size() as usize);
-        Place::Cpu.backend().upload(dims, x.dtype(), &mut |all| {
+        Array::upload(Place::Cpu, dims, x.dtype(), &mut |all| {
             x.read_bytes(&mut |own| {
                 self.world.all_gather_into(own, &mut *all);
                 Ok(())

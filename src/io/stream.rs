@@ -84,7 +84,7 @@ impl Encoding {
     /// The next elements of `source`, in their stored type and order.
     fn next(self, source: &mut dyn Read, dims: Dims, place: Place) -> Result<Array, Fault> {
         bridge(|outcome| {
-            place.backend().upload(dims, self.dtype, &mut |bytes| {
+            Array::upload(place, dims, self.dtype, &mut |bytes| {
                 *outcome = source.read_exact(bytes);
                 if self.dtype == DType::Bool {
                     bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
@@ -129,10 +129,10 @@ impl Encoding {
         if self.dtype == dtype && self.order == Order::RowMajor {
             return self.next(source, dims, place);
         }
-        let (backend, layout) = (place.backend(), Layout::contiguous(dims));
-        let mut array = backend.empty(layout, dtype)?;
+        let layout = Layout::contiguous(dims);
+        let mut array = Array::empty(place, layout, dtype)?;
         pieces(self.order.view(&layout), &mut |piece| {
-            backend.write(&mut array, &piece, &self.next(source, piece.dims, place)?.into());
+            array.write(piece, self.next(source, piece.dims, place)?);
             Ok(())
         })?;
         Ok(array)

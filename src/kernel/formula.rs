@@ -1,14 +1,14 @@
 //! Pointwise formulas, as values that ops pass around and as types that backends compile.
 
-use super::Real;
 use super::pointwise::{GELU_TANH, NORMAL_PEAK, gelu_gate, normal_cdf, with_pointwise_ops};
+use super::real::Real;
 
 pub const MAX_OPERANDS: usize = 4;
 
 /// A formula's operands. Those past its arity are unspecified.
 pub type Arguments<R> = [R; MAX_OPERANDS];
 
-/// What `Backend::map` computes. A truth value is 1 or 0.
+/// What `Op::Map` computes. A truth value is 1 or 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Formula {
     /// Of `x`, then the op's parameters.
@@ -52,7 +52,7 @@ macro_rules! instantiate {
 
 /// Which side of a unary op its gradient is written in terms of.
 #[derive(PartialEq)]
-enum Side {
+enum Saved {
     Input,
     Output,
 }
@@ -80,7 +80,7 @@ macro_rules! define_unary {
             /// Whether the gradient needs the output, and not the input.
             pub fn saves_output(self) -> bool {
                 match self {
-                    $(Self::$Name => Side::$side == Side::Output,)*
+                    $(Self::$Name => Saved::$side == Saved::Output,)*
                 }
             }
 

@@ -13,7 +13,7 @@ pub const NORMAL_PEAK: f64 = 0.398_942_280_401_432_7;
 /// The coefficients of `2u = 2√(2/π) · (x + 0.044715x³)`, where `gelu_tanh(x) = x · sigmoid(2u)`.
 pub const GELU_TANH: [f64; 2] = [4.0 * NORMAL_PEAK, 4.0 * NORMAL_PEAK * 0.044_715];
 
-/// `Φ(x)`, the chance that a standard normal number is below `x`.
+/// `Φ(x)`, the probability that a standard normal number is below `x`.
 #[inline(always)]
 pub fn normal_cdf<R: Real>(x: R) -> R {
     (x * std::f64::consts::FRAC_1_SQRT_2).erf().mul_add(x.constant(0.5), x.constant(0.5))

@@ -3,7 +3,7 @@
 use crate::array::Array;
 
 /// The rule for one step.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
     Lstm,
     Gru,
@@ -28,7 +28,7 @@ impl Step {
 }
 
 /// The steps of a batch of sequences, whose inputs have been projected already.
-#[derive(Clone)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Recurrence {
     pub step: Step,
     /// Whether time runs from the end.
@@ -53,7 +53,7 @@ impl Recurrence {
 pub struct History {
     /// `[batch, length, hidden]`: the hidden state that each step started from.
     pub previous: Array,
-    /// In a form of the backend's choice.
+    /// Each step's gates, and `[batch, length, hidden]` numbers of the backend's choice.
     pub notes: [Array; 2],
 }
 

@@ -1,6 +1,7 @@
 //! The optimizers' formulas: what one step does to one weight.
 
-use super::Real;
+use super::operand::Operand;
+use super::real::Real;
 use crate::array::Array;
 
 /// The most numbers that a rule keeps per weight.
@@ -21,7 +22,7 @@ pub enum Rule {
 }
 
 /// The numbers that are the same for every weight of a tensor in one step.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Coefficients<R> {
     /// The learning rate. Adam's is divided by the first moment's bias correction.
     pub rate: R,
@@ -53,14 +54,34 @@ impl<R: Copy> Coefficients<R> {
     }
 }
 
-/// One tensor's part in a step. All its arrays are contiguous and have one type, `f32` or `f64`;
-/// the ones that are written are unique.
+/// One tensor's operands in an `Op::Update`, by name.
 pub struct Update<'a> {
     pub weight: &'a mut Array,
-    pub gradient: Array,
-    /// One array for each of the rule's `state_names`.
-    pub state: Vec<&'a mut Array>,
+    pub gradient: &'a Array,
+    /// An array for each of the rule's `state_names`.
+    pub state: [Option<&'a mut Array>; MAX_STATE],
     pub coefficients: Coefficients<f64>,
+}
+
+impl<'a> Update<'a> {
+    /// Each tensor of a call that has been checked.
+    pub fn each(
+        rule: Rule,
+        coefficients: &[Coefficients<f64>],
+        operands: &'a mut [Operand<'_>],
+    ) -> Vec<Self> {
+        let named = |(operands, &coefficients): (&'a mut [Operand<'_>], _)| {
+            let [weight, gradient, state @ ..] = operands else { unreachable!("it was checked") };
+            let mut state = state.iter_mut().map(Operand::target);
+            Self {
+                weight: weight.target(),
+                gradient: gradient.array().expect("it was checked"),
+                state: std::array::from_fn(|_| state.next()),
+                coefficients,
+            }
+        };
+        operands.chunks_exact_mut(rule.operands()).zip(coefficients).map(named).collect()
+    }
 }
 
 #[inline(always)]
@@ -87,6 +108,11 @@ impl Rule {
             Self::RmsProp { .. } => &["square_avg", "grad_avg", "momentum_buffer"],
             Self::Adagrad => &["sum"],
         }
+    }
+
+    /// How many operands of an `Op::Update` each tensor has: its weight, gradient and state.
+    pub fn operands(self) -> usize {
+        2 + self.state_names().len()
     }
 
     /// Advances `state`, and returns the new weight.

@@ -1,5 +1,7 @@
 //! The geometry of a convolution or a pool.
 
+use std::ops::RangeInclusive;
+
 /// A window that slides over an image. Each field is `[vertical, horizontal]`.
 ///
 /// Tap `t` of output position `o` reads input position `o * stride + t * dilation - padding`.
@@ -12,6 +14,24 @@ pub struct Window {
 }
 
 impl Window {
+    /// The largest setting. With a larger one the window's arithmetic could overflow.
+    const LIMIT: usize = i32::MAX as usize;
+
+    /// The first setting that is out of range: its name, its value, and the range.
+    pub fn out_of_range(&self) -> Option<(&'static str, usize, RangeInclusive<usize>)> {
+        let settings = [
+            ("kernel", self.kernel, 1),
+            ("stride", self.stride, 1),
+            ("padding", self.padding, 0),
+            ("dilation", self.dilation, 1),
+        ];
+        settings.into_iter().find_map(|(name, sizes, least)| {
+            let range = least..=Self::LIMIT;
+            let size = sizes.into_iter().find(|size| !range.contains(size))?;
+            Some((name, size, range))
+        })
+    }
+
     /// The input positions from the first tap to the last.
     pub fn span(&self, side: usize) -> usize {
         self.dilation[side] * (self.kernel[side] - 1) + 1

@@ -1,13 +1,12 @@
 //! Elementwise ops of two or three operands.
 
+use super::checks::{broadcast_dims, expands, same_device};
 use super::logic::{as_stored, holds_anywhere};
-use super::{movement, same_device};
 use crate::array::Array;
 use crate::autodiff::{Context, Record, Save, Var};
 use crate::element::{DType, Scalar};
 use crate::error::{Error, Result};
-use crate::kernel::{Binary, Formula, Operand};
-use crate::shape::Dims;
+use crate::kernel::{Binary, Formula};
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 pub fn name(op: Binary) -> &'static str {
@@ -22,13 +21,6 @@ pub fn name(op: Binary) -> &'static str {
         Binary::Minimum => "minimum",
         Binary::Less | Binary::LessOrEqual | Binary::Equal | Binary::NotEqual => "compare",
     }
-}
-
-/// The shape that `a` and `b` broadcast to.
-pub fn broadcast_dims(op: &str, a: &Var, b: &Var) -> Result<Dims> {
-    same_device(op, a, b)?;
-    let dims = a.dims().broadcast(b.dims()).ok_or_else(|| Error::mismatch(op, a.dims(), b.dims()));
-    Dims::checked(&dims?)
 }
 
 fn divides_integers(op: Binary, dtype: DType) -> bool {
@@ -79,7 +71,7 @@ pub fn select(mask: Var, then: Var, otherwise: Var) -> Result<Var> {
 /// `value` where the `bool` `mask`, which broadcasts to `x`, is true.
 pub fn mask_fill(x: Var, mask: &Var, value: Scalar) -> Result<Var> {
     same_device("mask_fill", &x, mask)?;
-    movement::expands("mask_fill", mask.dims(), x.dims())?;
+    expands("mask_fill", mask.dims(), x.dims())?;
     Ok(mask.detach().fill_where(x, value))
 }
 
@@ -173,7 +165,7 @@ impl Var {
     pub fn mul_add(self, factor: Var, term: Var) -> Var {
         let record = Record::of("mul_add", [&self, &factor, &term], Save::Factors);
         let (dtype, dims) = (self.dtype(), [*self.dims(), *factor.dims(), *term.dims()]);
-        let mut operands = [self, factor, term].map(|var| Operand::Array(var.into_array()));
+        let mut operands = [self, factor, term].map(|var| var.into_array().into());
         record.finish(Array::map(Formula::MulAdd, &mut operands, dtype, dtype), move |cx, dy| {
             let partial = |n: usize| if n == 2 { dy.clone() } else { dy.clone() * cx.input(1 - n) };
             [0, 1, 2].map(|n| cx.wants(n).then(|| partial(n).sum_to(dims[n])))
@@ -185,9 +177,9 @@ impl Var {
         let record = Record::of("select", [&then, &otherwise, &self], Save::Nothing);
         let (mask, dtype, dims) =
             (self.into_array(), then.dtype(), [*then.dims(), *otherwise.dims()]);
-        let mut operands =
-            [mask.clone(), then.into_array(), otherwise.into_array()].map(Operand::Array);
-        record.finish(Array::map(Formula::Select, &mut operands, dtype, dtype), move |cx, dy| {
+        let (then, otherwise) = (then.into_array().into(), otherwise.into_array().into());
+        let y = Array::map(Formula::Select, &mut [(&mask).into(), then, otherwise], dtype, dtype);
+        record.finish(y, move |cx, dy| {
             let (mask, zero) = (|| Var::from(mask.clone()), || dy.scalar_like(0));
             [
                 cx.wants(0).then(|| mask().select(dy.clone(), zero()).sum_to(dims[0])),

@@ -1,10 +1,11 @@
 //! Ops that take positions from an integer tensor. An index out of range is an error.
 
-use super::same_device;
+use super::checks::same_device;
 use crate::array::Array;
 use crate::autodiff::{Record, Save, Var};
 use crate::element::DType;
 use crate::error::{Error, OrPanic, Result};
+use crate::kernel::Op;
 use crate::shape::{Axes, Dims};
 
 /// The `i64` positions in `index`, which must match `x` off `axis`.
@@ -21,7 +22,8 @@ fn positions(op: &str, x: &Var, index: &Var, axis: usize) -> Result<Array> {
 pub fn gather(x: Var, index: &Var, axis: usize) -> Result<Var> {
     let at = positions("gather", &x, index, axis)?;
     let (record, dims) = (Record::of("gather", [&x, index], Save::Nothing), *x.dims());
-    Ok(record.finish(x.array().backend().gather(x.array(), &at, axis)?, move |_, dy| {
+    let y = Op::Gather { axis }.try_run([x.array().into(), (&at).into()])?;
+    Ok(record.finish(y, move |_, dy| {
         [Some(scatter_add(dy.full_like(dims, 0), &at.clone().into(), dy, axis).or_panic())]
     }))
 }
@@ -34,7 +36,11 @@ pub fn scatter_add(x: Var, index: &Var, source: Var, axis: usize) -> Result<Var>
         return Err(Error::mismatch("scatter_add", index.dims(), source.dims()));
     }
     let record = Record::of("scatter_add", [&x, &source, index], Save::Nothing);
-    let y = at.backend().scatter_add(x.into_array(), &at, source.array(), axis)?;
+    let y = Op::ScatterAdd { axis }.try_run([
+        x.into_array().into(),
+        (&at).into(),
+        source.array().into(),
+    ])?;
     Ok(record.finish(y, move |cx, dy| {
         let picked = cx.wants(1).then(|| gather(dy.clone(), &at.clone().into(), axis).or_panic());
         [Some(dy), picked]

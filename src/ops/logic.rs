@@ -1,6 +1,6 @@
 //! Comparisons and boolean logic. Every result is a constant of `bool`s.
 
-use super::arithmetic::broadcast_dims;
+use super::checks::broadcast_dims;
 use crate::array::Array;
 use crate::autodiff::Var;
 use crate::element::{DType, Element, Scalar, bf16, f16};
@@ -19,8 +19,8 @@ pub enum Comparison {
 }
 
 impl Comparison {
-    fn of(self, x: &Var, other: Operand) -> Var {
-        let own = Operand::Array(x.array().clone());
+    fn of(self, x: &Var, other: Operand<'_>) -> Var {
+        let own = Operand::Borrowed(x.array());
         let (op, mut operands) = match self {
             Self::Less => (Binary::Less, [own, other]),
             Self::LessOrEqual => (Binary::LessOrEqual, [own, other]),
@@ -36,7 +36,7 @@ impl Comparison {
 /// `a` and `b` have one element type.
 pub fn compare(op: Comparison, a: &Var, b: &Var) -> Result<Var> {
     broadcast_dims("compare", a, b)?;
-    Ok(op.of(a, b.array().clone().into()))
+    Ok(op.of(a, b.array().into()))
 }
 
 /// `x op scalar`, where `scalar` is an integer if `x` is.
@@ -103,7 +103,7 @@ impl Var {
     }
 
     pub fn is_nan(&self) -> Var {
-        Comparison::NotEqual.of(self, self.array().clone().into())
+        Comparison::NotEqual.of(self, self.array().into())
     }
 
     pub fn is_finite(&self) -> Var {

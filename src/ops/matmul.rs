@@ -1,9 +1,10 @@
 //! Matrix products.
 
-use super::same_device;
+use super::checks::same_device;
 use crate::array::Array;
 use crate::autodiff::{Record, Save, Var, share_tape};
 use crate::error::{Error, Result};
+use crate::kernel::Op;
 use crate::shape::Dims;
 
 /// The axes before the last `trailing`.
@@ -54,8 +55,11 @@ pub fn linear(x: Var, weight: &Var, bias: Option<&Var>) -> Result<Var> {
     }
     let record = Record::of("linear", [&x, weight].into_iter().chain(bias), Save::Factors);
     let rows = x.into_array().reshape(as_rows(&dims));
-    let columns = weight.array().clone().with_layout(|layout| layout.transposed(0, 1));
-    let y = rows.backend().matmul(&rows, &columns, bias.map(Var::array));
+    let columns = weight.array().clone().transpose(0, 1);
+    let y = match bias {
+        Some(bias) => Op::Matmul.run([rows.into(), columns.into(), bias.array().into()]),
+        None => Op::Matmul.run([rows.into(), columns.into()]),
+    };
     Ok(record.finish(y.reshape(dims.with(dims.len() - 1, outputs)), move |cx, dy| {
         let dy = dy.into_rows();
         [
@@ -86,13 +90,13 @@ impl Var {
         let batch = leading(&dims[0], 2).broadcast(&leading(&dims[1], 2)).expect("they broadcast");
         let stretch = |x: Array| match batch.is_empty() {
             true => x,
-            false => x.with_layout(|layout| {
-                let matrix = &layout.dims[layout.dims.len() - 2..];
-                layout.broadcast(batch.iter().chain(matrix).copied().collect())
-            }),
+            false => {
+                let dims = batch.iter().chain(&x.dims()[x.rank() - 2..]).copied().collect();
+                x.broadcast(dims)
+            }
         };
         let (a, b) = (stretch(self.into_array()), stretch(other.into_array()));
-        record.finish(a.backend().matmul(&a, &b, None), move |cx, dy| {
+        record.finish(Op::Matmul.run([a.into(), b.into()]), move |cx, dy| {
             [
                 cx.wants(0).then(|| dy.clone().matmul(cx.input(1).transposed()).sum_to(dims[0])),
                 cx.wants(1).then(|| cx.input(0).transposed().matmul(dy).sum_to(dims[1])),

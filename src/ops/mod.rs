@@ -6,27 +6,15 @@
 //! read as maths. Shapes broadcast as in NumPy, and float operands have one element type.
 
 pub mod arithmetic;
+pub mod checks;
 pub mod index;
 pub mod layers;
 pub mod logic;
 pub mod matmul;
 pub mod movement;
 pub mod pointwise;
-pub mod print;
 pub mod reduce;
 pub mod sample;
 pub mod scan;
 pub mod slicing;
 pub mod softmax;
-
-use crate::autodiff::Var;
-use crate::error::{Error, Result};
-
-/// Refuses operands that are on different devices.
-pub fn same_device(op: &str, a: &Var, b: &Var) -> Result<()> {
-    let (a, b) = (a.array().place(), b.array().place());
-    match a == b {
-        true => Ok(()),
-        false => Err(Error::Device(format!("{op}: one operand is on {a:?} and another on {b:?}"))),
-    }
-}

@@ -1,12 +1,11 @@
 //! Ops that rearrange elements. Most are views, and copy nothing.
 
-use super::same_device;
-use super::slicing::part_size;
-use crate::array::Array;
+use super::checks::{expands, part_size, same_device};
 use crate::autodiff::{Record, Save, Var};
-use crate::error::{Error, OrPanic, Result};
-use crate::kernel::Operand;
-use crate::shape::{Axes, Dims, Layout};
+use crate::element::Scalar;
+use crate::error::{Error, Result};
+use crate::kernel::{Op, lend};
+use crate::shape::{Axes, Dims};
 
 pub fn reshape(x: Var, dims: &[usize]) -> Result<Var> {
     let (from, to) = (*x.dims(), Dims::checked(dims)?);
@@ -46,14 +45,6 @@ pub fn permute(x: Var, order: &[usize]) -> Result<Var> {
         return Err(Error::Shape(message));
     }
     Ok(x.permute(order))
-}
-
-/// Refuses a shape `from` that does not broadcast to exactly `to`.
-pub fn expands(op: &str, from: &Dims, to: &Dims) -> Result<()> {
-    match from.broadcast(to) == Some(*to) {
-        true => Ok(()),
-        false => Err(Error::Shape(format!("{op}: shape {from:?} does not broadcast to {to:?}"))),
-    }
 }
 
 pub fn broadcast(x: Var, dims: &[usize]) -> Result<Var> {
@@ -104,41 +95,6 @@ pub fn concat(parts: Vec<Var>, axis: usize) -> Result<Var> {
     Ok(Var::concat(parts, axis))
 }
 
-/// An array of `dims` in the memory order of `like`, with unspecified contents.
-fn canvas(like: &Array, dims: Dims) -> Array {
-    like.backend().empty(Layout::ordered(dims, &like.layout().order()), like.dtype()).or_panic()
-}
-
-fn paste(canvas: &mut Array, region: impl FnOnce(Layout) -> Layout, source: impl Into<Operand>) {
-    let region = region(*canvas.layout());
-    canvas.backend().write(canvas, &region, &source.into());
-}
-
-/// `parts` one after another along `axis`: a view if they lie so already, and otherwise a copy.
-fn joined(parts: Vec<Array>, axis: usize) -> Array {
-    let dims = parts[0].dims().with(axis, parts.iter().map(|part| part.dims()[axis]).sum());
-    let regions = |whole: Layout| {
-        parts.iter().scan(0, move |start, part| {
-            let len = part.dims()[axis];
-            *start += len;
-            Some((part, whole.sliced(axis, *start - len, len, 1)))
-        })
-    };
-    let whole = Layout { dims, ..*parts[0].layout() };
-    let in_place = |(part, region): (&Array, Layout)| {
-        let layout = part.layout();
-        part.shares_buffer(&parts[0])
-            && layout.offset == region.offset
-            && layout.steps_like(&region)
-    };
-    if regions(whole).all(in_place) {
-        return parts[0].clone().view(whole);
-    }
-    let mut y = canvas(&parts[0], dims);
-    regions(*y.layout()).for_each(|(part, region)| paste(&mut y, |_| region, part.clone()));
-    y
-}
-
 impl Var {
     /// Keeps the row-major order of the elements, whatever their order in memory.
     pub fn reshape(self, dims: Dims) -> Var {
@@ -162,49 +118,47 @@ impl Var {
         let mut inverse = Dims::new(order);
         order.iter().enumerate().for_each(|(to, &from)| inverse[from] = to);
         let record = Record::of("permute", [&self], Save::Nothing);
-        let y = self.into_array().with_layout(|layout| layout.permuted(order));
+        let y = self.into_array().permute(order);
         record.finish(y, move |_, dy| [Some(dy.permute(&inverse))])
     }
 
     pub fn transpose(self, a: usize, b: usize) -> Var {
         let record = Record::of("transpose", [&self], Save::Nothing);
-        let y = self.into_array().with_layout(|layout| layout.transposed(a, b));
+        let y = self.into_array().transpose(a, b);
         record.finish(y, move |_, dy| [Some(dy.transpose(a, b))])
     }
 
     pub fn broadcast(self, dims: Dims) -> Var {
         let (record, from) = (Record::of("broadcast", [&self], Save::Nothing), *self.dims());
-        let y = self.into_array().with_layout(|layout| layout.broadcast(dims));
+        let y = self.into_array().broadcast(dims);
         record.finish(y, move |_, dy| [Some(dy.sum_to(from))])
     }
 
     /// `len` positions of `axis`: `start`, `start + step`, and so on.
     pub fn slice(self, axis: usize, start: usize, len: usize, step: usize) -> Var {
         let (record, size) = (Record::of("slice", [&self], Save::Nothing), self.dims()[axis]);
-        let y = self.into_array().with_layout(|layout| layout.sliced(axis, start, len, step));
-        record.finish(y, move |_, dy| [Some(dy.embed(axis, start, step, size, 0.0))])
+        let y = self.into_array().slice(axis, start, len, step);
+        record.finish(y, move |_, dy| [Some(dy.pad(axis, start, step, size, 0.0))])
     }
 
     /// The inverse of `slice`: `axis` grows to `size`, and `value` fills the new positions.
-    pub fn embed(
+    pub fn pad(
         self,
         axis: usize,
         start: usize,
         step: usize,
         size: usize,
-        value: impl Into<Operand>,
+        value: impl Into<Scalar>,
     ) -> Var {
         let (record, len) = (Record::of("pad", [&self], Save::Nothing), self.dims()[axis]);
-        let mut y = canvas(self.array(), self.dims().with(axis, size));
-        paste(&mut y, |whole| whole, value);
-        paste(&mut y, |whole| whole.sliced(axis, start, len, step), self.into_array());
+        let y = Op::Pad { axis, start, step, size }.run([self.array().into(), value.into().into()]);
         record.finish(y, move |_, dy| [Some(dy.slice(axis, start, len, step))])
     }
 
     pub fn concat(parts: Vec<Var>, axis: usize) -> Var {
         let record = Record::of("concat", &parts, Save::Nothing);
         let sizes: Vec<usize> = parts.iter().map(|part| part.dims()[axis]).collect();
-        let y = joined(parts.into_iter().map(Var::into_array).collect(), axis);
+        let y = Op::Concat { axis }.run(lend(parts.iter().map(Var::array)));
         record.finish(y, move |_, dy| dy.split(axis, &sizes).into_iter().map(Some))
     }
 
@@ -215,7 +169,7 @@ impl Var {
         let mut start = 0;
         let cut = |&len: &usize| {
             start += len;
-            self.array().clone().with_layout(|layout| layout.sliced(axis, start - len, len, 1))
+            self.array().clone().slice(axis, start - len, len, 1)
         };
         let (parts, sizes) = (sizes.iter().map(cut).collect(), sizes.to_vec());
         record.finish_many(parts, move |_, dys| {

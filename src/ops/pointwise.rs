@@ -11,7 +11,7 @@ use crate::shape::Dims;
 fn evaluate<const N: usize>(formula: Formula, arrays: [Array; N], parameters: &[Scalar]) -> Array {
     let dtype = arrays[0].dtype();
     let mut operands = [const { Operand::Scalar(Scalar::Int(0)) }; MAX_OPERANDS];
-    let given = arrays.into_iter().map(Operand::Array).chain(parameters.iter().map(|&p| p.into()));
+    let given = arrays.into_iter().map(Operand::Owned).chain(parameters.iter().map(|&p| p.into()));
     operands.iter_mut().zip(given).for_each(|(slot, operand)| *slot = operand);
     Array::map(formula, &mut operands[..N + parameters.len()], dtype, dtype)
 }

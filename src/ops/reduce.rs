@@ -2,7 +2,7 @@
 
 use crate::autodiff::{Record, Save, Var};
 use crate::error::{Error, Result};
-use crate::kernel::{Binary, Reduction};
+use crate::kernel::{Binary, Op, Reduction};
 use crate::shape::{Axes, Dims};
 
 /// How many elements fold into each result.
@@ -81,14 +81,14 @@ pub fn norm(x: Var, axes: Axes) -> Result<Var> {
 /// Untraced `i64` positions, without `axis`.
 pub fn arg_extreme(x: &Var, axis: usize, largest: bool) -> Result<Var> {
     not_empty(if largest { "argmax" } else { "argmin" }, x, Axes::one(axis))?;
-    Ok(Var::from(x.array().backend().arg_extreme(x.array(), axis, largest))
-        .squeeze(Axes::one(axis)))
+    let positions = Op::ArgExtreme { axis, largest }.try_run([x.array().into()])?;
+    Ok(Var::from(positions).squeeze(Axes::one(axis)))
 }
 
 impl Var {
     pub fn sum(self, axes: Axes) -> Var {
         let (record, dims) = (Record::of("sum", [&self], Save::Nothing), *self.dims());
-        let y = self.array().backend().reduce(Reduction::Sum, self.array(), axes);
+        let y = self.array().reduce(Reduction::Sum, axes);
         record.finish(y, move |_, dy| [Some(dy.broadcast(dims))])
     }
 
@@ -101,14 +101,11 @@ impl Var {
     pub fn extreme(self, reduction: Reduction, axes: Axes) -> Var {
         let name = if reduction == Reduction::Max { "max" } else { "min" };
         let record = Record::of(name, [&self], Save::InputsAndOutput);
-        record.finish(
-            self.array().backend().reduce(reduction, self.array(), axes),
-            move |cx, dy| {
-                let dtype = dy.dtype();
-                let winners = cx.input(0).binary(Binary::Equal, cx.output()).cast(dtype.working());
-                [Some((dy.widen() / winners.clone().sum(axes) * winners).cast(dtype))]
-            },
-        )
+        record.finish(self.array().reduce(reduction, axes), move |cx, dy| {
+            let dtype = dy.dtype();
+            let winners = cx.input(0).binary(Binary::Equal, cx.output()).cast(dtype.working());
+            [Some((dy.widen() / winners.clone().sum(axes) * winners).cast(dtype))]
+        })
     }
 
     /// Sums over the axes that a broadcast from `dims` would have made or stretched.

@@ -2,6 +2,7 @@
 
 use super::logic::{Comparison, compare_scalar, holds_anywhere};
 use super::reduce;
+use crate::array::Array;
 use crate::autodiff::Var;
 use crate::element::{DType, Distribution, Generator};
 use crate::error::{Error, Result};
@@ -23,7 +24,7 @@ pub fn check_temperature(temperature: f64) -> Result<()> {
     Ok(())
 }
 
-/// Class `i` has the chance `softmax(logits / temperature)[i]`. Temperature 0 takes the largest.
+/// Class `i` has the probability `softmax(logits / temperature)[i]`. Temperature 0 takes the largest.
 pub fn from_logits(
     logits: &Var,
     axis: usize,
@@ -44,7 +45,7 @@ pub fn from_logits(
     draw(((logits - peak) / temperature).exp(), axis, generator)
 }
 
-/// Class `i` has the chance `weights[i] / Σ weights`.
+/// Class `i` has the probability `weights[i] / Σ weights`.
 pub fn from_weights(weights: &Var, axis: usize, generator: &Generator) -> Result<Var> {
     has_classes("sample_weights", weights, axis)?;
     let weights = weights.detach().cast(DType::F64);
@@ -64,8 +65,7 @@ fn draw(weights: Var, axis: usize, generator: &Generator) -> Result<Var> {
     let running = weights.cumsum(axis);
     let total = running.clone().slice(axis, last, 1, 1);
     let unit = Distribution::Uniform { low: 0.0, high: 1.0 };
-    let point =
-        total.array().backend().random(*total.dims(), DType::F64, unit, generator.draw())?;
+    let point = Array::random(total.array().place(), *total.dims(), DType::F64, unit, generator)?;
     let passed = running.binary(Binary::LessOrEqual, total * Var::from(point));
     Ok(passed.cast(DType::I64).sum(axes).squeeze(axes))
 }

@@ -4,6 +4,7 @@ use super::index::gather;
 use crate::autodiff::{Record, Save, Var};
 use crate::element::DType;
 use crate::error::{Error, Result};
+use crate::kernel::Op;
 use crate::shape::Dims;
 
 /// `y[i] = x[i] + gamma * y[i + 1]`, for floats.
@@ -30,14 +31,14 @@ pub fn topk(x: Var, axis: usize, k: usize) -> Result<(Var, Var)> {
 }
 
 fn first_in_order(x: Var, axis: usize, count: usize, descending: bool) -> Result<(Var, Var)> {
-    let positions = Var::from(x.array().backend().arg_sort(x.array(), axis, descending, count));
+    let positions = Var::from(Op::ArgSort { axis, descending, count }.try_run([x.array().into()])?);
     Ok((gather(x, &positions, axis)?, positions))
 }
 
 impl Var {
     /// `y[i] = x[i] + decay * y[i - 1]`, or with `y[i + 1]` if `reverse`.
     pub fn scan(self, axis: usize, decay: f64, reverse: bool) -> Var {
-        let y = self.array().backend().scan(self.array(), axis, decay, reverse);
+        let y = Op::Scan { axis, decay, reverse }.run([self.array().into()]);
         Record::of("cumsum", [&self], Save::Nothing)
             .finish(y, move |_, dy| [Some(dy.scan(axis, decay, !reverse))])
     }
@@ -47,7 +48,7 @@ impl Var {
     }
 
     /// The `i64` constant `0, 1, .., len - 1`, made on this value's device.
-    pub fn positions(&self, len: usize) -> Var {
+    pub fn arange(&self, len: usize) -> Var {
         let one = self.scalar_like(1).cast(DType::I64);
         one.clone().broadcast(Dims::new(&[len])).cumsum(0) - one
     }

@@ -1,5 +1,6 @@
 //! Ops that cut, extend or reorder the positions along one axis.
 
+use super::checks::part_size;
 use super::index::index_select;
 use crate::autodiff::Var;
 use crate::element::Scalar;
@@ -69,13 +70,6 @@ pub fn split_at(x: Var, axis: usize, middle: usize) -> Result<[Var; 2]> {
     Ok(std::array::from_fn(|_| parts.next().expect("there are two parts")))
 }
 
-/// The size of each of `parts` equal parts of `size`.
-pub fn part_size(op: &str, size: usize, parts: usize) -> Result<usize> {
-    size.checked_div(parts).filter(|part| part * parts == size).ok_or_else(|| {
-        Error::Shape(format!("{op}: an axis of size {size} does not divide into {parts} parts"))
-    })
-}
-
 /// `parts` equal parts.
 pub fn chunk(x: Var, axis: usize, parts: usize) -> Result<Vec<Var>> {
     let sizes = repeated("chunk", part_size("chunk", x.dims()[axis], parts)?, parts)?;
@@ -104,12 +98,12 @@ pub fn pad(x: Var, axis: usize, before: usize, after: usize, value: Scalar) -> R
         return Err(Error::Allocation(format!("pad: {before} + {size} + {after} overflows usize")));
     };
     Dims::checked(&x.dims().with(axis, padded))?;
-    Ok(x.embed(axis, before, 1, padded, value))
+    Ok(x.pad(axis, before, 1, padded, value))
 }
 
 pub fn flip(x: Var, axis: usize) -> Result<Var> {
     let size = x.dims()[axis];
-    let reversed = (-x.positions(size)).with_scalar(Binary::Add, Scalar::Int(size as i64 - 1));
+    let reversed = (-x.arange(size)).with_scalar(Binary::Add, Scalar::Int(size as i64 - 1));
     index_select(x, reversed, axis)
 }
 
@@ -127,7 +121,7 @@ pub fn shift(x: Var, axis: usize, by: isize, value: Scalar) -> Var {
     let size = x.dims()[axis];
     let lost = by.unsigned_abs().min(size);
     let (from, to) = if by < 0 { (lost, 0) } else { (0, lost) };
-    x.slice(axis, from, size - lost, 1).embed(axis, to, 1, size, value)
+    x.slice(axis, from, size - lost, 1).pad(axis, to, 1, size, value)
 }
 
 /// Zeroes the last two axes above a diagonal: `column - row > diagonal`.
@@ -149,5 +143,5 @@ fn columns(op: &str, x: &Var, diagonal: isize) -> Result<[Var; 2]> {
     };
     // Any later diagonal misses the matrix too, and the sum could wrap.
     let shift = Scalar::Int((diagonal as i128).min(columns as i128) as i64);
-    Ok([x.positions(rows).with_scalar(Binary::Add, shift).unsqueeze(1), x.positions(columns)])
+    Ok([x.arange(rows).with_scalar(Binary::Add, shift).unsqueeze(1), x.arange(columns)])
 }

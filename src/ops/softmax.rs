@@ -1,7 +1,7 @@
 //! Softmax and its relatives.
 
 use crate::autodiff::{Record, Save, Var};
-use crate::kernel::{Binary, Reduction};
+use crate::kernel::{Binary, Op, Reduction};
 use crate::shape::Axes;
 
 impl Var {
@@ -23,13 +23,12 @@ impl Var {
 
     /// The softmax along `axis`, or with `log` its logarithm.
     pub fn softmax(self, axis: usize, log: bool) -> Var {
-        let (last, backend) = (self.rank() - 1, self.array().backend());
+        let last = self.rank() - 1;
         if axis != last {
             return self.transpose(axis, last).softmax(last, log).transpose(axis, last);
         }
         let (axes, dtype) = (Axes::one(last), self.dtype());
-        let fused = (self.dims().count() > 0).then(|| backend.softmax(self.array(), log));
-        let Some(y) = fused.flatten() else {
+        let Some([y]) = Op::Softmax { log }.fused([self.array().into()]) else {
             let x = self.widen();
             let x = x.clone() - x.peak(axes);
             let total = x.clone().exp().sum(axes);
@@ -38,7 +37,8 @@ impl Var {
         Record::of("softmax", [&self], Save::Output).finish(y, move |cx, dy| {
             let y = cx.output();
             if !cx.is_recording()
-                && let Some(dx) = backend.softmax_gradient(y.array(), dy.array(), log)
+                && let Some([dx]) =
+                    (Op::SoftmaxGradient { log }).fused([dy.array().into(), y.array().into()])
             {
                 return [Some(dx.into())];
             }

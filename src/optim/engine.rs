@@ -6,7 +6,7 @@ use super::settings::{ParamGroup, Settings};
 use crate::array::{Array, Place};
 use crate::autodiff::{Gradients, IdMap, Var};
 use crate::error::{Error, Result};
-use crate::kernel::{Coefficients, Update};
+use crate::kernel::{Coefficients, Op, Operand};
 use crate::module::{Kind, ParamInfo, Params, Paths, Visitor, VisitorMut, trainables};
 use crate::user_line::note_caller;
 use std::{collections::HashMap, fmt};
@@ -171,15 +171,14 @@ impl Engine {
 
         // Everything has been checked, so from here on things change.
         match composed {
-            None => fused_step(&self.settings, &mut tasks),
+            None => fused_step(&self.settings, &mut tasks)?,
             Some(rule) => composed_step(rule, &mut tasks)?,
         }
         self.moved.clear();
         for Task { mut parameter, member, position, .. } in tasks {
             if let Some(master) = &member.master {
                 let weight = writable(parameter.var);
-                let whole = *weight.layout();
-                weight.backend().write(weight, &whole, &master.array().clone().into());
+                weight.write(*weight.layout(), master.array());
             }
             (member.step, member.version) = (member.step + 1, parameter.var.version());
             parameter.restore_ties();
@@ -210,21 +209,22 @@ fn writable(var: &mut Var) -> &mut Array {
     array
 }
 
-fn fused_step(settings: &Settings, tasks: &mut [Task<'_>]) {
-    let mut updates = Vec::with_capacity(tasks.len());
-    for Task { parameter, member, gradient, coefficients, .. } in tasks {
-        parameter.release_ties();
-        let weight = writable(member.master.as_mut().unwrap_or(parameter.var));
-        updates.push(Update {
-            gradient: (*gradient).clone().contiguous_as(weight.dtype()),
-            weight,
-            state: member.moments.iter_mut().map(writable).collect(),
-            coefficients: *coefficients,
-        });
+/// One kernel call for each run of tensors that are on one device.
+fn fused_step(settings: &Settings, tasks: &mut [Task<'_>]) -> Result<()> {
+    let rule = settings.rule;
+    for run in tasks.chunk_by_mut(|a, b| a.gradient.place() == b.gradient.place()) {
+        let coefficients = run.iter().map(|task| task.coefficients).collect();
+        let mut operands = Vec::with_capacity(run.len() * rule.operands());
+        for Task { parameter, member, gradient, .. } in run {
+            parameter.release_ties();
+            let weight = writable(member.master.as_mut().unwrap_or(parameter.var));
+            let gradient = (*gradient).clone().contiguous_as(weight.dtype());
+            operands.extend([Operand::Target(weight), gradient.into()]);
+            operands.extend(member.moments.iter_mut().map(writable).map(Operand::Target));
+        }
+        Op::Update { rule, coefficients }.call(&mut operands)?;
     }
-    for run in updates.chunk_by_mut(|a, b| a.weight.place() == b.weight.place()) {
-        run[0].weight.backend().update(settings.rule, run);
-    }
+    Ok(())
 }
 
 /// Works out every tensor before it writes any, so a rule that fails changes nothing.

@@ -93,6 +93,21 @@ impl Layout {
         self.dims.iter().zip(self.strides.iter()).any(|(&size, &stride)| size > 1 && stride == 0)
     }
 
+    /// Whether two indices might share an element: some axis steps by less than the axes inside it
+    /// reach.
+    pub fn overlaps_itself(&self) -> bool {
+        let mut reach = 0;
+        let mut inside_out = self.order();
+        inside_out.reverse();
+        let overlaps = |&axis: &usize| {
+            let (size, stride) = (self.dims[axis], self.strides[axis]);
+            let overlaps = size > 1 && stride <= reach;
+            reach += (size - 1) * stride;
+            overlaps
+        };
+        !self.dims.contains(&0) && inside_out.iter().any(overlaps)
+    }
+
     /// One past the last position that an element lies at.
     #[inline]
     pub fn end(&self) -> usize {

@@ -168,7 +168,7 @@ fn sample(
     distribution: Distribution,
     generator: &Generator,
 ) -> Result<Array> {
-    place.backend().random(Dims::checked(dims)?, dtype, distribution.checked()?, generator.draw())
+    Array::random(place, Dims::checked(dims)?, dtype, distribution.checked()?, generator)
 }
 
 /// The processor that the program runs on.

@@ -1,7 +1,6 @@
 //! Printing.
 
-use super::Tensor;
-use crate::ops::print;
+use super::{Tensor, print};
 use std::fmt;
 
 /// As NumPy's `str`. Past 1,000 elements, each axis shows three positions at either end. `{:.3}`

@@ -13,6 +13,7 @@ mod matmul;
 mod movement;
 mod operand;
 mod pointwise;
+pub(crate) mod print;
 mod read;
 mod reduce;
 mod slicing;

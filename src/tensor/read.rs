@@ -66,6 +66,6 @@ impl<S: Shape, E: Element, D: Device> Tensor<S, E, D> {
         let array = self.var.array_mut();
         array.make_writable();
         let element = locate(array.layout(), &index).or_panic();
-        array.backend().write(array, &element, &value.into());
+        array.write(element, value);
     }
 }

@@ -1,7 +1,7 @@
 //! Printing.
 
 use super::{Content, Value};
-use crate::ops::print;
+use crate::tensor::print;
 use std::fmt;
 
 /// A tensor as in NumPy, a list as `(a, b)`, and an error as `error: ` and its message.

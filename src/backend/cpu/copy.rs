@@ -5,7 +5,7 @@ use super::gemm::{self, Matrix, MatrixMut};
 use super::threads::{self, PIECE, Shared};
 use crate::array::Array;
 use crate::element::DType;
-use crate::kernel::Operand;
+use crate::kernel::{Input, Operand};
 use crate::shape::{Layout, Walk};
 use std::ops::Range;
 
@@ -87,15 +87,14 @@ fn bytes_of<'a>(target: &'a mut Array, region: &Layout) -> Shared<'a, u8> {
 }
 
 /// Sets the elements of `target`'s buffer that `region` covers.
-pub fn write(target: &mut Array, region: &Layout, source: &Operand) {
+pub fn write(target: &mut Array, region: &Layout, source: &Operand<'_>) {
     let dtype = target.dtype();
     let count = region.dims.count();
     if count == 0 {
         return;
     }
-    assert!(!region.repeats());
-    match source {
-        Operand::Array(source) => {
+    match source.read() {
+        Input::Array(source) => {
             let reader = Reader::new(source, region, dtype);
             if try_transpose(target, region, source, reader.walk) {
                 return;
@@ -104,7 +103,7 @@ pub fn write(target: &mut Array, region: &Layout, source: &Operand) {
             // SAFETY: `bytes` covers the region, and different positions are different elements.
             threads::for_ranges(count, PIECE, |range| unsafe { reader.read(range, bytes.at(0)) });
         }
-        Operand::Scalar(value) => {
+        Input::Scalar(value) => {
             let bytes = bytes_of(target, region);
             let walk = Walk::new([region]);
             let [step] = walk.steps();
@@ -112,7 +111,7 @@ pub fn write(target: &mut Array, region: &Layout, source: &Operand) {
                 walk.runs(range, |[offset], len| {
                     let run = Run { start: bytes.at(offset * dtype.size()), step };
                     // SAFETY: `bytes` covers the region, and each task has its own positions.
-                    unsafe { cast::fill(run, len, dtype, *value) };
+                    unsafe { cast::fill(run, len, dtype, value) };
                 });
             });
         }

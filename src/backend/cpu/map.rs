@@ -10,7 +10,7 @@ use super::simd::{Simd, with_simd};
 use super::threads::{self, PIECE, Shared};
 use crate::array::Array;
 use crate::element::{DType, Scalar};
-use crate::kernel::{Binary, Evaluate, Formula, Instantiate, MAX_OPERANDS, Operand};
+use crate::kernel::{Binary, Evaluate, Formula, Input, Instantiate, MAX_OPERANDS, Operand};
 use crate::shape::Layout;
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -211,30 +211,28 @@ impl Pointwise<'_> {
 
 pub fn map(
     formula: Formula,
-    operands: &mut [Operand],
+    operands: &mut [Operand<'_>],
     working: DType,
     layout: Layout,
     dtype: DType,
 ) -> Array {
     let direct = |array: &Array| array.dtype() == working && array.layout().steps_like(&layout);
-    let reused = operands.iter().position(|operand| match operand {
-        Operand::Array(array) => dtype == working && array.is_unique() && direct(array),
-        Operand::Scalar(_) => false,
-    });
-    let mut output = match reused.map(|k| std::mem::replace(&mut operands[k], 0.into())) {
-        Some(Operand::Array(array)) => array,
-        _ => memory::empty(layout, dtype),
+    let reused =
+        operands.iter().position(|operand| dtype == working && operand.spent().is_some_and(direct));
+    let mut output = match reused {
+        Some(k) => operands[k].take(),
+        None => memory::empty(layout, dtype),
     };
     let mut sources = [const { None }; MAX_OPERANDS];
     for (k, operand) in operands.iter().enumerate() {
-        sources[k] = Some(match operand {
+        sources[k] = Some(match operand.read() {
             _ if reused == Some(k) => Source::Output,
-            Operand::Array(array) if direct(array) => Source::Direct(array.host()),
-            Operand::Array(array) => Source::Staged {
+            Input::Array(array) if direct(array) => Source::Direct(array.host()),
+            Input::Array(array) => Source::Staged {
                 reader: Reader::new(array, &layout, working),
                 zero_first: cast::needs_initialised_target(array.dtype(), working),
             },
-            Operand::Scalar(value) => Source::Scalar(*value),
+            Input::Scalar(value) => Source::Scalar(value),
         });
     }
     let kernel =

@@ -149,9 +149,7 @@ fn in_working_type(a: &Array, b: &Array, bias: Option<Array>) -> Array {
     let mut c = memory::empty(Layout::contiguous(dims), a.dtype());
     let few_rows =
         Product::suits_dots(m, a.layout().strides[rank - 1], b.layout().strides[rank - 2]);
-    if a.count() == 0 || b.count() == 0 {
-        c = a.full_like(dims, 0);
-    } else if a.dtype() == DType::F64 {
+    if a.dtype() == DType::F64 {
         by_library(matrixmultiply::dgemm, a, b, &mut c);
     } else if matches!(isa(), Isa::Portable(_)) && !few_rows {
         by_library(matrixmultiply::sgemm, a, b, &mut c);

@@ -7,13 +7,13 @@
 #![allow(clippy::needless_range_loop)]
 
 mod allocator;
+mod arrange;
 mod attention;
 mod cast;
 mod channel_norm;
 mod conv;
 mod copy;
 mod exact;
-mod fused;
 mod gemm;
 mod index;
 mod lines;
@@ -21,10 +21,10 @@ mod map;
 mod matmul;
 mod max_pool;
 mod memory;
-mod mix;
 mod random;
 mod recurrence;
 mod reduce;
+mod resample;
 mod row_norm;
 mod rows;
 mod scratch;
@@ -36,10 +36,13 @@ mod update;
 pub use simd::instruction_set;
 
 use crate::array::Array;
-use crate::element::{DType, Distribution, random::Key};
+use crate::element::DType;
 use crate::error::Result;
-use crate::kernel::{Backend, Formula, Operand, Reduction, Rule, Update};
-use crate::shape::{Axes, Dims, Layout};
+use crate::kernel::{Attention, Backend, Fill, History, Normalized, Op, Operand, Outcome, Outputs};
+use crate::kernel::{Update, arrays, broadcast_layout};
+use crate::shape::{Dims, Layout};
+use arrange::{heads, image, overwritable, rows, weight_or_ones};
+use channel_norm::Pooling;
 
 pub struct CpuBackend;
 
@@ -48,12 +51,7 @@ impl Backend for CpuBackend {
         memory::try_empty(layout, dtype)
     }
 
-    fn upload(
-        &self,
-        dims: Dims,
-        dtype: DType,
-        fill: &mut dyn FnMut(&mut [u8]) -> Result<()>,
-    ) -> Result<Array> {
+    fn upload(&self, dims: Dims, dtype: DType, fill: Fill<'_>) -> Result<Array> {
         let mut array = memory::try_empty(Layout::contiguous(dims), dtype)?;
         fill(&mut array.host_mut()[..dims.count() * dtype.size()])?;
         Ok(array)
@@ -63,60 +61,207 @@ impl Backend for CpuBackend {
         read(&x.host()[..x.count() * x.dtype().size()])
     }
 
-    fn random(&self, dims: Dims, dtype: DType, from: Distribution, key: Key) -> Result<Array> {
-        random::random(dims, dtype, from, key)
+    fn run(&self, op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
+        let input = |n: usize| operands[n].array().expect("the contract asks for an array");
+        let y = match *op {
+            Op::Fill { dims, dtype } => written(Layout::contiguous(dims), dtype, &operands[0])?,
+            Op::Random { dims, dtype, distribution, key } => {
+                random::random(dims, dtype, distribution, key)?
+            }
+            Op::Copy { layout, dtype } => written(layout, dtype, &operands[0])?,
+            Op::Write { ref region } => {
+                let (target, source) = operands.split_at_mut(1);
+                copy::write(target[0].target(), region, &source[0]);
+                return Ok(Some(Outputs::default()));
+            }
+            Op::Map { formula, working, dtype } => {
+                let layout = broadcast_layout(operands).expect("it was checked");
+                map::map(formula, operands, working, layout, dtype)
+            }
+            Op::Reduce { reduction, axes } => reduce::reduce(reduction, input(0), axes),
+            Op::ArgExtreme { axis, largest } => lines::arg_extreme(input(0), axis, largest),
+            Op::ArgSort { axis, descending, count } => {
+                lines::arg_sort(input(0), axis, descending, count)
+            }
+            Op::Scan { axis, decay, reverse } => lines::scan(input(0), axis, decay, reverse),
+            Op::Gather { axis } => index::gather(input(0), input(1), axis)?,
+            Op::ScatterAdd { axis } => {
+                let x = operands[0].take();
+                let [index, source] = arrays(&operands[1..]);
+                index::scatter_add(x, index, source, axis)?
+            }
+            Op::Matmul => {
+                matmul::matmul(input(0), input(1), operands.get(2).and_then(Operand::array))
+            }
+            Op::Update { rule, ref coefficients } => {
+                update::update(rule, &mut Update::each(rule, coefficients, operands));
+                return Ok(Some(Outputs::default()));
+            }
+            _ => return fused(op, operands),
+        };
+        Ok(Some(y.into()))
     }
+}
 
-    fn write(&self, target: &mut Array, region: &Layout, source: &Operand) {
-        copy::write(target, region, source);
-    }
+/// A new array that holds `source`.
+fn written(layout: Layout, dtype: DType, source: &Operand<'_>) -> Result<Array> {
+    let mut y = memory::try_empty(layout, dtype)?;
+    copy::write(&mut y, &layout, source);
+    Ok(y)
+}
 
-    fn map(
-        &self,
-        formula: Formula,
-        operands: &mut [Operand],
-        working: DType,
-        layout: Layout,
-        dtype: DType,
-    ) -> Array {
-        map::map(formula, operands, working, layout, dtype)
-    }
+/// Whether a fused kernel serves this call. They work in `f32`. `f64` is left to the composed
+/// definitions, and so is the oracle that the kernels are tested against.
+fn serves(op: &Op, x: &Array) -> bool {
+    let dims = x.dims();
+    x.dtype().working() == DType::F32
+        && match *op {
+            // In any other layout a group is a row, and small samples do not repay a task each.
+            Op::GroupNorm { .. } => {
+                x.count() / dims[0] >= 16 * dims[1]
+                    && x.layout().steps_like(&Layout::channels_last(*dims))
+            }
+            // The kernel takes each row's maximum before it scales.
+            Op::Attention { scale, .. } | Op::AttentionGradient { scale, .. } => scale > 0.0,
+            // Tap numbers must be exact as floats.
+            Op::MaxPool { window } => window.taps() <= 1 << f32::MANTISSA_DIGITS,
+            // A few rows do not repay packing the weight.
+            Op::Recurrence(_) => dims[0] * dims[1] > 4,
+            _ => true,
+        }
+}
 
-    fn reduce(&self, reduction: Reduction, x: &Array, axes: Axes) -> Array {
-        reduce::reduce(reduction, x, axes)
+/// Arranges the operands of a fused op, runs its kernel, and rounds the results to their type.
+fn fused(op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
+    let [first] = arrays(operands);
+    if !serves(op, first) {
+        return Ok(None);
     }
+    let dtype = first.dtype();
+    let rounded = |y: Array| y.cast(dtype);
+    let normalized = |y: Normalized| Normalized { output: rounded(y.output), ..y }.into();
+    let optional = |n: usize| operands.get(n).and_then(Operand::array);
+    let pooling = |x: &Array| match *op {
+        Op::GroupNorm { groups, .. } | Op::GroupNormGradient { groups, .. } => {
+            Pooling { parts: x.dims()[0], group: x.dims()[1] / groups }
+        }
+        _ => Pooling { parts: 1, group: 1 },
+    };
+    Ok(Some(match *op {
+        Op::Softmax { log } => rounded(softmax::softmax(&rows(first), log)).into(),
+        Op::SoftmaxGradient { log } => {
+            let [dy, y] = arrays(operands).map(rows);
+            rounded(softmax::softmax_gradient(&y, &dy, log)).into()
+        }
+        Op::CrossEntropy { ignore } => {
+            let [logits, labels] = arrays(operands);
+            let labels = labels.clone().contiguous();
+            <[Array; 2]>::from(softmax::cross_entropy(&rows(logits), &labels, ignore)?).into()
+        }
+        Op::CrossEntropyGradient { ignore } => {
+            let [dy, logits, labels, statistics] = arrays(operands);
+            let [dy, x, statistics] = [dy, logits, statistics].map(rows);
+            let labels = labels.clone().contiguous();
+            let dx = softmax::cross_entropy_gradient(&x, &labels, ignore, &statistics, &dy);
+            dx.cast(logits.dtype()).into()
+        }
+        Op::RowNorm { epsilon, centre } => {
+            let weight = weight_or_ones(first, optional(1));
+            let bias = optional(2).map(rows);
+            let x = rows(first);
+            normalized(row_norm::row_norm(&x, &weight, bias.as_ref(), epsilon as f32, centre))
+        }
+        Op::RowNormGradient { epsilon, centre } => {
+            let [x, mean, variance] = arrays(&operands[1..]).map(rows);
+            let weight = weight_or_ones(&x, optional(4));
+            let dy = overwritable(operands[0].take(), x.layout().packed());
+            row_norm::row_norm_gradient(&x, &weight, [&mean, &variance], epsilon as f32, centre, dy)
+                .map(rounded)
+                .into()
+        }
+        Op::BatchNorm { epsilon } | Op::GroupNorm { epsilon, .. } => {
+            let affine = arrays(&operands[1..]).map(rows);
+            let affine = affine.each_ref().map(Array::elements);
+            let x = image(first);
+            normalized(channel_norm::normalize(&x, affine, pooling(&x), epsilon as f32))
+        }
+        Op::BatchNormGradient { epsilon } | Op::GroupNormGradient { epsilon, .. } => {
+            let [x] = arrays(&operands[1..]).map(image);
+            let per_channel = arrays(&operands[2..]).map(rows);
+            let [mean, variance, weight] = per_channel.each_ref().map(Array::elements);
+            let dy = overwritable(operands[0].take(), x.layout().packed());
+            channel_norm::gradient(&x, weight, [mean, variance], pooling(&x), epsilon as f32, dy)
+                .map(rounded)
+                .into()
+        }
+        Op::Attention { causal, scale } => {
+            let [query, key, value] = &arrays(operands).map(heads);
+            let given = Attention::of(operands, causal, scale);
+            let (y, statistics) = attention::attention(Attention { query, key, value, ..given });
+            [rounded(y), statistics].into()
+        }
+        Op::AttentionGradient { causal, scale } => {
+            let [dy, _, statistics] = arrays(operands);
+            let [query, key, value] = &arrays(&operands[3..]).map(heads);
+            let padded = query.dims()[2].next_multiple_of(simd::WIDEST);
+            if *statistics.dims() != query.dims().with(2, 2).with(3, padded) {
+                return Err(op.refusal(operands, "the statistics are not this backend's"));
+            }
+            let given = Attention::of(&operands[3..], causal, scale);
+            let given = Attention { query, key, value, ..given };
+            attention::attention_gradient(given, &rows(statistics), &heads(dy)).map(rounded).into()
+        }
+        Op::Conv { ref window, groups } => {
+            let [x, weight] = arrays(operands);
+            let bias = optional(2).map(rows);
+            rounded(conv::conv(&image(x), &rows(weight), bias.as_ref(), window, groups)).into()
+        }
+        Op::ConvInputGradient { ref window, groups, image: size } => {
+            let [dy, weight] = arrays(operands);
+            let dx = conv::conv_input_gradient(&image(dy), &rows(weight), size, window, groups);
+            rounded(dx).into()
+        }
+        Op::ConvWeightGradient { ref window, groups } => {
+            let [dy, x] = arrays(operands).map(image);
+            rounded(conv::conv_weight_gradient(&x, &dy, window, groups)).into()
+        }
+        Op::MaxPool { ref window } => {
+            let (y, winners) = max_pool::max_pool(&image(first), window);
+            [rounded(y), winners].into()
+        }
+        Op::MaxPoolGradient { ref window, image: size } => {
+            let [dy, winners] = arrays(operands).map(image);
+            rounded(max_pool::max_pool_gradient(&dy, &winners, size, window)).into()
+        }
+        Op::Resample(ref resampling) => {
+            rounded(resample::resample(&image(first), resampling)).into()
+        }
+        Op::Recurrence(ref steps) => {
+            let state = state(&mut operands[3..]);
+            let [projected, weight, bias] = arrays(operands);
+            let (results, History { previous, notes }) =
+                recurrence::recurrence(steps, [&rows(projected), weight, &rows(bias)], state);
+            results.into_iter().chain([previous]).chain(notes).collect()
+        }
+        Op::RecurrenceGradient(ref steps) => {
+            let (dys, saved) = operands.split_at_mut(1 + steps.step.states());
+            let [dy] = arrays(dys).map(rows);
+            let [weight] = arrays(saved);
+            let [previous, gates, notes] = arrays(&saved[1..]).map(rows);
+            let history = History { previous, notes: [gates, notes] };
+            let state = state(&mut dys[1..]);
+            let gradients = recurrence::recurrence_gradient(steps, weight, &history, &dy, state);
+            gradients.projections.into_iter().chain(gradients.state).collect()
+        }
+        _ => return Ok(None),
+    }))
+}
 
-    fn arg_extreme(&self, x: &Array, axis: usize, largest: bool) -> Array {
-        lines::arg_extreme(x, axis, largest)
-    }
-
-    fn arg_sort(&self, x: &Array, axis: usize, descending: bool, count: usize) -> Array {
-        lines::arg_sort(x, axis, descending, count)
-    }
-
-    fn scan(&self, x: &Array, axis: usize, decay: f64, reverse: bool) -> Array {
-        lines::scan(x, axis, decay, reverse)
-    }
-
-    fn gather(&self, x: &Array, index: &Array, axis: usize) -> Result<Array> {
-        index::gather(x, index, axis)
-    }
-
-    fn scatter_add(
-        &self,
-        target: Array,
-        index: &Array,
-        source: &Array,
-        axis: usize,
-    ) -> Result<Array> {
-        index::scatter_add(target, index, source, axis)
-    }
-
-    fn matmul(&self, a: &Array, b: &Array, bias: Option<&Array>) -> Array {
-        matmul::matmul(a, b, bias)
-    }
-
-    fn update(&self, rule: Rule, updates: &mut [Update<'_>]) {
-        update::update(rule, updates);
-    }
+/// The parts of a recurrent state, in contiguous buffers that may be overwritten.
+fn state(parts: &mut [Operand<'_>]) -> Vec<Array> {
+    let writable = |mut part: Array| {
+        part.make_writable();
+        part
+    };
+    parts.iter_mut().map(Operand::take).map(writable).collect()
 }

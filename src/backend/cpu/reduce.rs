@@ -103,9 +103,6 @@ fn pass<T: Number>(
 
 pub fn reduce(reduction: Reduction, x: &Array, axes: Axes) -> Array {
     let dims = x.dims().reduced(axes);
-    if x.count() == 0 {
-        return x.full_like(dims, 0);
-    }
     let order = x.layout().order();
     let mut partial = x.clone().arranged(Layout::ordered(*x.dims(), &order), x.dtype().working());
     // From the innermost axis outwards, neighbours that are both reduced fold as one axis.

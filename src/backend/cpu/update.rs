@@ -2,7 +2,6 @@
 
 use super::simd::{Simd, Vector, with_simd};
 use super::threads::{self, PIECE, Shared};
-use crate::array::Array;
 use crate::element::DType;
 use crate::kernel::{Coefficients, MAX_STATE, Rule, Update};
 use std::ops::Range;
@@ -19,15 +18,10 @@ struct Buffers<'a> {
 }
 
 impl<'a> Buffers<'a> {
-    fn new(rule: Rule, update: &'a mut Update<'_>) -> Self {
+    fn new(update: &'a mut Update<'_>) -> Self {
         let Update { weight, gradient, state, coefficients } = update;
         let (count, dtype) = (weight.count(), weight.dtype());
-        let fits = |array: &Array| {
-            array.count() == count && array.dtype() == dtype && array.layout().is_contiguous()
-        };
-        assert!(fits(weight) && fits(gradient) && state.iter().all(|array| fits(array)));
-        assert!(state.len() == rule.state_names().len() && dtype == dtype.working());
-        let mut state = state.iter_mut().map(|array| array.host_mut());
+        let mut state = state.iter_mut().flatten().map(|array| array.host_mut());
         Self {
             weight: Shared::of(weight.host_mut()),
             state: std::array::from_fn(|_| Shared::of(state.next().unwrap_or_default())),
@@ -151,7 +145,7 @@ impl Piece<'_> {
 }
 
 pub fn update(rule: Rule, updates: &mut [Update<'_>]) {
-    let tensors: Vec<_> = updates.iter_mut().map(|update| Buffers::new(rule, update)).collect();
+    let tensors: Vec<_> = updates.iter_mut().map(Buffers::new).collect();
     if tensors.iter().map(|buffers| buffers.count).sum::<usize>() <= PIECE {
         for buffers in &tensors {
             Piece { buffers, range: 0..buffers.count }.run(rule);

@@ -22,7 +22,7 @@ impl Heads {
         let aligned = offset % 8 == 0 && (0..3).all(|n| dims[n] == 1 || strides[n] % 8 == 0);
         Self(match aligned && strides[3] == 1 {
             true => x.clone(),
-            false => x.clone().try_copy(Layout::contiguous(dims), x.dtype()).or_panic(),
+            false => x.try_copy(Layout::contiguous(dims), x.dtype()).or_panic(),
         })
     }
 
@@ -82,12 +82,12 @@ fn per_query(gpu: &Gpu, query: &Array) -> Array {
     gpu.output(&Dims::new(&query.dims()[..3]), DType::F32)
 }
 
-pub fn forward(gpu: &Gpu, attention: Attention<'_>) -> Option<(Array, Array)> {
+pub fn forward(gpu: &Gpu, attention: Attention<'_>) -> Option<[Array; 2]> {
     let problem = Problem::new(attention)?;
     let (output, normalizers) =
         (Heads::like(gpu, attention.query), per_query(gpu, attention.query));
     gpu.launch((problem.module, c"attention"), output.grid(), &[&problem, &output, &normalizers]);
-    Some((output.0, normalizers))
+    Some([output.0, normalizers])
 }
 
 pub fn backward(

@@ -270,9 +270,6 @@ pub fn matmul(gpu: &Gpu, a: &Array, b: &Array, bias: Option<&Array>) -> Array {
         Some(bias) => c.binary(Binary::Add, bias.clone()),
         None => c,
     };
-    if dims.count() == 0 || a.count() == 0 {
-        return biased(a.full_like(dims, 0));
-    }
     let c = gpu.output(&dims, dtype);
     let operands = [a, b, &c].map(stacked);
     let at_start = |bias: &Array| bias.clone().aligned(Layout::contiguous(*bias.dims()));

@@ -46,9 +46,6 @@ impl Tiling {
 
 pub fn reduce(gpu: &Gpu, reduction: Reduction, x: &Array, axes: Axes) -> Array {
     let (dims, dtype, order) = (x.dims().reduced(axes), x.dtype(), x.layout().order());
-    if x.count() == 0 {
-        return x.full_like(dims, 0);
-    }
     let name = match reduction {
         Reduction::Sum => c"sum",
         Reduction::Max => c"maximum",

@@ -3,12 +3,76 @@
 use super::conv::{self, Direction};
 use super::fold::{self, Tiling};
 use super::launch::{Argument, Words};
-use super::{Gpu, attention, source::Module};
+use super::{attention, gpu::Gpu, source::Module};
 use crate::array::Array;
 use crate::element::DType;
-use crate::error::Result;
-use crate::kernel::{Attention, Binary, Fused, Normalized, Reduction, Window};
+use crate::kernel::{Attention, Binary, Op, Operand, Outcome, Outputs, Reduction, Window, arrays};
 use crate::shape::{Axes, Dims, Layout};
+
+/// Runs a fused op, or declines it.
+pub fn run(gpu: &Gpu, op: &Op, operands: &[Operand<'_>]) -> Outcome {
+    let [first] = arrays(operands);
+    let optional = |n: usize| operands.get(n).and_then(Operand::array);
+    Ok(match *op {
+        Op::Softmax { log } => Some(softmax(gpu, first, log).into()),
+        Op::SoftmaxGradient { log } => Some(softmax_gradient(gpu, arrays(operands), log).into()),
+        Op::CrossEntropy { ignore } => Some(cross_entropy(gpu, arrays(operands), ignore).into()),
+        Op::CrossEntropyGradient { ignore } => {
+            Some(cross_entropy_gradient(gpu, arrays(operands), ignore).into())
+        }
+        Op::RowNorm { epsilon, centre } => {
+            Some(row_norm(gpu, first, [1, 2].map(optional), epsilon, centre))
+        }
+        Op::RowNormGradient { epsilon, centre } => {
+            Some(row_norm_gradient(gpu, arrays(operands), optional(4), epsilon, centre))
+        }
+        Op::BatchNorm { epsilon } => Some(batch_norm(gpu, arrays(operands), epsilon)),
+        Op::BatchNormGradient { epsilon } => {
+            Some(batch_norm_gradient(gpu, arrays(operands), epsilon))
+        }
+        Op::Attention { causal, scale } => {
+            attention::forward(gpu, Attention::of(operands, causal, scale)).map(Into::into)
+        }
+        Op::AttentionGradient { causal, scale } => {
+            let [dy, y, statistics] = arrays(operands);
+            if statistics.dims()[..] != y.dims()[..3] {
+                return Err(op.refusal(operands, "the statistics are not this backend's"));
+            }
+            let statistics = statistics.clone().contiguous_as(DType::F32);
+            let given = Attention::of(&operands[3..], causal, scale);
+            attention::backward(gpu, given, y, &statistics, dy).map(Into::into)
+        }
+        Op::Conv { ref window, groups } => {
+            let [x, weight] = arrays(operands);
+            let side = |n: usize| window.output(n, x.dims()[2 + n]);
+            let dims = [x.dims()[0], weight.dims()[0], side(0), side(1)];
+            let y = conv::convolve(gpu, Direction::Output, [x, weight], dims, window, groups);
+            let per_channel = |bias: &Array| bias.clone().reshape(Dims::new(&[dims[1], 1, 1]));
+            y.map(|y| match optional(2) {
+                Some(bias) => y.binary(Binary::Add, per_channel(bias)).into(),
+                None => y.into(),
+            })
+        }
+        Op::ConvInputGradient { ref window, groups, image } => {
+            let [dy, weight] = arrays(operands);
+            let dims = [dy.dims()[0], weight.dims()[1] * groups, image[0], image[1]];
+            conv::convolve(gpu, Direction::Input, [weight, dy], dims, window, groups)
+                .map(Into::into)
+        }
+        Op::ConvWeightGradient { ref window, groups } => {
+            let [dy, x] = arrays(operands);
+            let dims = [dy.dims()[1], x.dims()[1] / groups, window.kernel[0], window.kernel[1]];
+            conv::convolve(gpu, Direction::Weight, [x, dy], dims, window, groups).map(Into::into)
+        }
+        Op::MaxPool { ref window } if i32::try_from(window.taps()).is_ok() => {
+            Some(max_pool(gpu, first, window).into())
+        }
+        Op::MaxPoolGradient { ref window, image } => {
+            Some(max_pool_gradient(gpu, arrays(operands), image, window).into())
+        }
+        _ => None,
+    })
+}
 
 fn contiguous(x: &Array) -> Array {
     x.clone().contiguous()
@@ -20,32 +84,47 @@ fn rows(x: &Array) -> [usize; 2] {
     [x.count() / len, len]
 }
 
-/// The kernels' `Statistics`: the mean and the variance, and epsilon.
-struct Statistics([Array; 2], f64);
+/// The kernels' `Statistics`.
+struct Statistics {
+    mean: Array,
+    variance: Array,
+    epsilon: f64,
+}
 
 impl Argument for Statistics {
     fn pack(&self, words: &mut Words<'_>) {
-        words.push(&[&self.0, &self.1]);
+        words.push(&[&self.mean, &self.variance, &self.epsilon]);
     }
 }
 
 impl Statistics {
+    /// Room for `count` of each.
     fn new(gpu: &Gpu, count: usize, dtype: DType, epsilon: f64) -> Self {
-        Self([(); 2].map(|()| gpu.output(&[count], dtype.working())), epsilon)
+        let [mean, variance] = [(); 2].map(|()| gpu.output(&[count], dtype.working()));
+        Self { mean, variance, epsilon }
     }
 
-    fn with(self, output: Array) -> Normalized {
-        let [mean, variance] = self.0;
-        Normalized { output, mean, variance }
+    fn saved(mean: &Array, variance: &Array, epsilon: f64) -> Self {
+        Self { mean: contiguous(mean), variance: contiguous(variance), epsilon }
+    }
+
+    /// The results of a norm.
+    fn after(self, output: Array) -> Outputs {
+        [output, self.mean, self.variance].into()
     }
 }
 
-/// The kernels' `Labels`: the labels, the one to ignore, and the address of the fault.
-struct Labels(Array, Option<i64>, u64);
+/// The kernels' `Labels`.
+struct Labels {
+    labels: Array,
+    ignore: Option<i64>,
+    /// The address at which a label out of range is reported.
+    fault: u64,
+}
 
 impl Argument for Labels {
     fn pack(&self, words: &mut Words<'_>) {
-        words.push(&[&self.0, &self.1.is_some(), &self.1.unwrap_or(0), &self.2]);
+        words.push(&[&self.labels, &self.ignore.is_some(), &self.ignore.unwrap_or(0), &self.fault]);
     }
 }
 
@@ -58,10 +137,10 @@ fn sides(window: &Window, image: [usize; 2]) -> [[usize; 6]; 2] {
 }
 
 /// The gradients of `x`, the weight and the bias, from the result of `column_sums`.
-fn with_affine(dx: Array, sums: Array) -> [Array; 3] {
+fn with_affine(dx: Array, sums: Array) -> Outputs {
     let (sums, columns) = (sums.clone().cast(dx.dtype()), Dims::new(&sums.dims()[2..]));
-    let row = |n| sums.clone().with_layout(|layout| layout.sliced(0, n, 1, 1)).reshape(columns);
-    [dx, row(0), row(1)]
+    let row = |n| sums.clone().slice(0, n, 1, 1).reshape(columns);
+    [dx, row(0), row(1)].into()
 }
 
 impl Gpu {
@@ -86,227 +165,131 @@ impl Gpu {
     }
 }
 
-impl Fused for Gpu {
-    fn softmax(&self, x: &Array, log: bool) -> Option<Array> {
-        let (x, y) = (contiguous(x), self.output(x.dims(), x.dtype()));
-        self.launch_rows((Module::Softmax(x.dtype()), c"softmax"), rows(&x), &[&x, &y, &log]);
-        Some(y)
-    }
+fn softmax(gpu: &Gpu, x: &Array, log: bool) -> Array {
+    let y = gpu.output(x.dims(), x.dtype());
+    gpu.launch_rows((Module::Softmax(x.dtype()), c"softmax"), rows(x), &[&contiguous(x), &y, &log]);
+    y
+}
 
-    fn softmax_gradient(&self, y: &Array, dy: &Array, log: bool) -> Option<Array> {
-        let (dx, kernel) =
-            (self.output(y.dims(), y.dtype()), (Module::Softmax(y.dtype()), c"softmax_gradient"));
-        self.launch_rows(kernel, rows(y), &[&contiguous(y), &contiguous(dy), &dx, &log]);
-        Some(dx)
-    }
+fn softmax_gradient(gpu: &Gpu, [dy, y]: [&Array; 2], log: bool) -> Array {
+    let dx = gpu.output(y.dims(), y.dtype());
+    let kernel = (Module::Softmax(y.dtype()), c"softmax_gradient");
+    gpu.launch_rows(kernel, rows(y), &[&contiguous(y), &contiguous(dy), &dx, &log]);
+    dx
+}
 
-    fn cross_entropy(
-        &self,
-        logits: &Array,
-        labels: &Array,
-        ignore: Option<i64>,
-    ) -> Option<Result<(Array, Array)>> {
-        let (count, working) = (logits.dims()[0], logits.dtype().working());
-        let (losses, normalizers) =
-            (self.output(&[count], working), self.output(&[count, 2], working));
-        let labels = Labels(contiguous(labels), ignore, self.fault);
-        let kernel = (Module::Softmax(logits.dtype()), c"cross_entropy");
-        self.launch_rows(
-            kernel,
-            rows(logits),
-            &[&contiguous(logits), &labels, &losses, &normalizers],
-        );
-        Some(Ok((losses, normalizers)))
-    }
+fn cross_entropy(gpu: &Gpu, [logits, labels]: [&Array; 2], ignore: Option<i64>) -> [Array; 2] {
+    let (count, working) = (logits.dims()[0], logits.dtype().working());
+    let losses = gpu.output(&[count], working);
+    let statistics = gpu.output(&[count, 2], working);
+    let labels = Labels { labels: contiguous(labels), ignore, fault: gpu.fault };
+    let kernel = (Module::Softmax(logits.dtype()), c"cross_entropy");
+    gpu.launch_rows(kernel, rows(logits), &[&contiguous(logits), &labels, &losses, &statistics]);
+    [losses, statistics]
+}
 
-    fn cross_entropy_gradient(
-        &self,
-        logits: &Array,
-        labels: &Array,
-        ignore: Option<i64>,
-        statistics: &Array,
-        dy: &Array,
-    ) -> Option<Array> {
-        let (dtype, labels) = (logits.dtype(), Labels(contiguous(labels), ignore, self.fault));
-        let (dy, dx) = (dy.clone().cast(dtype.working()), self.output(logits.dims(), dtype));
-        self.launch_rows(
-            (Module::Softmax(dtype), c"cross_entropy_gradient"),
-            rows(logits),
-            &[&contiguous(logits), &labels, statistics, &dy, &dy.layout().strides[0], &dx],
-        );
-        Some(dx)
-    }
+fn cross_entropy_gradient(gpu: &Gpu, operands: [&Array; 4], ignore: Option<i64>) -> Array {
+    let [dy, logits, labels, statistics] = operands;
+    let [logits, labels, statistics] = [logits, labels, statistics].map(contiguous);
+    let labels = Labels { labels, ignore, fault: gpu.fault };
+    let dx = gpu.output(logits.dims(), logits.dtype());
+    gpu.launch_rows(
+        (Module::Softmax(logits.dtype()), c"cross_entropy_gradient"),
+        rows(&logits),
+        &[&logits, &labels, &statistics, dy, &dy.layout().strides[0], &dx],
+    );
+    dx
+}
 
-    fn row_norm(
-        &self,
-        x: &Array,
-        weight: Option<&Array>,
-        bias: Option<&Array>,
-        epsilon: f64,
-        centre: bool,
-    ) -> Option<Normalized> {
-        let (x, y) = (contiguous(x), self.output(x.dims(), x.dtype()));
-        let statistics = Statistics::new(self, rows(&x)[0], x.dtype(), epsilon);
-        let affine = [weight.map(contiguous), bias.map(contiguous)];
-        let kernel = (Module::Norm(x.dtype()), c"row_norm");
-        self.launch_rows(kernel, rows(&x), &[&x, &affine, &y, &statistics, &centre]);
-        Some(statistics.with(y))
-    }
+fn row_norm(
+    gpu: &Gpu,
+    x: &Array,
+    affine: [Option<&Array>; 2],
+    epsilon: f64,
+    centre: bool,
+) -> Outputs {
+    let x = contiguous(x);
+    let y = gpu.output_like(&x);
+    let statistics = Statistics::new(gpu, rows(&x)[0], x.dtype(), epsilon);
+    let affine = affine.map(|parameter| parameter.map(contiguous));
+    let kernel = (Module::Norm(x.dtype()), c"row_norm");
+    gpu.launch_rows(kernel, rows(&x), &[&x, &affine, &y, &statistics, &centre]);
+    statistics.after(y)
+}
 
-    fn row_norm_gradient(
-        &self,
-        x: &Array,
-        weight: Option<&Array>,
-        statistics: [&Array; 2],
-        epsilon: f64,
-        centre: bool,
-        dy: Array,
-    ) -> Result<[Array; 3], Array> {
-        let (x, dy, dx) = (contiguous(x), dy.contiguous(), self.output(x.dims(), x.dtype()));
-        let (weight, statistics) =
-            (weight.map(contiguous), Statistics(statistics.map(contiguous), epsilon));
-        let kernel = (Module::Norm(x.dtype()), c"row_norm_gradient");
-        self.launch_rows(kernel, rows(&x), &[&x, &weight, &dy, &dx, &statistics, &centre]);
-        let sums =
-            self.column_sums(c"affine_gradients", &x, rows(&x)[1], &[&dy, &statistics, &true]);
-        Ok(with_affine(dx, sums))
-    }
+fn row_norm_gradient(
+    gpu: &Gpu,
+    [dy, x, mean, variance]: [&Array; 4],
+    weight: Option<&Array>,
+    epsilon: f64,
+    centre: bool,
+) -> Outputs {
+    let [dy, x] = [dy, x].map(contiguous);
+    let weight = weight.map(contiguous);
+    let statistics = Statistics::saved(mean, variance, epsilon);
+    let dx = gpu.output_like(&x);
+    let kernel = (Module::Norm(x.dtype()), c"row_norm_gradient");
+    gpu.launch_rows(kernel, rows(&x), &[&x, &weight, &dy, &dx, &statistics, &centre]);
+    let sums = gpu.column_sums(c"affine_gradients", &x, rows(&x)[1], &[&dy, &statistics, &true]);
+    with_affine(dx, sums)
+}
 
-    fn batch_norm(
-        &self,
-        x: &Array,
-        weight: &Array,
-        bias: &Array,
-        epsilon: f64,
-    ) -> Option<Normalized> {
-        let (x, module, channels) = (conv::arranged(x), Module::Norm(x.dtype()), x.dims()[1]);
-        let (y, statistics) =
-            (self.output_like(&x), Statistics::new(self, channels, x.dtype(), epsilon));
-        let (sums, rows) =
-            (self.column_sums(c"column_moments", &x, channels, &[]), x.count() / channels);
-        self.launch_each(
-            (module, c"column_statistics"),
-            channels,
-            &[&rows, &x, &sums, &statistics],
-        );
-        let affine = [weight, bias].map(contiguous);
-        self.launch_each(
-            (module, c"batch_norm"),
-            x.count(),
-            &[&channels, &x, &affine, &y, &statistics],
-        );
-        Some(statistics.with(y))
-    }
+fn batch_norm(gpu: &Gpu, [x, weight, bias]: [&Array; 3], epsilon: f64) -> Outputs {
+    let x = conv::arranged(x);
+    let module = Module::Norm(x.dtype());
+    let channels = x.dims()[1];
+    let y = gpu.output_like(&x);
+    let statistics = Statistics::new(gpu, channels, x.dtype(), epsilon);
+    let sums = gpu.column_sums(c"column_moments", &x, channels, &[]);
+    let rows = x.count() / channels;
+    gpu.launch_each((module, c"column_statistics"), channels, &[&rows, &x, &sums, &statistics]);
+    let affine = [weight, bias].map(contiguous);
+    gpu.launch_each((module, c"batch_norm"), x.count(), &[&channels, &x, &affine, &y, &statistics]);
+    statistics.after(y)
+}
 
-    fn batch_norm_gradient(
-        &self,
-        x: &Array,
-        weight: &Array,
-        statistics: [&Array; 2],
-        epsilon: f64,
-        dy: Array,
-    ) -> Result<[Array; 3], Array> {
-        let (x, dy, channels) = (conv::arranged(x), conv::arranged(&dy), x.dims()[1]);
-        let (dx, statistics) =
-            (self.output_like(&x), Statistics(statistics.map(contiguous), epsilon));
-        let sums = self.column_sums(c"affine_gradients", &x, channels, &[&dy, &statistics, &false]);
-        self.launch_each(
-            (Module::Norm(x.dtype()), c"batch_norm_gradient"),
-            x.count(),
-            &[
-                &channels,
-                &(x.count() / channels),
-                &x,
-                &contiguous(weight),
-                &dy,
-                &dx,
-                &statistics,
-                &sums,
-            ],
-        );
-        Ok(with_affine(dx, sums))
-    }
+fn batch_norm_gradient(gpu: &Gpu, operands: [&Array; 5], epsilon: f64) -> Outputs {
+    let [dy, x, mean, variance, weight] = operands;
+    let [dy, x] = [dy, x].map(conv::arranged);
+    let statistics = Statistics::saved(mean, variance, epsilon);
+    let channels = x.dims()[1];
+    let rows = x.count() / channels;
+    let dx = gpu.output_like(&x);
+    let sums = gpu.column_sums(c"affine_gradients", &x, channels, &[&dy, &statistics, &false]);
+    gpu.launch_each(
+        (Module::Norm(x.dtype()), c"batch_norm_gradient"),
+        x.count(),
+        &[&channels, &rows, &x, &contiguous(weight), &dy, &dx, &statistics, &sums],
+    );
+    with_affine(dx, sums)
+}
 
-    fn attention(&self, attention: Attention<'_>) -> Option<(Array, Array)> {
-        attention::forward(self, attention)
-    }
+fn max_pool(gpu: &Gpu, x: &Array, window: &Window) -> [Array; 2] {
+    let dims = *x.dims();
+    let [height, width] = [0, 1].map(|side| window.output(side, dims[2 + side]));
+    let layout = Layout::channels_last(dims.with(2, height).with(3, width));
+    let [y, winners] = [x.dtype(), DType::I32].map(|dtype| gpu.output_as(layout, dtype));
+    gpu.launch_each(
+        (Module::Pool(x.dtype()), c"max_pool"),
+        y.count(),
+        &[&dims[1], &sides(window, [dims[2], dims[3]]), &conv::arranged(x), &y, &winners],
+    );
+    [y, winners]
+}
 
-    fn attention_gradient(
-        &self,
-        attention: Attention<'_>,
-        output: &Array,
-        statistics: &Array,
-        dy: &Array,
-    ) -> Option<[Array; 3]> {
-        attention::backward(self, attention, output, statistics, dy)
-    }
-
-    fn conv(
-        &self,
-        x: &Array,
-        weight: &Array,
-        bias: Option<&Array>,
-        window: &Window,
-        groups: usize,
-    ) -> Option<Array> {
-        let side = |n: usize| window.output(n, x.dims()[2 + n]);
-        let dims = [x.dims()[0], weight.dims()[0], side(0), side(1)];
-        let y = conv::convolve(self, Direction::Output, [x, weight], dims, window, groups)?;
-        Some(match bias {
-            Some(bias) => y.binary(Binary::Add, bias.clone().reshape(Dims::new(&[dims[1], 1, 1]))),
-            None => y,
-        })
-    }
-
-    fn conv_input_gradient(
-        &self,
-        dy: &Array,
-        weight: &Array,
-        image: [usize; 2],
-        window: &Window,
-        groups: usize,
-    ) -> Option<Array> {
-        let dims = [dy.dims()[0], weight.dims()[1] * groups, image[0], image[1]];
-        conv::convolve(self, Direction::Input, [weight, dy], dims, window, groups)
-    }
-
-    fn conv_weight_gradient(
-        &self,
-        x: &Array,
-        dy: &Array,
-        window: &Window,
-        groups: usize,
-    ) -> Option<Array> {
-        let dims = [dy.dims()[1], x.dims()[1] / groups, window.kernel[0], window.kernel[1]];
-        conv::convolve(self, Direction::Weight, [x, dy], dims, window, groups)
-    }
-
-    fn max_pool(&self, x: &Array, window: &Window) -> Option<(Array, Array)> {
-        i32::try_from(window.taps()).ok()?;
-        let (dims, dtype) = (*x.dims(), x.dtype());
-        let sides = sides(window, [dims[2], dims[3]]);
-        let layout = Layout::channels_last(dims.with(2, sides[0][5]).with(3, sides[1][5]));
-        let (y, winners) = (self.output_as(layout, dtype), self.output_as(layout, DType::I32));
-        let kernel = (Module::Pool(dtype), c"max_pool");
-        self.launch_each(kernel, y.count(), &[&dims[1], &sides, &conv::arranged(x), &y, &winners]);
-        Some((y, winners))
-    }
-
-    fn max_pool_gradient(
-        &self,
-        dy: &Array,
-        winners: &Array,
-        image: [usize; 2],
-        window: &Window,
-    ) -> Option<Array> {
-        let (dims, sides) = (dy.dims().with(2, image[0]).with(3, image[1]), sides(window, image));
-        let dx = self.output_as(Layout::channels_last(dims), dy.dtype());
-        let kernel = (Module::Pool(dy.dtype()), c"max_pool_gradient");
-        self.launch_each(
-            kernel,
-            dx.count(),
-            &[&dims[1], &sides, &conv::arranged(dy), &dx, winners],
-        );
-        Some(dx)
-    }
+fn max_pool_gradient(
+    gpu: &Gpu,
+    [dy, winners]: [&Array; 2],
+    image: [usize; 2],
+    window: &Window,
+) -> Array {
+    let dims = dy.dims().with(2, image[0]).with(3, image[1]);
+    let dx = gpu.output_as(Layout::channels_last(dims), dy.dtype());
+    let winners = winners.clone().arranged(Layout::channels_last(*dy.dims()), DType::I32);
+    gpu.launch_each(
+        (Module::Pool(dy.dtype()), c"max_pool_gradient"),
+        dx.count(),
+        &[&dims[1], &sides(window, image), &conv::arranged(dy), &dx, &winners],
+    );
+    dx
 }

@@ -18,7 +18,6 @@ fn lines_of(x: &Array, axis: usize) -> (Array, usize, usize) {
 
 pub fn arg_extreme(gpu: &Gpu, x: &Array, axis: usize, largest: bool) -> Array {
     let (x, lines, len) = lines_of(x, axis);
-    assert!(len > 0 || lines == 0, "an empty line has no extreme");
     let output = gpu.output(&x.dims().with(axis, 1), DType::I64);
     gpu.launch_rows(
         (Module::Lines(x.dtype()), c"arg_extreme"),
@@ -79,11 +78,7 @@ pub fn scatter_add(
     axis: usize,
 ) -> Array {
     let Layout { dims, strides, .. } = *index.layout();
-    if dims.count() == 0 {
-        return target;
-    }
     target.make_writable();
-    let source = source.clone().cast(target.dtype());
     // An embedding's index repeats across the width, and is sorted only once.
     let repeated: Axes = (0..dims.len()).filter(|&n| n != axis && strides[n] == 0).collect();
     let distinct =
@@ -91,7 +86,7 @@ pub fn scatter_add(
     let order = arg_sort(gpu, &distinct, axis, false).with_layout(|layout| layout.broadcast(dims));
 
     let along = (0..dims.len()).map(|n| usize::from(n == axis)).collect();
-    let arrays = [&target, &source, index, &order];
+    let arrays = [&target, source, index, &order];
     let [a, b, c, d] = arrays.map(|array| starts(array, dims, axis));
     let position = Layout { dims, strides: along, offset: 0 };
     let walk = Walk::new([&Layout::contiguous(dims), &position, &a, &b, &c, &d]);
@@ -100,7 +95,7 @@ pub fn scatter_add(
     gpu.launch_each(
         (Module::Index(target.dtype()), c"scatter_add"),
         dims.count(),
-        &[&walk, &target, &a, &source, &b, index, &c, &order, &d, &sizes, &gpu.fault],
+        &[&walk, &target, &a, source, &b, index, &c, &order, &d, &sizes, &gpu.fault],
     );
     target
 }

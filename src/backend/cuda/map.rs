@@ -5,32 +5,38 @@ use super::launch::{Argument, Words};
 use super::source::{Map, Module};
 use crate::array::Array;
 use crate::element::{DType, Scalar};
-use crate::kernel::{Formula, MAX_OPERANDS, Operand};
+use crate::kernel::{Formula, Input, MAX_OPERANDS, Operand};
 use crate::shape::{Layout, Walk};
 use std::array::from_fn;
 
 /// The neighbours that a thread moves in one instruction, where they are aligned for that.
 const WIDTH: usize = 4;
 
-/// An operand, or none, and whether the working type is a float.
-struct Input<'a>(Option<&'a Operand>, bool);
+/// An operand as the kernel takes it: an address, a number of the working type's kind, or 0.
+struct Slot<'a> {
+    input: Option<Input<'a>>,
+    working: DType,
+}
 
-impl Argument for Input<'_> {
+impl Argument for Slot<'_> {
     fn pack(&self, words: &mut Words<'_>) {
-        match *self {
-            Self(Some(Operand::Array(array)), _) => array.pack(words),
-            Self(Some(Operand::Scalar(value)), true) => value.to::<f64>().pack(words),
-            Self(Some(Operand::Scalar(value)), false) => value.to::<i64>().pack(words),
-            Self(None, _) => words.list.push(0),
+        match self.input {
+            Some(Input::Array(array)) => array.pack(words),
+            Some(Input::Scalar(value)) if self.working.is_float() => value.to::<f64>().pack(words),
+            Some(Input::Scalar(value)) => value.to::<i64>().pack(words),
+            None => words.list.push(0),
         }
     }
 }
 
-fn run(gpu: &Gpu, formula: Option<Formula>, operands: &[Operand], working: DType, output: &Array) {
-    let arrays: [_; MAX_OPERANDS] = from_fn(|n| match operands.get(n) {
-        Some(Operand::Array(array)) => Some(array),
-        _ => None,
-    });
+fn run(
+    gpu: &Gpu,
+    formula: Option<Formula>,
+    operands: &[Operand<'_>],
+    working: DType,
+    output: &Array,
+) {
+    let arrays: [_; MAX_OPERANDS] = from_fn(|n| operands.get(n).and_then(Operand::array));
     let number = Layout::contiguous(Default::default());
     let layouts: [_; 1 + MAX_OPERANDS] = from_fn(|n| match n.checked_sub(1) {
         None => *output.layout(),
@@ -49,17 +55,17 @@ fn run(gpu: &Gpu, formula: Option<Formula>, operands: &[Operand], working: DType
 
     let inputs = arrays.map(|array| array.map(Array::dtype));
     let module = Module::Map(Map { formula, working, output: output.dtype(), inputs, width });
-    let operands: [_; MAX_OPERANDS] = from_fn(|n| Input(operands.get(n), working.is_float()));
+    let operands: [_; MAX_OPERANDS] =
+        from_fn(|n| Slot { input: operands.get(n).map(Operand::read), working });
     gpu.launch_each((module, c"map"), output.count() / width, &[&walk, output, &operands]);
 }
 
 /// Casts `source` into the elements of `target`.
-pub fn write(gpu: &Gpu, target: &Array, source: &Operand) {
-    assert!(target.count() == 0 || !target.layout().repeats());
-    let working = match source {
-        Operand::Array(array) => array.dtype().working(),
-        Operand::Scalar(Scalar::Float(_)) => DType::F64,
-        Operand::Scalar(Scalar::Int(_)) => DType::I64,
+pub fn write(gpu: &Gpu, target: &Array, source: &Operand<'_>) {
+    let working = match source.read() {
+        Input::Array(array) => array.dtype().working(),
+        Input::Scalar(Scalar::Float(_)) => DType::F64,
+        Input::Scalar(Scalar::Int(_)) => DType::I64,
     };
     run(gpu, None, std::slice::from_ref(source), working, target);
 }
@@ -67,16 +73,13 @@ pub fn write(gpu: &Gpu, target: &Array, source: &Operand) {
 pub fn map(
     gpu: &Gpu,
     formula: Formula,
-    operands: &[Operand],
+    operands: &[Operand<'_>],
     working: DType,
     layout: Layout,
     dtype: DType,
 ) -> Array {
-    let spent = |x: &Array| x.is_unique() && x.dtype() == dtype && x.layout().steps_like(&layout);
-    let reused = operands.iter().find_map(|operand| match operand {
-        Operand::Array(array) if spent(array) => Some(array.clone()),
-        _ => None,
-    });
+    let fits = |x: &&Array| x.dtype() == dtype && x.layout().steps_like(&layout);
+    let reused = operands.iter().filter_map(Operand::spent).find(fits).cloned();
     let output = reused.unwrap_or_else(|| gpu.output_as(layout, dtype));
     run(gpu, Some(formula), operands, working, &output);
     output

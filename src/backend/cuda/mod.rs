@@ -30,26 +30,18 @@ pub use nccl::Communicator;
 pub use transfer::waits_for_results;
 
 use crate::array::Array;
-use crate::element::{DType, Distribution, random::Key};
+use crate::element::DType;
 use crate::error::Result;
-use crate::kernel::{Backend, Formula, Operand, Reduction, Rule, Update};
-use crate::shape::{Axes, Dims, Layout};
-
-pub fn backend(ordinal: usize) -> &'static dyn Backend {
-    Gpu::at(ordinal)
-}
+use crate::kernel::{Backend, Fill, Op, Operand, Outcome, Outputs, Update};
+use crate::kernel::{arrays, broadcast_layout};
+use crate::shape::{Dims, Layout};
 
 impl Backend for Gpu {
     fn empty(&self, layout: Layout, dtype: DType) -> Result<Array> {
         self.try_empty(layout, dtype)
     }
 
-    fn upload(
-        &self,
-        dims: Dims,
-        dtype: DType,
-        fill: &mut dyn FnMut(&mut [u8]) -> Result<()>,
-    ) -> Result<Array> {
+    fn upload(&self, dims: Dims, dtype: DType, fill: Fill<'_>) -> Result<Array> {
         transfer::upload(self, dims, dtype, fill)
     }
 
@@ -57,60 +49,46 @@ impl Backend for Gpu {
         read(&transfer::download(self, x)?)
     }
 
-    fn random(&self, dims: Dims, dtype: DType, from: Distribution, key: Key) -> Result<Array> {
-        step::random(self, dims, dtype, from, key)
-    }
-
-    fn write(&self, target: &mut Array, region: &Layout, source: &Operand) {
-        map::write(self, &target.clone().view(*region), source);
-    }
-
-    fn map(
-        &self,
-        formula: Formula,
-        operands: &mut [Operand],
-        working: DType,
-        layout: Layout,
-        dtype: DType,
-    ) -> Array {
-        map::map(self, formula, operands, working, layout, dtype)
-    }
-
-    fn reduce(&self, reduction: Reduction, x: &Array, axes: Axes) -> Array {
-        fold::reduce(self, reduction, x, axes)
-    }
-
-    fn arg_extreme(&self, x: &Array, axis: usize, largest: bool) -> Array {
-        lines::arg_extreme(self, x, axis, largest)
-    }
-
-    fn arg_sort(&self, x: &Array, axis: usize, descending: bool, count: usize) -> Array {
-        lines::arg_sort(self, x, axis, descending).with_layout(|all| all.sliced(axis, 0, count, 1))
-    }
-
-    fn scan(&self, x: &Array, axis: usize, decay: f64, reverse: bool) -> Array {
-        lines::scan(self, x, axis, decay, reverse)
-    }
-
-    fn gather(&self, x: &Array, index: &Array, axis: usize) -> Result<Array> {
-        lines::gather(self, x, index, axis)
-    }
-
-    fn scatter_add(
-        &self,
-        target: Array,
-        index: &Array,
-        source: &Array,
-        axis: usize,
-    ) -> Result<Array> {
-        Ok(lines::scatter_add(self, target, index, source, axis))
-    }
-
-    fn matmul(&self, a: &Array, b: &Array, bias: Option<&Array>) -> Array {
-        blas::matmul(self, a, b, bias)
-    }
-
-    fn update(&self, rule: Rule, updates: &mut [Update<'_>]) {
-        step::update(self, rule, updates);
+    fn run(&self, op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
+        let input = |n: usize| operands[n].array().expect("the contract asks for an array");
+        let written = |layout, dtype| {
+            self.try_empty(layout, dtype).inspect(|y| map::write(self, y, &operands[0]))
+        };
+        let y = match *op {
+            Op::Fill { dims, dtype } => written(Layout::contiguous(dims), dtype)?,
+            Op::Random { dims, dtype, distribution, key } => {
+                step::random(self, dims, dtype, distribution, key)?
+            }
+            Op::Copy { layout, dtype } => written(layout, dtype)?,
+            Op::Write { region } => {
+                map::write(self, &input(0).clone().view(region), &operands[1]);
+                return Ok(Some(Outputs::default()));
+            }
+            Op::Map { formula, working, dtype } => {
+                let layout = broadcast_layout(operands).expect("it was checked");
+                map::map(self, formula, operands, working, layout, dtype)
+            }
+            Op::Reduce { reduction, axes } => fold::reduce(self, reduction, input(0), axes),
+            Op::ArgExtreme { axis, largest } => lines::arg_extreme(self, input(0), axis, largest),
+            Op::ArgSort { axis, descending, count } => {
+                lines::arg_sort(self, input(0), axis, descending).slice(axis, 0, count, 1)
+            }
+            Op::Scan { axis, decay, reverse } => lines::scan(self, input(0), axis, decay, reverse),
+            Op::Gather { axis } => lines::gather(self, input(0), input(1), axis)?,
+            Op::ScatterAdd { axis } => {
+                let x = operands[0].take();
+                let [index, source] = arrays(&operands[1..]);
+                lines::scatter_add(self, x, index, source, axis)
+            }
+            Op::Matmul => {
+                blas::matmul(self, input(0), input(1), operands.get(2).and_then(Operand::array))
+            }
+            Op::Update { rule, ref coefficients } => {
+                step::update(self, rule, &Update::each(rule, coefficients, operands));
+                return Ok(Some(Outputs::default()));
+            }
+            _ => return fused::run(self, op, operands),
+        };
+        Ok(Some(y.into()))
     }
 }

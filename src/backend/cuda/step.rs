@@ -36,9 +36,8 @@ impl Argument for Batch<'_, '_> {
     fn pack(&self, words: &mut Words<'_>) {
         let (end, mut first_block) = (words.list.len() + MEMBERS * MEMBER_WORDS, 0);
         for update in self.0 {
-            words.push(&[&first_block, &update.weight.count(), &*update.weight, &update.gradient]);
-            update.state.iter().for_each(|state| state.pack(words));
-            words.list.extend((update.state.len()..MAX_STATE).map(|_| 0));
+            words.push(&[&first_block, &update.weight.count(), &*update.weight, update.gradient]);
+            update.state.iter().for_each(|state| state.as_deref().cloned().pack(words));
             let coefficients = Live::Coefficients(update.coefficients);
             coefficients.pack(words);
             coefficients.append_to(&mut words.list);

@@ -5,7 +5,7 @@ use crate::element::Float;
 use crate::error::Error;
 use crate::kernel::Binary;
 use crate::module::{Build, Module};
-use crate::ops::same_device;
+use crate::ops::checks::same_device;
 use crate::shape::{Axes, Axis, Rank1, Shape, assertions};
 use crate::tensor::{Cpu, Device, IntoTensor, Merge, Merged, Tape, Tensor};
 use shapegrad_derive::{Convert, Params};

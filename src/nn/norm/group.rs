@@ -4,7 +4,7 @@ use crate::autodiff::Var;
 use crate::element::Float;
 use crate::error::{Error, OrPanic};
 use crate::module::{Build, Module};
-use crate::ops::layers::{check_groups, norm::group_norm};
+use crate::ops::{checks::check_groups, layers::norm::group_norm};
 use crate::shape::{Axis, Const, Dim, Feeds, HasAxis, StaticAxis, assertions};
 use crate::tensor::{Cpu, Device, Tape, Tensor};
 use shapegrad_derive::{Convert, Params};

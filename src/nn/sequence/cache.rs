@@ -1,9 +1,9 @@
 //! The keys and values of the tokens so far.
 
+use super::cache_buffer::CacheBuffer;
 use crate::autodiff::Var;
 use crate::element::Float;
 use crate::error::Error;
-use crate::ops::layers::past::Past;
 use crate::shape::Axis;
 use crate::tensor::{Device, Tape, Tensor};
 use std::fmt;
@@ -28,7 +28,7 @@ use std::fmt;
 /// # Ok::<(), Error>(())
 /// ```
 #[derive(Clone, Default)]
-pub struct KeyValueCache(Option<[Past; 2]>);
+pub struct KeyValueCache(Option<[CacheBuffer; 2]>);
 
 impl KeyValueCache {
     /// How many positions it holds.
@@ -48,12 +48,12 @@ impl KeyValueCache {
 
     /// Forgets all but the first `len` positions.
     pub fn truncate(&mut self, len: usize) {
-        self.0.iter_mut().flatten().for_each(|past| past.truncate(len));
+        self.0.iter_mut().flatten().for_each(|buffer| buffer.truncate(len));
     }
 
     /// Makes what it holds a constant, at which gradients stop.
     pub fn detach(&mut self) {
-        self.0.iter_mut().flatten().for_each(Past::detach);
+        self.0.iter_mut().flatten().for_each(CacheBuffer::detach);
     }
 
     /// Adds `[batch, groups, length, depth]` keys and values, and returns all so far.
@@ -74,12 +74,12 @@ impl KeyValueCache {
         if key.dims() != value.dims() {
             return Err(Error::mismatch("the cache's keys and values", key.dims(), value.dims()));
         }
-        let [keys, values] = self.0.get_or_insert_with(|| [&key, &value].map(Past::before));
+        let [keys, values] = self.0.get_or_insert_with(|| [&key, &value].map(CacheBuffer::before));
         keys.make_room(&key)?;
         values.make_room(&value)?;
         let [keys, values] = self.0.take().expect("it was just filled");
         let both = self.0.insert([keys.append(key), values.append(value)]);
-        Ok(both.each_ref().map(|past| past.values().clone()))
+        Ok(both.each_ref().map(|buffer| buffer.values().clone()))
     }
 }
 

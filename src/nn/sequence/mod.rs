@@ -2,6 +2,7 @@
 
 mod attention;
 mod cache;
+mod cache_buffer;
 mod embedding;
 mod multi_head;
 mod options;

@@ -5,7 +5,7 @@ use crate::array::Array;
 use crate::autodiff::Var;
 use crate::error::Error;
 use crate::kernel::Binary;
-use crate::ops::same_device;
+use crate::ops::checks::same_device;
 use crate::shape::{Axis, Dims};
 use crate::tensor::{Device, Tensor};
 

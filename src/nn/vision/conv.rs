@@ -8,7 +8,7 @@ use crate::error::{Error, OrPanic};
 use crate::module::{Build, Module};
 use crate::nn::linear::fan_in_uniform;
 use crate::nn::{Bias, NoBias};
-use crate::ops::layers::{check_groups, conv::Filter};
+use crate::ops::{checks::check_groups, layers::conv::Filter};
 use crate::shape::{
     At, Axis, Const, Dim, Dims, Feeds, HasAxis, Per, Shape, StaticAxis, assertions,
 };

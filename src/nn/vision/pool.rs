@@ -5,7 +5,7 @@ use crate::autodiff::Var;
 use crate::element::Float;
 use crate::error::{Error, OrPanic};
 use crate::module::Module;
-use crate::ops::layers::pool::Pool;
+use crate::ops::layers::pool::Pooling;
 use crate::shape::Shape;
 use crate::tensor::{Device, Tape, Tensor};
 
@@ -73,16 +73,16 @@ sliding_pool!(
     /// let image = Cpu::default().tensor([[[1.0f32, 2.0, 0.0, 0.0], [3.0, 4.0, -1.0, 0.0]]]);
     /// assert_eq!(image.max_pool(SquareWindow::<2, 2>::default()).array(), [[[4.0, 0.0]]]);
     /// ```
-    MaxPool MaxPool1d MaxPool2d max_pool = Pool::Max
+    MaxPool MaxPool1d MaxPool2d max_pool = Pooling::Max
 );
 sliding_pool!(
     /// The smallest element of each window. NaN wins, and padding never does. The first of equal
     /// elements gets the whole gradient.
-    MinPool MinPool1d MinPool2d min_pool = Pool::Min
+    MinPool MinPool1d MinPool2d min_pool = Pooling::Min
 );
 sliding_pool!(
     /// The mean of each window, in which padding counts as zeros.
-    AvgPool AvgPool1d AvgPool2d avg_pool = Pool::Mean
+    AvgPool AvgPool1d AvgPool2d avg_pool = Pooling::Mean
 );
 
 macro_rules! global_pool {
@@ -117,13 +117,13 @@ macro_rules! global_pool {
 
 global_pool!(
     /// The largest element of each channel. Ties share the gradient.
-    GlobalMaxPool global_max_pool = Pool::Max
+    GlobalMaxPool global_max_pool = Pooling::Max
 );
 global_pool!(
     /// The smallest element of each channel. Ties share the gradient.
-    GlobalMinPool global_min_pool = Pool::Min
+    GlobalMinPool global_min_pool = Pooling::Min
 );
 global_pool!(
     /// The mean of each channel.
-    GlobalAvgPool global_avg_pool = Pool::Mean
+    GlobalAvgPool global_avg_pool = Pooling::Mean
 );

@@ -2,10 +2,9 @@
 
 use crate::array::Array;
 use crate::autodiff::{Record, Save, Var, share_tape};
-use crate::element::DType;
 use crate::error::{Error, Result};
-use crate::kernel::{Attention, Binary, Reduction};
-use crate::ops::same_device;
+use crate::kernel::{Binary, Op, Reduction, lend};
+use crate::ops::checks::same_device;
 use crate::shape::{Axes, Dims};
 
 /// Which keys each query may see.
@@ -19,17 +18,19 @@ pub struct Visible {
 
 impl Visible {
     /// Both conditions as one array, or `None` if every key is visible.
-    fn mask(&self, scores: &Array) -> Option<Array> {
+    fn mask(&self, scores: &Var) -> Option<Var> {
         let (queries, keys) = (scores.dims()[2], scores.dims()[3]);
+        let allowed = self.allowed.clone().map(Var::from);
         if !self.causal || queries == 1 {
-            return self.allowed.clone();
+            return allowed;
         }
-        let ones =
-            |dims: &[usize]| Var::from(scores.full_like(Dims::new(dims), 1)).cast(DType::I64);
-        let count = |dims: &[usize]| scores.backend().scan(ones(dims).array(), 0, 1.0, false);
-        let last_seen = count(&[queries, 1]).binary(Binary::Add, keys as i64 - queries as i64);
-        let earlier = count(&[keys]).binary(Binary::LessOrEqual, last_seen);
-        Some(self.allowed.iter().cloned().fold(earlier, |a, b| a.binary(Binary::Minimum, b)))
+        let ahead = keys as i64 - queries as i64;
+        let last_seen = scores.arange(queries).with_scalar(Binary::Add, ahead.into()).unsqueeze(1);
+        let earlier = scores.arange(keys).binary(Binary::LessOrEqual, last_seen);
+        Some(match allowed {
+            Some(allowed) => earlier.binary(Binary::Minimum, allowed),
+            None => earlier,
+        })
     }
 }
 
@@ -85,8 +86,8 @@ fn composed(
     let (dtype, scale) = (inputs[0].dtype(), scale(inputs[0].dims()[3]));
     let [query, key, value] = share_tape(inputs).map(Var::widen);
     let scores = grouped_matmul(query * scale, key.transposed());
-    let mask = (scores.dims().count() > 0).then(|| visible.mask(scores.array()));
-    let weights = match mask.flatten().map(Var::from) {
+    let mask = (scores.dims().count() > 0).then(|| visible.mask(&scores));
+    let weights = match mask.flatten() {
         None => scores.softmax(3, false),
         Some(mask) => {
             // A row of −∞ alone would give NaN, so a query that sees nothing scores zeros.
@@ -104,29 +105,21 @@ fn composed(
     Ok(grouped_matmul(alter(weights)?, value).cast(dtype))
 }
 
-/// `softmax(query keyᵀ / √depth) value`, with the shapes of [`Attention`]. Strided views go to the
+/// `softmax(query keyᵀ / √depth) value`, with the shapes of `kernel::Attention`. Strided views go to the
 /// kernel as they are.
 pub fn attention(inputs: [Var; 3], visible: Visible) -> Result<Var> {
-    fn describe<'a>(
-        inputs: [&'a Array; 3],
-        allowed: Option<&'a Array>,
-        causal: bool,
-    ) -> Attention<'a> {
-        let [query, key, value] = inputs;
-        Attention { query, key, value, allowed, causal, scale: scale(query.dims()[3]) }
-    }
     let scores = score_dims(&inputs, &visible)?;
-    let allowed = visible.allowed.clone().map(|mask| mask.with_layout(|l| l.broadcast(scores)));
-    let (backend, arrays) = (inputs[0].array().backend(), inputs.each_ref().map(Var::array));
-    let fused = (arrays.iter().all(|array| array.count() > 0))
-        .then(|| backend.attention(describe(arrays, allowed.as_ref(), visible.causal)));
-    let Some((output, statistics)) = fused.flatten() else {
+    let allowed = visible.allowed.clone().map(|mask| mask.broadcast(scores));
+    let (causal, scale) = (visible.causal, scale(inputs[0].dims()[3]));
+    let operands = lend(inputs.iter().map(Var::array).chain(&allowed));
+    let Some([output, statistics]) = Op::Attention { causal, scale }.fused(operands) else {
         return composed(inputs, &visible, Ok);
     };
     Ok(Record::of("attention", &inputs, Save::InputsAndOutput).finish(output, move |cx, dy| {
-        let call = describe([0, 1, 2].map(|n| cx.array(n)), allowed.as_ref(), visible.causal);
-        let kernel =
-            |dy| backend.attention_gradient(call, cx.output().array(), &statistics, &dy).ok_or(dy);
+        let y = cx.output().into_array();
+        let saved = [&y, &statistics, cx.array(0), cx.array(1), cx.array(2)];
+        let op = Op::AttentionGradient { causal, scale };
+        let kernel = |dy| op.gradients(dy, saved.into_iter().chain(&allowed));
         cx.fused_or(dy, kernel, |inputs| {
             composed([0, 1, 2].map(|n| inputs[n].clone()), &visible, Ok).expect("`Ok` cannot fail")
         })

@@ -1,10 +1,11 @@
 //! Dropout.
 
+use crate::array::Array;
 use crate::autodiff::Var;
 use crate::element::{Distribution, Generator};
 use crate::error::{Error, Result};
 
-/// Refuses a chance of being dropped that is not one.
+/// Refuses a probability of being dropped that is not one.
 pub fn check_rate(rate: f64) -> Result<()> {
     match (0.0..=1.0).contains(&rate) {
         true => Ok(()),
@@ -12,7 +13,7 @@ pub fn check_rate(rate: f64) -> Result<()> {
     }
 }
 
-/// Zeroes each element with the chance `rate`, and divides the others by `1 - rate`. It takes one
+/// Zeroes each element with the probability `rate`, and divides the others by `1 - rate`. It takes one
 /// draw from `generator`, unless the rate is 0.
 pub fn dropout(x: Var, rate: f64, generator: &Generator) -> Result<Var> {
     check_rate(rate)?;
@@ -21,7 +22,7 @@ pub fn dropout(x: Var, rate: f64, generator: &Generator) -> Result<Var> {
     }
     let (dtype, x) = (x.dtype(), x.widen());
     let kept = Distribution::Bernoulli(1.0 - rate);
-    let mask = x.array().backend().random(*x.dims(), x.dtype(), kept, generator.draw())?;
+    let mask = Array::random(x.array().place(), *x.dims(), x.dtype(), kept, generator)?;
     let scale = if rate < 1.0 { (1.0 - rate).recip() } else { 0.0 };
     Ok((x * (Var::from(mask) * scale)).cast(dtype))
 }

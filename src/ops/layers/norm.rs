@@ -1,11 +1,13 @@
 //! Normalisation of rows, of groups of channels, and of each channel over a batch.
 
-use super::check_groups;
 use crate::array::Array;
 use crate::autodiff::{Record, Save, Var, share_tape};
 use crate::error::{Error, OrPanic, Result};
-use crate::kernel::Normalized;
-use crate::ops::{reduce::terms, same_device};
+use crate::kernel::{Op, lend};
+use crate::ops::{
+    checks::{check_groups, same_device},
+    reduce::terms,
+};
 use crate::shape::{Axes, Dims};
 
 /// Checks `epsilon`, and that each parameter has one number per position of `axis`.
@@ -71,17 +73,15 @@ pub fn row_norm(x: Var, affine: &[&Var], epsilon: f64, centre: bool) -> Result<V
         return Err(Error::Shape(format!("{name}: shape [] has no last axis")));
     };
     check(name, &x, last, affine.iter().copied(), epsilon)?;
-    let (backend, inputs) = (x.array().backend(), [&x].into_iter().chain(affine.iter().copied()));
-    let [weight, bias] = [0, 1].map(|n| affine.get(n).map(|parameter| parameter.array()));
-    let fused =
-        (x.dims().count() > 0).then(|| backend.row_norm(x.array(), weight, bias, epsilon, centre));
-    let Some(Normalized { output, mean, variance }) = fused.flatten() else {
+    let inputs = [&x].into_iter().chain(affine.iter().copied());
+    let operands = lend(inputs.clone().map(Var::array));
+    let Some([output, mean, variance]) = Op::RowNorm { epsilon, centre }.fused(operands) else {
         return Ok(composed_row_norm(&inputs.cloned().collect::<Vec<_>>(), epsilon, centre));
     };
     Ok(Record::of(name, inputs, Save::Inputs).finish(output, move |cx, dy| {
-        let (x, weight) = (cx.array(0), (cx.inputs() > 1).then(|| cx.array(1)));
-        let kernel =
-            |dy| backend.row_norm_gradient(x, weight, [&mean, &variance], epsilon, centre, dy);
+        let weight = (cx.inputs() > 1).then(|| cx.array(1));
+        let saved = [cx.array(0), &mean, &variance].into_iter().chain(weight);
+        let kernel = |dy| Op::RowNormGradient { epsilon, centre }.gradients(dy, saved);
         cx.fused_or(dy, kernel, |inputs| composed_row_norm(inputs, epsilon, centre))
     }))
 }
@@ -90,15 +90,13 @@ pub fn row_norm(x: Var, affine: &[&Var], epsilon: f64, centre: bool) -> Result<V
 pub fn group_norm(x: Var, weight: &Var, bias: &Var, groups: usize, epsilon: f64) -> Result<Var> {
     check("group_norm", &x, 1, [weight, bias], epsilon)?;
     check_groups("group_norm", x.dims()[1], groups)?;
-    let (backend, affine) = (x.array().backend(), [weight, bias].map(Var::array));
-    let fused =
-        (x.dims().count() > 0).then(|| backend.group_norm(x.array(), affine, groups, epsilon));
-    let Some(Normalized { output, mean, variance }) = fused.flatten() else {
+    let operands = [&x, weight, bias].map(|var| var.array().into());
+    let Some([output, mean, variance]) = Op::GroupNorm { groups, epsilon }.fused(operands) else {
         return composed_group_norm(&[x, weight.clone(), bias.clone()], groups, epsilon);
     };
     Ok(Record::of("group_norm", [&x, weight, bias], Save::Inputs).finish(output, move |cx, dy| {
-        let (inputs, statistics) = ([0, 1].map(|n| cx.array(n)), [&mean, &variance]);
-        let kernel = |dy| backend.group_norm_gradient(inputs, statistics, groups, epsilon, dy);
+        let saved = [cx.array(0), &mean, &variance, cx.array(1)];
+        let kernel = |dy| Op::GroupNormGradient { groups, epsilon }.gradients(dy, saved);
         cx.fused_or(dy, kernel, |inputs| composed_group_norm(inputs, groups, epsilon).or_panic())
     }))
 }
@@ -137,15 +135,14 @@ pub fn batch_norm(
     epsilon: f64,
 ) -> Result<(Var, BatchStatistics)> {
     check("batch_norm", &x, 1, [weight, bias], epsilon)?;
-    let (dims, backend) = (*x.dims(), x.array().backend());
+    let dims = *x.dims();
     let count = terms(&dims, off_channel(&dims));
     if count == 1 {
         let message = format!("batch_norm: shape {dims:?} has 1 value a channel; training needs 2");
         return Err(Error::Shape(message));
     }
-    let fused = (dims.count() > 0)
-        .then(|| backend.batch_norm(x.array(), weight.array(), bias.array(), epsilon));
-    let Some(Normalized { output, mean, variance }) = fused.flatten() else {
+    let operands = [&x, weight, bias].map(|var| var.array().into());
+    let Some([output, mean, variance]) = Op::BatchNorm { epsilon }.fused(operands) else {
         let [y, mean, variance] = composed_batch_norm(&[x, weight.clone(), bias.clone()], epsilon);
         let [mean, variance] = [mean, variance].map(|s| s.into_array().reshape(*weight.dims()));
         return Ok((y, BatchStatistics { mean, variance, count }));
@@ -153,8 +150,8 @@ pub fn batch_norm(
     let statistics = BatchStatistics { mean: mean.clone(), variance: variance.clone(), count };
     let record = Record::of("batch_norm", [&x, weight, bias], Save::Inputs);
     let y = record.finish(output, move |cx, dy| {
-        let (x, weight) = (cx.array(0), cx.array(1));
-        let kernel = |dy| backend.batch_norm_gradient(x, weight, [&mean, &variance], epsilon, dy);
+        let saved = [cx.array(0), &mean, &variance, cx.array(1)];
+        let kernel = |dy| Op::BatchNormGradient { epsilon }.gradients(dy, saved);
         cx.fused_or(dy, kernel, |inputs| {
             let [y, ..] = composed_batch_norm(inputs, epsilon);
             y

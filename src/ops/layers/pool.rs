@@ -1,22 +1,22 @@
 //! Pools: the maximum, minimum or mean of each window of an image.
 
-use super::conv::windows::{image_of, on_batch, slide, taps};
-use super::mix::mix;
+use super::resample::resample;
+use super::windows::{image_of, on_batch, slide, taps};
 use crate::array::Array;
 use crate::autodiff::{Record, Save, Var};
 use crate::error::{Error, OrPanic, Result};
-use crate::kernel::{Binary, Reduction, Window};
+use crate::kernel::{Binary, Op, Reduction, Window};
 use crate::shape::{Axes, Dims};
 
 /// What a pool takes from each window.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Pool {
+pub enum Pooling {
     Max,
     Min,
     Mean,
 }
 
-impl Pool {
+impl Pooling {
     pub fn name(self) -> &'static str {
         match self {
             Self::Max => "max_pool",
@@ -84,7 +84,7 @@ fn avg_pool(x: Var, window: &Window) -> Var {
         let weight = (window.kernel[side] as f64).recip();
         window.inside(side, output, image[side]).map(|(_, at)| (at, weight)).collect()
     };
-    mix("avg_pool", &x, [0, 1].map(|side| window.output(side, image[side])), terms)
+    resample("avg_pool", &x, [0, 1].map(|side| window.output(side, image[side])), terms)
         .unwrap_or_else(|| (window_sums(x.widen(), window) / window.taps() as f64).cast(dtype))
 }
 
@@ -113,16 +113,17 @@ fn composed_max_pool(x: Var, window: &Window) -> Var {
 }
 
 fn max_pool(x: Var, window: Window) -> Var {
-    let fused = (x.dims().count() > 0).then(|| x.array().backend().max_pool(x.array(), &window));
-    let Some((y, note)) = fused.flatten() else { return composed_max_pool(x, &window) };
-    let winners = Winners { note, image: image_of(&x), window };
+    let Some([y, taps]) = Op::MaxPool { window }.fused([x.array().into()]) else {
+        return composed_max_pool(x, &window);
+    };
+    let winners = Winners { taps, image: image_of(&x), window };
     Record::of("max_pool", [&x], Save::Nothing).finish(y, move |_, dy| [Some(winners.scatter(dy))])
 }
 
 /// Which pixel won each window, in a form that only the backend can read.
 #[derive(Clone)]
 struct Winners {
-    note: Array,
+    taps: Array,
     image: [usize; 2],
     window: Window,
 }
@@ -131,9 +132,9 @@ impl Winners {
     /// Adds each window's element of `y` to its winner's pixel.
     fn scatter(&self, y: Var) -> Var {
         let (this, dims) = (self.clone(), *y.dims());
-        let x =
-            y.array().backend().max_pool_gradient(y.array(), &self.note, self.image, &self.window);
-        let x = x.expect("a backend with `max_pool` has its gradient");
+        let op = Op::MaxPoolGradient { window: self.window, image: self.image };
+        let x = op.fused([y.array().into(), (&self.taps).into()]);
+        let [x] = x.expect("a backend with the pool has its gradient");
         let record = Record::of("max_pool_gradient", [&y], Save::Nothing);
         record.finish(x, move |_, dx| [Some(this.gather(dx, dims))])
     }

@@ -3,8 +3,8 @@
 use crate::array::Array;
 use crate::autodiff::{Record, Save, Var};
 use crate::error::{Error, OrPanic, Result};
-use crate::kernel::{Recurrence, RecurrenceGradients, Step};
-use crate::ops::{matmul::linear, same_device};
+use crate::kernel::{Op, Operand, Recurrence, Step, lend};
+use crate::ops::{checks::same_device, matmul::linear};
 use crate::shape::{Axes, Dims};
 
 /// The last axis in `N` equal parts.
@@ -94,7 +94,7 @@ fn zero_padding(x: Var, within: Option<&Var>) -> Var {
     }
 }
 
-/// The definition of `Fused::recurrence`.
+/// The definition of `Op::Recurrence`.
 fn composed(recurrence: &Recurrence, inputs: &[Var]) -> Result<Vec<Var>> {
     let [projected, weight, bias, first @ ..] = inputs else { unreachable!("there is a state") };
     let (length, within) = (projected.dims()[1], within(recurrence, projected)?);
@@ -122,10 +122,12 @@ fn composed(recurrence: &Recurrence, inputs: &[Var]) -> Result<Vec<Var>> {
 
 /// All steps as one node, so that the weight's gradient is one product and not one for each step.
 fn unroll(recurrence: Recurrence, inputs: Vec<Var>) -> Result<Vec<Var>> {
-    let (backend, arrays) =
-        (inputs[0].array().backend(), inputs.iter().map(Var::array).collect::<Vec<_>>());
-    let fused = (arrays[0].count() > 0).then(|| backend.recurrence(&recurrence, &arrays));
-    let Some((results, history)) = fused.flatten() else { return composed(&recurrence, &inputs) };
+    let mut operands = lend(inputs.iter().map(Var::array));
+    let Some(results) = Op::Recurrence(recurrence.clone()).call(&mut operands)? else {
+        return composed(&recurrence, &inputs);
+    };
+    let mut results = results.into_vec();
+    let history = results.split_off(1 + recurrence.step.states());
     let dims: Vec<Dims> = results.iter().map(|result| *result.dims()).collect();
     Ok(Record::of("recurrence", &inputs, Save::Inputs).finish_many(results, move |cx, dys| {
         if cx.is_recording() {
@@ -135,12 +137,14 @@ fn unroll(recurrence: Recurrence, inputs: Vec<Var>) -> Result<Vec<Var>> {
         let or_zeros = |(dy, &dims): (Option<Var>, _)| {
             dy.map_or_else(|| weight.full_like(dims, 0), Var::into_array)
         };
-        let dys = dys.into_iter().zip(&dims).map(or_zeros).collect();
-        let RecurrenceGradients { projections: [from_input, from_hidden], state } = backend
-            .recurrence_gradient(&recurrence, weight, &history, dys)
-            .expect("a backend with `recurrence` has its gradient");
+        let dys = dys.into_iter().zip(&dims).map(or_zeros).map(Operand::Owned);
+        let mut operands: Vec<_> = dys.chain(lend([weight].into_iter().chain(&history))).collect();
+        let results = Op::RecurrenceGradient(recurrence.clone()).call(&mut operands)?;
+        let mut results = results.expect("a backend with the layer has its gradient").into_vec();
+        let state = results.split_off(2);
+        let [from_input, from_hidden] = results.try_into().expect("there are two projections");
         let [from_hidden, previous] =
-            [from_hidden, history.previous.clone()].map(|x| Var::from(x).into_rows());
+            [from_hidden, history[0].clone()].map(|x| Var::from(x).into_rows());
         let gradients = [
             Some(from_input.into()),
             cx.wants(1).then(|| from_hidden.clone().transposed().matmul(previous)),

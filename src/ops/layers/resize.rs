@@ -1,8 +1,8 @@
 //! Images brought to a given size, by adaptive pools and by interpolation. Each works on one side
 //! at a time.
 
-use super::conv::windows::{image_of, on_batch};
-use super::{mix::mix, pool::larger};
+use super::windows::{image_of, on_batch};
+use super::{pool::larger, resample::resample};
 use crate::array::Array;
 use crate::autodiff::Var;
 use crate::error::{Error, Result};
@@ -39,7 +39,7 @@ impl Resize {
                 let sizes = [image[side], size[side]];
                 (0..self.taps(sizes)).map(|tap| self.term(sizes, n, tap)).collect()
             };
-            if let Some(y) = (self != Self::Max).then(|| mix(op, &x, size, terms)).flatten() {
+            if let Some(y) = (self != Self::Max).then(|| resample(op, &x, size, terms)).flatten() {
                 return Ok(y);
             }
             // With the axes in their order in memory, a channels-last image stays so.

@@ -5,7 +5,6 @@ use crate::autodiff::{Record, Save, Var};
 use crate::element::DType;
 use crate::error::{Error, OrPanic, Result};
 use crate::kernel::{Binary, Formula, Operand};
-use crate::shape::Layout;
 use std::ops::Range;
 
 /// A table has at least this many positions, so that generation seldom makes a new one.
@@ -88,8 +87,9 @@ pub fn rotary(
         Some(table) => table,
         None => cache.insert(Table::new(settings, offset..end)?),
     };
-    let rows = |layout: &Layout| layout.sliced(0, offset - table.positions.start, len, 1);
-    let [cos, sin] = [&table.cos, &table.sin].map(|factors| factors.clone().with_layout(rows));
+    let first = offset - table.positions.start;
+    let [cos, sin] =
+        [&table.cos, &table.sin].map(|factors| factors.clone().slice(0, first, len, 1));
     Ok(rotate(x, cos, sin, interleaved))
 }
 
@@ -97,14 +97,11 @@ pub fn rotary(
 fn partners(x: &Array, interleaved: bool) -> Array {
     let (last, layout) = (x.rank() - 1, x.layout().packed());
     let half = x.dims()[last] / 2;
-    let side = |layout: &Layout, side: usize| match interleaved {
-        true => layout.sliced(last, side, half, 2),
-        false => layout.sliced(last, side * half, half, 1),
-    };
-    let mut y = x.backend().empty(layout, x.dtype().working()).or_panic();
-    for (to, from) in [(0, 1), (1, 0)] {
-        let source = x.clone().with_layout(|layout| side(layout, from));
-        x.backend().write(&mut y, &side(&layout, to), &source.into());
+    // From the first feature of a pair to the second, and from one pair to the next.
+    let (gap, step) = if interleaved { (1, 2) } else { (half, 1) };
+    let mut y = Array::empty(x.place(), layout, x.dtype().working()).or_panic();
+    for (to, from) in [(0, gap), (gap, 0)] {
+        y.write(layout.sliced(last, to, half, step), x.clone().slice(last, from, half, step));
     }
     y
 }
@@ -113,7 +110,7 @@ fn partners(x: &Array, interleaved: bool) -> Array {
 fn rotate(x: Var, cos: Array, sin: Array, interleaved: bool) -> Var {
     let (record, dtype) = (Record::of("rotary", [&x], Save::Nothing), x.dtype());
     let across = partners(x.array(), interleaved).binary(Binary::Mul, sin.clone());
-    let mut operands = [x.into_array(), cos.clone(), across].map(Operand::Array);
+    let mut operands = [x.into_array(), cos.clone(), across].map(Operand::Owned);
     record.finish(Array::map(Formula::MulAdd, &mut operands, dtype, dtype), move |_, dy| {
         [Some(rotate(dy, cos.clone(), sin.clone().binary(Binary::Mul, -1), interleaved))]
     })

@@ -1,12 +1,12 @@
 //! Cross-entropy, against labels or probabilities.
 
-use super::{Reduce, at_temperature, expected, require, total};
+use super::terms::{Reduce, at_temperature, expected, require, total};
 use crate::array::Array;
 use crate::autodiff::{Record, Save, Var, share_tape};
 use crate::element::DType;
 use crate::error::{Error, OrPanic, Result};
-use crate::kernel::Binary;
-use crate::ops::{index::gather, same_device};
+use crate::kernel::{Binary, Op, Outputs};
+use crate::ops::{checks::same_device, index::gather};
 use crate::shape::{Axes, Dims};
 
 /// What the first operand of a cross-entropy holds.
@@ -76,26 +76,19 @@ fn pick(table: Var, labels: &Array, ignore: Option<i64>) -> Result<Var> {
 }
 
 /// `−ln softmax(logits)[label]` for each of `[rows, classes]`, in the working type.
-fn surprisal(logits: Var, labels: &Array, ignore: Option<i64>) -> Result<Var> {
+fn negative_log_likelihood(logits: Var, labels: &Array, ignore: Option<i64>) -> Result<Var> {
     let composed = move |logits: Var, labels: &Array| {
         pick(logits.widen().softmax(1, true), labels, ignore).map(|picked| -picked)
     };
-    let backend = labels.backend();
-    let fused =
-        (logits.dims().count() > 0).then(|| backend.cross_entropy(logits.array(), labels, ignore));
-    let Some((losses, statistics)) = fused.flatten().transpose().map_err(bad_label)? else {
+    let fused = Op::CrossEntropy { ignore }.call(&mut [logits.array().into(), labels.into()]);
+    let Some([losses, statistics]) = fused.map_err(bad_label)?.map(Outputs::into_arrays) else {
         return composed(logits, labels);
     };
     let labels = labels.clone();
     Ok(Record::of("cross_entropy", [&logits], Save::Inputs).finish(losses, move |cx, dy| {
+        let operands = [dy.array(), cx.array(0), &labels, &statistics].map(Into::into);
         if !cx.is_recording()
-            && let Some(dx) = backend.cross_entropy_gradient(
-                cx.array(0),
-                &labels,
-                ignore,
-                &statistics,
-                dy.array(),
-            )
+            && let Some([dx]) = (Op::CrossEntropyGradient { ignore }).fused(operands)
         {
             return vec![Some(dx.into())];
         }
@@ -164,12 +157,12 @@ impl CrossEntropy {
             return Err(Error::Argument(message));
         }
         let logarithms = self.log_probabilities(x);
-        let mut chances = target.cast(logarithms.dtype());
+        let mut probabilities = target.cast(logarithms.dtype());
         if self.smoothing > 0.0 {
-            chances =
-                chances * (1.0 - self.smoothing) + self.smoothing / logarithms.dims()[1] as f64;
+            probabilities = probabilities * (1.0 - self.smoothing)
+                + self.smoothing / logarithms.dims()[1] as f64;
         }
-        Ok(weighted_surprisal(chances, logarithms, weights))
+        Ok(weighted_nll(probabilities, logarithms, weights))
     }
 
     /// Each row's loss, and its share in the divisor of the mean unless those are all 1.
@@ -184,10 +177,10 @@ impl CrossEntropy {
         let spread = (self.smoothing > 0.0).then(|| {
             let logarithms = self.log_probabilities(x.clone());
             let even = logarithms.scalar_like(self.smoothing / dims[1] as f64);
-            without_ignored(weighted_surprisal(even, logarithms, weights.clone()), &labels, ignore)
+            without_ignored(weighted_nll(even, logarithms, weights.clone()), &labels, ignore)
         });
         let mut losses = match self.normalizes() {
-            true => surprisal(x, &labels, ignore)?,
+            true => negative_log_likelihood(x, &labels, ignore)?,
             false => -pick(x.widen(), &labels, ignore)?,
         };
         let shares = match weights {
@@ -206,8 +199,9 @@ impl CrossEntropy {
     }
 }
 
-/// `−Σ weight · chance · logarithm` for each of `[rows, classes]`.
-fn weighted_surprisal(chances: Var, logarithms: Var, weights: Option<Var>) -> Var {
-    let chances = weights.into_iter().fold(chances, |chances, weights| chances * weights);
-    -expected(chances, logarithms).sum(Axes::one(1)).squeeze(Axes::one(1))
+/// `−Σ weight · probability · logarithm` for each of `[rows, classes]`.
+fn weighted_nll(probabilities: Var, logarithms: Var, weights: Option<Var>) -> Var {
+    let probabilities =
+        if let Some(weights) = weights { probabilities * weights } else { probabilities };
+    -expected(probabilities, logarithms).sum(Axes::one(1)).squeeze(Axes::one(1))
 }

@@ -1,9 +1,9 @@
 //! The losses between two arrays of one shape.
 
-use super::{Reduce, equals, expected, require, total};
+use super::terms::{Reduce, equals, expected, require, total};
 use crate::autodiff::{Var, share_tape};
 use crate::error::{Error, Result};
-use crate::ops::same_device;
+use crate::ops::checks::same_device;
 
 /// A loss that compares each element `x` of a prediction with the element `y` of a target.
 ///

@@ -35,22 +35,9 @@ pub fn image_of(x: &Var) -> [usize; 2] {
 
 /// Refuses settings of 0, and those so large that the window's arithmetic could overflow.
 pub fn check_window(op: &str, window: &Window) -> Result<()> {
-    const LIMIT: usize = i32::MAX as usize;
-    let Window { kernel, stride, padding, dilation } = *window;
-    let settings = [
-        ("kernel", kernel, 1),
-        ("stride", stride, 1),
-        ("padding", padding, 0),
-        ("dilation", dilation, 1),
-    ];
-    for (name, sizes, least) in settings {
-        if let Some(size) = sizes.iter().find(|size| !(least..=LIMIT).contains(size)) {
-            return Err(Error::Argument(format!(
-                "{op}: {name} {size} is outside {least} to {LIMIT}"
-            )));
-        }
-    }
-    Ok(())
+    let Some((name, size, range)) = window.out_of_range() else { return Ok(()) };
+    let (least, most) = range.into_inner();
+    Err(Error::Argument(format!("{op}: {name} {size} is outside {least} to {most}")))
 }
 
 /// The `[height, width]` that `window` makes of the batch `x`, which it must fit in.
@@ -75,7 +62,7 @@ impl Var {
     pub fn bordered(self, window: &Window, value: f64) -> Var {
         (0..2).filter(|&side| window.padding[side] > 0).fold(self, |x, side| {
             let size = x.dims()[2 + side] + 2 * window.padding[side];
-            x.embed(2 + side, window.padding[side], 1, size, value)
+            x.pad(2 + side, window.padding[side], 1, size, value)
         })
     }
 

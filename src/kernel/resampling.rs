@@ -4,13 +4,14 @@
 pub type Terms = Vec<Vec<(usize, f64)>>;
 
 /// A new pixel is the weighted sum over each pair of a vertical and a horizontal term.
-pub struct Mixture {
+#[derive(PartialEq)]
+pub struct Resampling {
     /// The `[height, width]` of the old image.
     pub image: [usize; 2],
     pub sides: [Terms; 2],
 }
 
-impl Mixture {
+impl Resampling {
     /// The `[height, width]` of the new image.
     pub fn size(&self) -> [usize; 2] {
         self.sides.each_ref().map(Vec::len)
@@ -25,5 +26,11 @@ impl Mixture {
             }
         }
         Self { image: self.size(), sides }
+    }
+}
+
+impl std::fmt::Debug for Resampling {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:?} to {:?}", self.image, self.size())
     }
 }

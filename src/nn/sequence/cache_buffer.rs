@@ -1,18 +1,19 @@
 //! The growing store of an attention layer's past keys or values.
 
+use crate::array::Array;
 use crate::autodiff::{Record, Save, Var};
 use crate::error::{Error, Result};
-use crate::ops::same_device;
+use crate::ops::checks::same_device;
 use crate::shape::{Dims, Layout};
 
 /// `[batch, groups, positions, depth]` values in a buffer that has room for more positions.
 #[derive(Clone)]
-pub struct Past {
+pub struct CacheBuffer {
     values: Var,
     capacity: usize,
 }
 
-impl Past {
+impl CacheBuffer {
     const AXIS: usize = 2;
 
     /// No positions yet, and otherwise like `new`.
@@ -54,9 +55,9 @@ impl Past {
             // A tape keeps each step's buffer, so spare room would be wasted.
             let capacity = if new.is_traced() { len } else { len.next_power_of_two() };
             let layout = Layout::contiguous(Dims::checked(&old.with(Self::AXIS, capacity))?);
-            let mut buffer = new.array().backend().empty(layout, dtype)?;
+            let mut buffer = Array::empty(new.array().place(), layout, dtype)?;
             let region = Layout { dims: old, ..layout };
-            buffer.backend().write(&mut buffer, &region, &self.values.array().clone().into());
+            buffer.write(region, self.values.array());
             let record = Record::of("move", [&self.values], Save::Nothing);
             self.values = record.finish(buffer.view(region), |_, dy| [Some(dy)]);
             self.capacity = capacity;
@@ -72,7 +73,7 @@ impl Past {
         let mut buffer = old.into_array();
         let whole = Layout::contiguous(buffer.dims().with(Self::AXIS, self.capacity));
         let region = whole.sliced(Self::AXIS, sizes[0], sizes[1], 1);
-        buffer.backend().write(&mut buffer, &region, &new.into_array().into());
+        buffer.write(region, new.array());
         let values = buffer.view(whole.sliced(Self::AXIS, 0, sizes[0] + sizes[1], 1));
         let backward = move |dy: Var| dy.split(Self::AXIS, &sizes).into_iter().map(Some);
         Self { values: record.finish(values, move |_, dy| backward(dy)), capacity: self.capacity }

@@ -1,15 +1,12 @@
 //! Convolution. It and its two gradients are three bilinear ops, each the derivative of the
 //! others, so the tuned kernels serve every order.
 
-pub mod windows;
-
-use super::check_groups;
+use super::windows::{check_window, image_of, on_batch, slide, taps};
 use crate::autodiff::{Record, Save, Var};
 use crate::error::{Error, Result};
-use crate::kernel::Window;
-use crate::ops::same_device;
+use crate::kernel::{Op, Window, lend};
+use crate::ops::checks::{check_groups, same_device};
 use crate::shape::{Axes, Dims};
-use windows::{check_window, image_of, on_batch, slide, taps};
 
 /// The geometry that the three ops share.
 #[derive(Clone, Copy)]
@@ -20,20 +17,14 @@ struct Conv {
     image: [usize; 2],
 }
 
-/// Whether a fused kernel may be given these.
-fn filled(a: &Var, b: &Var) -> bool {
-    a.dims().count() > 0 && b.dims().count() > 0
-}
-
 impl Conv {
     fn forward(self, x: Var, weight: Var, bias: Option<Var>) -> Var {
         let record = Record::of("conv", [&x, &weight].into_iter().chain(&bias), Save::Factors);
-        let (backend, shift) = (x.array().backend(), bias.as_ref().map(Var::array));
-        let fused = filled(&x, &weight)
-            .then(|| backend.conv(x.array(), weight.array(), shift, &self.window, self.groups));
-        let y = fused.flatten().unwrap_or_else(|| {
+        let op = Op::Conv { window: self.window, groups: self.groups };
+        let operands = lend([&x, &weight].into_iter().chain(&bias).map(Var::array));
+        let [y] = op.fused(operands).unwrap_or_else(|| {
             let y = self.composed_forward(x.detach().widen(), weight.detach().widen());
-            with_bias(y, bias.map(|bias| bias.detach().widen())).cast(x.dtype()).into_array()
+            [with_bias(y, bias.map(|bias| bias.detach().widen())).cast(x.dtype()).into_array()]
         });
         record.finish(y, move |cx, dy| {
             let channels = Dims::new(&dy.dims()[1..2]);
@@ -47,13 +38,11 @@ impl Conv {
 
     fn input_gradient(self, dy: Var, weight: Var) -> Var {
         let record = Record::of("conv_transpose", [&dy, &weight], Save::Factors);
-        let (backend, Self { window, groups, image }) = (dy.array().backend(), self);
-        let fused = (filled(&dy, &weight) && !image.contains(&0)).then(|| {
-            backend.conv_input_gradient(dy.array(), weight.array(), image, &window, groups)
-        });
-        let dx = fused.flatten().unwrap_or_else(|| {
+        let Self { window, groups, image } = self;
+        let op = Op::ConvInputGradient { window, groups, image };
+        let [dx] = op.fused([dy.array().into(), weight.array().into()]).unwrap_or_else(|| {
             let dx = self.composed_input_gradient(dy.detach().widen(), weight.detach().widen());
-            dx.cast(dy.dtype()).into_array()
+            [dx.cast(dy.dtype()).into_array()]
         });
         record.finish(dx, move |cx, ddx| {
             [
@@ -65,13 +54,10 @@ impl Conv {
 
     fn weight_gradient(self, x: Var, dy: Var) -> Var {
         let record = Record::of("conv_weight_gradient", [&x, &dy], Save::Factors);
-        let backend = x.array().backend();
-        let fused = filled(&x, &dy).then(|| {
-            backend.conv_weight_gradient(x.array(), dy.array(), &self.window, self.groups)
-        });
-        let dw = fused.flatten().unwrap_or_else(|| {
+        let op = Op::ConvWeightGradient { window: self.window, groups: self.groups };
+        let [dw] = op.fused([dy.array().into(), x.array().into()]).unwrap_or_else(|| {
             let dw = self.composed_weight_gradient(x.detach().widen(), dy.detach().widen());
-            dw.cast(x.dtype()).into_array()
+            [dw.cast(x.dtype()).into_array()]
         });
         record.finish(dw, move |cx, ddw| {
             [
@@ -130,7 +116,7 @@ impl Conv {
             let dx = self.images(dy.clone().matmul(self.matrices(&weight, tap)), batch, positions);
             (0..2).fold(dx, |dx, side| {
                 let size = self.image[side] + 2 * padding[side];
-                dx.embed(2 + side, tap[side] * dilation[side], stride[side], size, 0.0)
+                dx.pad(2 + side, tap[side] * dilation[side], stride[side], size, 0.0)
             })
         });
         (0..2).fold(bordered, |dx, side| dx.slice(2 + side, padding[side], self.image[side], 1))
@@ -147,7 +133,7 @@ impl Conv {
 
 fn with_bias(y: Var, bias: Option<Var>) -> Var {
     let dims = Dims::new(&[y.dims()[1], 1, 1]);
-    bias.into_iter().fold(y, |y, bias| y + bias.reshape(dims))
+    if let Some(bias) = bias { y + bias.reshape(dims) } else { y }
 }
 
 /// The operands of a convolution in either direction. All are floats of one type.

@@ -1,0 +1,152 @@
+//! The one way to a backend. A kernel is safe to call because [`call`] has checked its operands,
+//! and nothing else in the crate can reach it.
+
+use super::observer::{self, observe};
+use super::{assemble, cpu};
+use crate::array::{Array, Place};
+use crate::element::DType;
+use crate::error::{Error, OrPanic, Result};
+use crate::kernel::{Backend, Binary, Fill, Op, Operand, Outcome, Outputs};
+use crate::kernel::{arrays, broadcast_layout};
+use crate::shape::{Dims, Layout};
+
+#[inline]
+fn backend(place: Place) -> &'static dyn Backend {
+    match place {
+        Place::Cpu => &cpu::CpuBackend,
+        #[cfg(feature = "cuda")]
+        Place::Cuda(ordinal) => super::cuda::Gpu::at(ordinal),
+    }
+}
+
+/// Checks `op`'s contract, and runs it on the device at `place`.
+pub fn call(place: Place, op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
+    op.check(place, operands)?;
+    match observer::current() {
+        None => dispatch(place, op, operands),
+        Some(observer) => {
+            observe(None, || observer.kernel(op, operands, &|all| dispatch(place, op, all)))
+        }
+    }
+}
+
+#[inline]
+fn dispatch(place: Place, op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
+    let is_empty = |operand: &Operand<'_>| operand.array().is_some_and(|x| x.dims().contains(&0));
+    match *op {
+        Op::Concat { axis } => Ok(Some(assemble::concat(operands, axis)?.into())),
+        Op::Pad { axis, start, step, size } => {
+            Ok(Some(assemble::pad(operands, axis, [start, step, size])?.into()))
+        }
+        Op::Update { .. } => backend(place).run(op, operands),
+        Op::ConvInputGradient { image, .. } if image.contains(&0) => Ok(None),
+        _ if operands.iter().any(is_empty) => without_elements(place, op, operands),
+        _ => backend(place).run(op, operands),
+    }
+}
+
+/// The answer to a call with an empty operand. A fused op is declined.
+#[cold]
+fn without_elements(place: Place, op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
+    let zeros = |dims, dtype| Array::full(place, dims, dtype, 0.into());
+    let x = operands.iter().find_map(Operand::array).expect("one is an empty array");
+    let (dims, dtype) = (*x.dims(), x.dtype());
+    let y = match *op {
+        Op::Write { .. } => return Ok(Some(Outputs::default())),
+        Op::Copy { layout, dtype } => Array::empty(place, layout, dtype)?,
+        Op::Map { dtype, .. } => {
+            Array::empty(place, broadcast_layout(operands).expect("it was checked"), dtype)?
+        }
+        Op::Reduce { axes, .. } => zeros(dims.reduced(axes), dtype)?,
+        Op::ArgExtreme { axis, .. } => zeros(dims.with(axis, 1), DType::I64)?,
+        Op::ArgSort { axis, count, .. } => zeros(dims.with(axis, count), DType::I64)?,
+        Op::Scan { .. } => zeros(dims, dtype)?,
+        Op::Gather { .. } | Op::ScatterAdd { .. } => match arrays(operands) {
+            [_, index] if index.count() > 0 => {
+                return Err(Error::Index("any index is out of range for an axis of size 0".into()));
+            }
+            [_, index] if matches!(op, Op::Gather { .. }) => zeros(*index.dims(), dtype)?,
+            _ => operands[0].take(),
+        },
+        Op::Matmul => {
+            let ([_, b], last) = (arrays(operands), dims.len() - 1);
+            let y = zeros(dims.with(last, b.dims()[last]), dtype)?;
+            match operands.get_mut(2) {
+                Some(bias) => y.binary(Binary::Add, bias.take()),
+                None => y,
+            }
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(y.into()))
+}
+
+impl Op {
+    /// [`call`] on the device of the first array.
+    #[inline]
+    pub fn call(&self, operands: &mut [Operand<'_>]) -> Outcome {
+        let place = operands.iter().find_map(Operand::array).map_or(Place::Cpu, Array::place);
+        call(place, self, operands)
+    }
+
+    /// The one result of a primitive.
+    #[inline]
+    pub fn try_run<'a>(&self, mut operands: impl AsMut<[Operand<'a>]>) -> Result<Array> {
+        self.call(operands.as_mut()).map(only)
+    }
+
+    /// The same for one that can fail only for want of memory, which is then a panic.
+    #[inline]
+    pub fn run<'a>(&self, operands: impl AsMut<[Operand<'a>]>) -> Array {
+        self.try_run(operands).or_panic()
+    }
+
+    /// The `N` results of a fused op, unless the backend declines.
+    pub fn fused<'a, const N: usize>(
+        &self,
+        mut operands: impl AsMut<[Operand<'a>]>,
+    ) -> Option<[Array; N]> {
+        self.call(operands.as_mut()).or_panic().map(Outputs::into_arrays)
+    }
+
+    /// The results of a fused gradient, which may overwrite `dy`. If the backend declines, the
+    /// caller gets `dy` back.
+    pub fn gradients<'a, const N: usize>(
+        &self,
+        dy: Array,
+        saved: impl IntoIterator<Item = &'a Array>,
+    ) -> Result<[Array; N], Array> {
+        let saved = saved.into_iter().map(Operand::Borrowed);
+        let mut operands: Vec<_> = [dy.into()].into_iter().chain(saved).collect();
+        self.fused(&mut operands).ok_or_else(|| operands[0].take())
+    }
+}
+
+/// The one result of a primitive.
+#[inline]
+pub(super) fn only(outputs: Option<Outputs>) -> Array {
+    let [y] = outputs.expect("no backend declines a primitive").into_arrays();
+    y
+}
+
+impl Array {
+    /// An array with the packed `layout`, whose contents are unspecified.
+    pub(crate) fn empty(place: Place, layout: Layout, dtype: DType) -> Result<Self> {
+        backend(place).empty(layout, dtype)
+    }
+
+    /// A contiguous array whose bytes `fill` writes.
+    pub(crate) fn upload(place: Place, dims: Dims, dtype: DType, fill: Fill<'_>) -> Result<Self> {
+        backend(place).upload(dims, dtype, fill)
+    }
+
+    /// Shows `read` the elements' bytes, in row-major order.
+    pub(crate) fn read_bytes(&self, read: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        match self.layout().is_contiguous() {
+            true => backend(self.place()).download(self, read),
+            false => {
+                self.try_copy(Layout::contiguous(*self.dims()), self.dtype())?.read_bytes(read)
+            }
+        }
+    }
+}
