@@ -69,7 +69,9 @@ fn read(path: &Path) -> Result<String, Error> {
     // UTF-16 with no byte-order mark may pass for UTF-8, with a NUL beside each letter.
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     let cure = "save it as UTF-8, or convert it with `iconv -f ENCODING -t UTF-8`";
-    text.ok_or_else(|| format!("{}: this is not UTF-8 text; {cure}", path.display()).into())
+    text.ok_or_else(|| {
+        format!("{}: this is not UTF-8 text, or has NULs; {cure}", path.display()).into()
+    })
 }
 
 fn train<D: Device>(

@@ -19,6 +19,10 @@ pub(super) enum Order {
     RowMajor,
     /// The last two are swapped.
     Transposed,
+    /// Axis `n` of the file is the array's axis `axes[n]`.
+    Permuted {
+        axes: Dims,
+    },
     /// All are reversed, as in Fortran.
     #[cfg(feature = "npy")]
     ColumnMajor,
@@ -29,6 +33,7 @@ impl Order {
     pub fn view(self, layout: &Layout) -> Layout {
         match (self, layout.dims.len()) {
             (Self::Transposed, rank @ 2..) => layout.transposed(rank - 2, rank - 1),
+            (Self::Permuted { axes }, _) => layout.permuted(&axes),
             #[cfg(feature = "npy")]
             (Self::ColumnMajor, rank) => layout.permuted(&Vec::from_iter((0..rank).rev())),
             _ => *layout,

@@ -41,6 +41,30 @@ fn names_and_layouts_are_mapped_both_ways() -> Outcome {
 }
 
 #[test]
+fn a_flax_kernel_is_permuted_both_ways() -> Outcome {
+    let flax = |axes: [usize; 4]| {
+        let named = Safetensors::new().rename(|path| path.replace("weight", "kernel"));
+        named.transpose(|_| true).permute(|_| true, axes)
+    };
+    let (dev, path) = (Cpu::default(), fixture("flax_conv.safetensors"));
+    let mut conv: Conv2d<3, 8, 3> = dev.build();
+    flax([2, 3, 1, 0]).load(&mut conv, &path)?;
+    // The file counts up through `[height, width, in, out]`.
+    let counting = dev.arange::<216, f32>().reshape::<Rank4<3, 3, 3, 8>>();
+    for (n, value) in conv.weight.to_vec().into_iter().enumerate() {
+        assert_eq!(value, counting.get([n / 3 % 3, n % 3, n / 9 % 3, n / 27]));
+    }
+
+    let (ours, theirs) = (flax([2, 3, 1, 0]).save_bytes(&conv)?, fs::read(&path)?);
+    let (ours, theirs) = (SafeTensors::deserialize(&ours)?, SafeTensors::deserialize(&theirs)?);
+    assert_eq!(ours.tensor("kernel")?, theirs.tensor("kernel")?);
+
+    assert_fails(&["[2, 3, 1, 1]", "each axis"], flax([2, 3, 1, 1]).save_bytes(&conv));
+    assert_fails(&["[2, 3, 1, 4]", "each axis"], flax([2, 3, 1, 4]).load(&mut conv, &path));
+    Ok(())
+}
+
+#[test]
 fn a_lenient_load_reports_what_it_left() -> Outcome {
     let dev = Cpu::default();
     let saved: (LinearNoBias<2, 3>, Linear<3, 2>, Linear<1, 1>) = dev.build();

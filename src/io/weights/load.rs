@@ -44,7 +44,7 @@ fn targets<'a>(options: &Safetensors, value: &'a mut dyn Params) -> Result<Vec<V
             Slot::Tensor(var) => var.array().clone(),
             Slot::State(state) => state.pack()?,
         };
-        let (name, order) = (options.name(&entry.path), options.order(&entry.path));
+        let (name, order) = (options.name(&entry.path), options.order(&entry.path, old.rank())?);
         groups.resize_with(groups.len().max(position + 1), Vec::new);
         let is_counter = entry.path.rsplit('.').next() == Some("num_batches_tracked")
             && (old.dtype(), old.rank()) == (DType::I64, 0);

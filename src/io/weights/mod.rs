@@ -8,8 +8,9 @@ mod save;
 mod shards;
 
 use super::stream::Order;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::module::Params;
+use crate::shape::Dims;
 use container::Archive;
 use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
 
@@ -84,6 +85,7 @@ pub struct Safetensors {
     prefix: String,
     renames: Vec<Rule<String>>,
     transposes: Vec<Rule<bool>>,
+    permutations: Vec<(Rule<bool>, Vec<usize>)>,
     ignores: Vec<Rule<bool>>,
     lenient: bool,
     ties_once: bool,
@@ -127,6 +129,21 @@ impl Safetensors {
     /// It leaves vectors and scalars alone.
     pub fn transpose(mut self, pick: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
         self.transposes.push(Arc::new(pick));
+        self
+    }
+
+    /// Picks the tensors, by their path in the model, whose axes lie in another order in the file:
+    /// its axis `n` is the model's axis `axes[n]`. So a convolution's `[out, in, height, width]`
+    /// is Flax's `[height, width, in, out]` with `[2, 3, 1, 0]`.
+    ///
+    /// It leaves tensors of another rank alone. The first call that fits a tensor decides, ahead of
+    /// any [`transpose`](Self::transpose). Unless `axes` has each axis once, saving and loading fail.
+    pub fn permute(
+        mut self,
+        pick: impl Fn(&str) -> bool + Send + Sync + 'static,
+        axes: impl AsRef<[usize]>,
+    ) -> Self {
+        self.permutations.push((Arc::new(pick), axes.as_ref().into()));
         self
     }
 
@@ -206,9 +223,21 @@ impl Safetensors {
         }
     }
 
-    fn order(&self, path: &str) -> Order {
+    /// The order in the file of the axes of the tensor at `path`.
+    fn order(&self, path: &str, rank: usize) -> Result<Order> {
+        for (pick, axes) in &self.permutations {
+            if !(0..axes.len()).all(|axis| axes.contains(&axis)) {
+                let last = axes.len() - 1;
+                let message =
+                    format!("permute: {axes:?} must have each axis from 0 to {last} once");
+                return Err(Error::Argument(message));
+            }
+            if axes.len() == rank && pick(path) {
+                return Ok(Order::Permuted { axes: Dims::new(axes) });
+            }
+        }
         let transposed = self.transposes.iter().any(|pick| pick(path));
-        if transposed { Order::Transposed } else { Order::RowMajor }
+        Ok(if transposed { Order::Transposed } else { Order::RowMajor })
     }
 
     /// Whether the model should have a place for the file's tensor `name`.

@@ -28,7 +28,8 @@ fn contents(
             Slot::Tensor(var) => var.array().clone(),
             Slot::State(state) => state.pack()?,
         };
-        let array = array.with_layout(|layout| options.order(&entry.path).view(layout));
+        let order = options.order(&entry.path, array.rank())?;
+        let array = array.with_layout(|layout| order.view(layout));
         let earlier = entry.tensor().map(|var| *first.entry(var.id()).or_insert(tensors.len()));
         match earlier.and_then(|n| tensors.get(n)) {
             Some((kept, same)) if options.ties_once && same.is_same(&array) => {
