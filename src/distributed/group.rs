@@ -58,13 +58,15 @@ struct Member {
     /// The first rank that is known to have left.
     departed: Cell<Option<usize>>,
     /// Dropped last, because that ends MPI.
-    _universe: Universe,
+    universe: Cell<Option<Universe>>,
 }
 
+/// Keeps a rank in the job until its thread ends. A failing `main` drops its group first and prints
+/// its error after, and once the others know that it has left, they may end the job.
+struct UntilExit(Rc<Member>);
+
 thread_local! {
-    /// Keeps a rank in the job until its thread ends. A failing `main` drops its group first and
-    /// prints its error after, and once the others know that it has left, they may end the job.
-    static UNTIL_EXIT: Cell<Option<Rc<Member>>> = const { Cell::new(None) };
+    static UNTIL_EXIT: Cell<Option<UntilExit>> = const { Cell::new(None) };
 }
 
 /// The two numbers that a rank adds to a roll call, for the collective's own use.
@@ -83,10 +85,14 @@ impl ProcessGroup {
         let host = world.split_shared(world.rank());
         cores::share(&host);
         let (transport, local_rank) = (Transport::new(world), host.rank() as usize);
-        let member = Rc::new(Member { transport, departed: Cell::new(None), _universe: universe });
+        let member = Rc::new(Member {
+            transport,
+            departed: Cell::new(None),
+            universe: Cell::new(Some(universe)),
+        });
         // musl does not drop the main thread's locals, so MPI would never be ended.
         if !cfg!(target_env = "musl") {
-            UNTIL_EXIT.set(Some(Rc::clone(&member)));
+            UNTIL_EXIT.set(Some(UntilExit(Rc::clone(&member))));
         }
         Ok(Self { member, local_rank })
     }
@@ -177,9 +183,20 @@ impl Drop for Member {
     }
 }
 
+impl Drop for UntilExit {
+    fn drop(&mut self) {
+        // After `process::exit` the group is never dropped, and a rank that has left waits for this.
+        if Rc::strong_count(&self.0) > 1 && self.0.departed.get().is_some() {
+            drop(self.0.universe.take());
+        }
+    }
+}
+
 impl Drop for ProcessGroup {
     fn drop(&mut self) {
-        if std::thread::panicking() && self.size() > 1 {
+        // Once a rank has left, all know it and none waits in a collective. That one is ending MPI,
+        // and an abort in the middle of that can hang Open MPI's launcher.
+        if std::thread::panicking() && self.size() > 1 && self.member.departed.get().is_none() {
             self.member.transport.world.abort(PANICKED);
         }
     }
