@@ -3,6 +3,7 @@
 //! Waking a sleeping thread takes tens of microseconds, as long as many kernels do. So the calling
 //! thread works too, and the helpers that it spawns on the current rayon pool linger a moment for
 //! the next kernel. The caller never waits for a helper to start, so a busy pool only costs speed.
+//! A helper also leaves after a few milliseconds of work, so that the pool's other jobs get a turn.
 
 use std::any::Any;
 use std::cell::Cell;
@@ -20,6 +21,8 @@ pub const PIECE: usize = 1 << 14;
 
 /// How long an idle helper stays before it gives its thread back to rayon.
 const LINGER: Duration = Duration::from_micros(500);
+/// How long a busy helper stays. The next kernel spawns another, which queues behind other jobs.
+const STAY: Duration = Duration::from_millis(4);
 /// Spins between offers of the core to another thread.
 const SPINS: usize = 256;
 const MAX_SEATS: usize = u64::BITS as usize;
@@ -115,6 +118,9 @@ impl Team {
 
     fn help(&self, seat: usize) {
         let was_busy = BUSY.replace(true);
+        let vacate = || self.seated.fetch_and(!(1 << seat), Relaxed);
+        let arrived = Instant::now();
+        let mut overdue = false;
         loop {
             let seen = self.jobs_posted.load(SeqCst);
             self.inside.fetch_add(1, SeqCst);
@@ -122,14 +128,21 @@ impl Team {
             // that is seen from inside outlives this use.
             if let Some(job) = unsafe { self.job.load(SeqCst).as_ref() } {
                 job.work(seat);
+                if overdue {
+                    // From inside, so that the leader knows of it before it posts the next job.
+                    vacate();
+                    self.inside.fetch_sub(1, SeqCst);
+                    break;
+                }
             }
             self.inside.fetch_sub(1, SeqCst);
             let idle = Instant::now();
+            overdue = idle - arrived > STAY;
             if !spin_until(|| self.jobs_posted.load(Relaxed) != seen, || idle.elapsed() > LINGER) {
+                vacate();
                 break;
             }
         }
-        self.seated.fetch_and(!(1 << seat), Relaxed);
         BUSY.set(was_busy);
     }
 }
@@ -204,5 +217,29 @@ impl<'a, T> Shared<'a, T> {
     pub unsafe fn slice(&self, range: Range<usize>) -> &'a mut [T] {
         // SAFETY: the caller's promise.
         unsafe { slice::from_raw_parts_mut(self.at(range.start), range.len()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_helper_gives_its_thread_back_though_the_kernels_never_pause() {
+        // Each job posts the next, so the helper is never idle. No machine does so many in `STAY`.
+        const JOBS: u64 = 10_000_000;
+        let team = Team::default();
+        let post = |_: &mut dyn Iterator<Item = usize>| {
+            if team.jobs_posted.load(SeqCst) < JOBS {
+                team.jobs_posted.fetch_add(1, SeqCst);
+            }
+        };
+        let claimed = [Padded::default(), Padded::default()];
+        let job = Job { worker: &post, tasks: 0, claimed: &claimed, panic: Mutex::new(None) };
+        team.job.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
+        team.seated.store(1 << 1, SeqCst);
+        team.help(1);
+        assert!((2..JOBS).contains(&team.jobs_posted.load(SeqCst)));
+        assert_eq!((team.seated.load(SeqCst), team.inside.load(SeqCst)), (0, 0));
     }
 }
