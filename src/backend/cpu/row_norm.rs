@@ -7,6 +7,20 @@ use super::{memory, reduce};
 use crate::array::Array;
 use crate::kernel::{Normalized, Real};
 
+/// In a row whose deviation is under this share of its mean, the rounding of a plain sum would pass
+/// for a part of the deviation.
+const NEARLY_CONSTANT: f32 = 1e-3;
+
+/// The mean and the variance of `x`, from the distances to its first number. For a constant row
+/// they are exact.
+#[inline(always)]
+fn statistics_about_first<S: Simd>(simd: S, x: &[f32]) -> (f32, f32) {
+    let len = x.len();
+    let mean = x[0] + sum_spans!(simd, len, span => span.get(x) - simd.splat(x[0])) / len as f32;
+    let squares = sum_spans!(simd, len, span => (span.get(x) - simd.splat(mean)).square());
+    (mean, squares / len as f32)
+}
+
 /// The settings of a norm, whose rows are as long as its weight.
 struct RowNorm<'a> {
     weight: &'a [f32],
@@ -30,6 +44,14 @@ impl RowNorm<'_> {
             let mean = simd.splat(means[row]);
             let squares = sum_spans!(simd, len, span => (span.get(x) - mean).square());
             variances[row] = squares / len as f32;
+        }
+        if self.centre {
+            for (row, x) in x.chunks_exact(len).enumerate() {
+                let spread_out = variances[row] > (means[row] * NEARLY_CONSTANT).powi(2);
+                if !spread_out {
+                    (means[row], variances[row]) = statistics_about_first(simd, x);
+                }
+            }
         }
     }
 
