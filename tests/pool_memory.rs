@@ -53,6 +53,8 @@ fn memory_is_flat_over_steps_and_traces_and_bounded_over_batch_sizes() {
     // One thread, so that every allocation is counted.
     let thread = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
     thread.install(train);
+    // Otherwise the blocks that training has left would go back in the middle of a measurement.
+    thread.install(|| Cpu::default().release_memory()).unwrap();
     thread.install(drop_traces);
 }
 

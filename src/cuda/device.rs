@@ -79,6 +79,10 @@ impl Device for Cuda {
     fn generator(&self) -> &Generator {
         &self.generator
     }
+
+    fn release_memory(&self) -> Result<(), Error> {
+        self.gpu.release_memory()
+    }
 }
 
 crate::__params!([] [Cuda] [] AsConstant { inline generator "" });

@@ -30,6 +30,23 @@ pub trait Device: sealed::OnPlace + Clone + Debug + Send + Sync + 'static {
         self.with_generator(self.generator().fork())
     }
 
+    /// Gives back to the system the memory that this device keeps for reuse. Live tensors are not
+    /// touched, and the next steps are slower while the cache fills again.
+    ///
+    /// No program has to call this: a device empties its cache before it refuses an allocation. It
+    /// is for making room for other code or other processes. The CPU never fails here, and leaves
+    /// its other threads their scratch buffers, a few megabytes each. A GPU waits for its work
+    /// first, and so gives an error inside a captured step.
+    ///
+    /// ```
+    /// # use shapegrad::prelude::*;
+    /// let dev = Cpu::default();
+    /// drop(dev.zeros::<Rank2<4096, 4096>, f32>());
+    /// dev.release_memory()?;
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn release_memory(&self) -> Result<(), Error>;
+
     /// A tensor from a number or from nested arrays.
     #[track_caller]
     fn tensor<A: Literal>(&self, values: A) -> Tensor<A::Shape, A::Element, Self> {
@@ -189,6 +206,16 @@ impl Cpu {
     pub fn instruction_set() -> &'static str {
         crate::backend::cpu::instruction_set()
     }
+
+    /// Lets large 3 × 3 convolutions use Winograd's method. It is on at first, and holds for the
+    /// whole process.
+    ///
+    /// The method is faster, but its rounding error is relative to the largest value in a 4 × 4
+    /// tile of the output, and an infinity in the input turns the tiles around it to NaN. With it
+    /// off, each output depends only on the inputs under its window.
+    pub fn allow_winograd(allowed: bool) {
+        crate::backend::cpu::allow_winograd(allowed);
+    }
 }
 
 /// Seed 0.
@@ -211,5 +238,10 @@ impl sealed::OnPlace for Cpu {
 impl Device for Cpu {
     fn generator(&self) -> &Generator {
         &self.0
+    }
+
+    fn release_memory(&self) -> Result<(), Error> {
+        crate::backend::cpu::release_memory();
+        Ok(())
     }
 }

@@ -54,8 +54,20 @@ fn one_seed_draws_the_same_numbers() {
         read(below::<_, bf16, _>(dev, (1000,), 1)),
         read(below::<_, i32, _>(dev, (1000,), 64)),
         read(dev.sample::<Rank1<1000>, bool>(Distribution::Bernoulli(0.3))),
+        read(dev.sample::<Rank1<1000>, bf16>(Distribution::Uniform { low: 10.0, high: 11.0 })),
     ]);
     alike!(1e-14, |dev| [read(normal::<_, f64, _>(dev, (1000,)))]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn releasing_memory_leaves_live_tensors() {
+    alike!(0.0, |dev| {
+        let live = below::<_, f32, _>(dev, (1000,), 1);
+        drop(live.clone() + 1.0);
+        dev.release_memory().unwrap();
+        [read(live * 2.0)]
+    });
 }
 
 #[test]

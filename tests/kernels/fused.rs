@@ -1,7 +1,7 @@
 //! The fused `f32` kernels against the composed definitions, at sizes that cross their blocks.
 
 use crate::common::assert_close;
-use crate::{on_any_threads, properties};
+use crate::{on_any_threads, properties, under_memcheck};
 use shapegrad::prelude::*;
 
 /// Compares `$body`, and the gradient of each input, between `f32` and `f64`. `$E` is the type.
@@ -20,8 +20,13 @@ macro_rules! compare {
             }};
         }
         let mut found = &on_any_threads(|| run!(f32).concat())[..];
-        for expected in run!(f64) {
-            assert_close(found.split_off(..expected.len()).unwrap(), &expected, 5e-5);
+        if under_memcheck() {
+            // There, memory that no kernel has written is NaN. `f64` would take most of the time.
+            assert!(!found.iter().any(|x| x.is_nan()));
+        } else {
+            for expected in run!(f64) {
+                assert_close(found.split_off(..expected.len()).unwrap(), &expected, 5e-5);
+            }
         }
     }};
 }

@@ -1,11 +1,17 @@
 //! The primitives against naive loops.
 
 use crate::common::assert_close;
-use crate::{Cases, on_any_threads, properties};
+use crate::{Cases, on_any_threads, properties, under_memcheck};
 use shapegrad::prelude::*;
 
 fn check_product(cases: &Cases, batch: usize, [m, k, n]: [usize; 3]) {
     let (a, b) = (cases.any_layout([1, batch, m, k]), cases.any_layout([1, batch, k, n]));
+    if under_memcheck() && m * k * n > 1 << 16 {
+        // There, memory that no kernel has written is NaN. The loops below would take minutes.
+        return assert!(
+            !on_any_threads(|| a.clone().matmul(&b).to_vec()).iter().any(|x| x.is_nan())
+        );
+    }
     let (left, right) = (a.to_vec(), b.to_vec());
     let mut expected = vec![0.0; batch * m * n];
     for (row, sums) in expected.chunks_mut(n).enumerate() {
@@ -108,6 +114,50 @@ properties! {
         assert_close(&on_any_threads(|| steps!(Sgd, f32)), &steps!(Sgd, f64), 1e-6);
         assert_close(&on_any_threads(|| steps!(Adam, f32)), &steps!(Adam, f64), 1e-6);
         assert_close(&on_any_threads(|| steps!(RmsProp, f32)), &steps!(RmsProp, f64), 1e-6);
+    }
+
+    fn narrow_types_reduce_scan_and_sort_as_their_widened_copies_do(cases; 16) {
+        let dims = [cases.size(1, 2), cases.pick(&[1, 3, 131]), cases.size(1, 2), cases.pick(&[1, 33, 257])];
+        let dims = cases.pick(&[dims, dims, dims, [1, 2, 1, 4200]]);
+        let x = (cases.any_layout(dims) * 40.0).detach();
+        macro_rules! check {
+            ($Narrow:ty, $Wide:ty, $Running:ty) => {{
+                let narrow = x.cast::<$Narrow>().slice::<3>(dims[3] / 200..).detach();
+                let wide = narrow.cast::<$Wide>().detach();
+                check!(narrow, wide, $Narrow, sum() sum_axis::<1>() sum_axis::<3>() max() max_axis::<1>() min_axis::<3>());
+                check!(narrow, wide, i64, argmax::<1>() argmax::<3>() argmin::<3>());
+                assert_eq!(narrow.clone().sort::<3>().1.to_vec(), wide.sort::<3>().1.to_vec());
+                let totals = narrow.cast::<$Running>().cumsum::<3>().cast::<$Narrow>();
+                assert_eq!(narrow.cumsum::<3>().to_vec(), totals.to_vec());
+            }};
+            ($narrow:ident, $wide:ident, $E:ty, $($op:ident $(::<$axis:literal>)? ())*) => {$(
+                let expected = $wide.clone().$op$(::<$axis>)?().cast::<$E>().to_vec();
+                assert_eq!($narrow.clone().$op$(::<$axis>)?().to_vec(), expected, stringify!($op));
+            )*};
+        }
+        check!(bf16, f32, f64);
+        check!(i8, i64, i64);
+    }
+
+    fn the_top_few_of_a_long_line_are_the_head_of_its_sort(cases; 2) {
+        let x = (cases.normal((cases.size(33_000, 40_000),)) * 2.0).cast::<i8>();
+        let count = cases.size(1, 300);
+        assert_eq!(x.clone().topk_shaped::<0>(count).1.to_vec(), x.sort_descending::<0>().1.to_vec()[..count]);
+    }
+
+    fn the_gradient_of_a_lookup_sums_each_rows_hits(cases; 12) {
+        let (rows, columns, hits) = (cases.size(1, 9), cases.pick(&[1, 5]), cases.pick(&[7, 1500, 4000]));
+        // Most hits are on the last row, so its sum is long and the others' are short.
+        let index = Vec::from_iter((0..hits).map(|_| cases.size(0, 4 * rows).min(rows - 1) as i64));
+        let (table, dy) = (cases.normal((2, rows, columns)), cases.normal((2, hits, columns)));
+        let mut expected = vec![0.0; 2 * rows * columns];
+        for (n, term) in dy.to_vec().into_iter().enumerate() {
+            let row = n / columns / hits * rows + index[n / columns % hits] as usize;
+            expected[row * columns + n % columns] += f64::from(term);
+        }
+        let index = cases.0.tensor_from_vec(index, (hits,)).unwrap();
+        let gradients = (table.trace().index_select::<1>(index) * dy).sum().backward();
+        assert_close(&gradients.get(&table).to_vec(), &expected, 1e-5);
     }
 
     fn reductions_on_any_layouts(cases; 40) {

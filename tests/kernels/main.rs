@@ -3,6 +3,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod edges;
 mod functions;
 mod fused;
 mod loops;

@@ -1,6 +1,6 @@
 //! Casts of a run of evenly spaced elements, between any two element types.
 
-use crate::element::{DType, Element, Scalar, bf16, f16, with_element};
+use crate::element::{DType, Element, Number, Scalar, bf16, f16, with_element};
 use half::slice::HalfFloatSliceExt;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
@@ -100,6 +100,24 @@ pub fn between(from: DType, to: DType) -> Cast {
 /// matters only for a buffer on the stack.
 pub fn needs_initialised_target(from: DType, to: DType) -> bool {
     by_slices(from, to).is_some()
+}
+
+/// Casts `values` to `dtype`, into the `target` bytes of an array.
+pub fn narrow<T: Number>(values: &[T], dtype: DType, target: &mut [u8]) {
+    assert!(target.len() == values.len() * dtype.size());
+    assert!(target.as_ptr().addr().is_multiple_of(dtype.size()));
+    let from = Run::contiguous(values.as_ptr().cast());
+    // SAFETY: both slices are aligned, and hold this many elements.
+    unsafe { between(T::DTYPE, dtype)(Run::contiguous(target.as_mut_ptr()), from, values.len()) };
+}
+
+/// Casts the `source` bytes of an array of `dtype` into `values`.
+pub fn widen<T: Number>(source: &[u8], dtype: DType, values: &mut [T]) {
+    assert!(source.len() == values.len() * dtype.size());
+    assert!(source.as_ptr().addr().is_multiple_of(dtype.size()));
+    let to = Run::contiguous(values.as_mut_ptr().cast());
+    // SAFETY: both slices are aligned, and hold this many elements.
+    unsafe { between(dtype, T::DTYPE)(to, Run::contiguous(source.as_ptr()), values.len()) };
 }
 
 /// Writes `len` copies of `value`, cast to `dtype`.

@@ -34,7 +34,17 @@ fn line_len(channels: usize) -> usize {
 
 /// A number for each channel, repeated to fill a line.
 fn as_line(numbers: &[f32]) -> Vec<f32> {
-    numbers.repeat(LINE.div_ceil(numbers.len()))
+    let len = line_len(numbers.len());
+    let mut line = memory::vec_with_capacity(len);
+    line.extend_from_slice(numbers);
+    while line.len() < len {
+        line.extend_from_within(..line.len().min(len - line.len()));
+    }
+    line
+}
+
+fn zeros(len: usize) -> Vec<f64> {
+    memory::collect(std::iter::repeat_n(0.0, len))
 }
 
 /// Two sums for each channel of each block. `add` adds a block's range of elements to two lines.
@@ -96,8 +106,8 @@ fn measure(values: &[f32], group: usize, mean: &mut [f32], variance: &mut [f32])
     });
     // The blocks' sums are then moved to one origin: the first number of the group.
     let origin = |c: usize| f64::from(values[c - c % group]);
-    let origins: Vec<f64> = (0..channels).map(origin).collect();
-    let (mut sums, mut squares) = (vec![0.0f64; channels], vec![0.0f64; channels]);
+    let origins = memory::collect((0..channels).map(origin));
+    let (mut sums, mut squares) = (zeros(channels), zeros(channels));
     let pairs = partial.elements::<f32>().chunks(2 * channels);
     for (block, pair) in values.chunks(DEPTH * line).zip(pairs) {
         let rows = (block.len() / channels) as f64;
@@ -166,7 +176,7 @@ impl Affine {
 }
 
 fn each(channels: usize, number: impl Fn(usize) -> f32) -> Vec<f32> {
-    (0..channels).map(number).collect()
+    memory::collect((0..channels).map(number))
 }
 
 /// The statistics are flat, with a number for each channel of each part.
@@ -225,7 +235,7 @@ fn gradient_sums(x: &[f32], dy: &[f32], mean: &[f32]) -> Vec<f64> {
         let (x, dy) = (&x[range.clone()], &dy[range]);
         with_simd!(simd => add_gradients(simd, x, dy, &mean, totals));
     });
-    let mut totals = vec![0.0f64; 2 * channels];
+    let mut totals = zeros(2 * channels);
     for pair in partial.elements::<f32>().chunks(2 * channels) {
         totals.iter_mut().zip(pair).for_each(|(total, &sum)| *total += f64::from(sum));
     }

@@ -4,7 +4,7 @@ use super::cast::{self, Cast, Run};
 use super::gemm::{self, Matrix, MatrixMut};
 use super::threads::{self, PIECE, Shared};
 use crate::array::Array;
-use crate::element::DType;
+use crate::element::{DType, Number};
 use crate::kernel::{Input, Operand};
 use crate::shape::{Layout, Walk};
 use std::ops::Range;
@@ -44,6 +44,16 @@ impl<'a> Reader<'a> {
             // SAFETY: the source run is inside its array, and the caller vouches for the target.
             unsafe { (self.cast)(to, Run { start, step: source_step }, len) };
         });
+    }
+
+    /// Fills `values` with the elements from position `start` on.
+    ///
+    /// # Safety
+    /// The target layout is packed and has these positions, and `T` is the target's type.
+    pub unsafe fn read_into<T: Number>(&self, start: usize, values: &mut [T]) {
+        let origin = values.as_mut_ptr().wrapping_sub(start);
+        // SAFETY: in a packed layout, these positions land in `values`.
+        unsafe { self.read(start..start + values.len(), origin.cast()) };
     }
 }
 

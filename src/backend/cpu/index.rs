@@ -7,17 +7,29 @@ use crate::element::{DType, Number};
 use crate::error::{Error, Result};
 use crate::shape::{Dims, Layout, Walk};
 
-/// Checks each distinct element of `index` once, so that the loops need not.
-pub fn check_range(index: &Array, size: usize, ignore: Option<i64>) -> Result<()> {
+/// A running `f32` sum of up to this many terms is off by at most about 3e-5 of their total size.
+const SHORT_SUM: usize = 1024;
+
+/// Calls `visit` with each element of `index`, leaving out the repeats that a broadcast has made.
+fn for_distinct(index: &Array, mut visit: impl FnMut(i64)) {
     let Layout { dims, strides, .. } = *index.layout();
     let distinct = |(&len, &stride): (&usize, &usize)| if stride == 0 { len.min(1) } else { len };
     let dims: Dims = dims.iter().zip(strides.iter()).map(distinct).collect();
     let walk = Walk::new([&Layout { dims, strides, offset: 0 }]);
+    let [step] = walk.steps();
     let values = index.host::<i64>();
-    let mut bad = None;
     walk.runs(0..dims.count(), |[start], len| {
-        let mut run = (0..len).map(|n| values[start + n * walk.steps()[0]]);
-        bad = bad.or(run.find(|&value| value as u64 >= size as u64 && Some(value) != ignore));
+        (0..len).for_each(|n| visit(values[start + n * step]))
+    });
+}
+
+/// Checks each distinct element of `index` once, so that the loops need not.
+pub fn check_range(index: &Array, size: usize, ignore: Option<i64>) -> Result<()> {
+    let mut bad = None;
+    for_distinct(index, |value| {
+        if value as u64 >= size as u64 && Some(value) != ignore {
+            bad.get_or_insert(value);
+        }
     });
     bad.map_or(Ok(()), |value| {
         Err(Error::Index(format!("index {value} is out of range for an axis of size {size}")))
@@ -61,13 +73,17 @@ pub fn gather(x: &Array, index: &Array, axis: usize) -> Result<Array> {
     Ok(output)
 }
 
-/// On one thread, so that the terms of each sum are added in one order.
-fn scatter_as<T: Number>(
+/// Uses `add` to add each term of `source` to the element of `target` that `index` names.
+/// `row_of` turns an index into a position along `axis`, or passes over it.
+///
+/// It runs on one thread, so that the terms of each sum are added in one order.
+fn scatter_as<T: Number, Total: Number>(
     target: &mut Array,
     index: &Array,
     source: &Array,
     axis: usize,
-    add: impl Fn(T, T) -> T,
+    row_of: impl Fn(usize) -> Option<usize>,
+    add: impl Fn(Total, T) -> Total,
 ) {
     let row_major = Layout::contiguous(*index.dims());
     let walk =
@@ -76,18 +92,76 @@ fn scatter_as<T: Number>(
     let values = source.host();
     let indices = index.host::<i64>();
     let jump = target.layout().strides[axis];
-    let totals = target.host_mut::<T>();
+    let totals = target.host_mut::<Total>();
     walk.runs(0..index.count(), |[_, at, from, to], len| {
         if (index_step, value_step, total_step) == (0, 1, 1) {
-            let run = &mut totals[to + indices[at] as usize * jump..][..len];
-            return run.iter_mut().zip(&values[from..]).for_each(|(sum, &x)| *sum = add(*sum, x));
+            if let Some(row) = row_of(indices[at] as usize) {
+                let run = &mut totals[to + row * jump..][..len];
+                run.iter_mut().zip(&values[from..]).for_each(|(sum, &x)| *sum = add(*sum, x));
+            }
+            return;
         }
         for n in 0..len {
-            let sum =
-                &mut totals[to + n * total_step + indices[at + n * index_step] as usize * jump];
-            *sum = add(*sum, values[from + n * value_step]);
+            if let Some(row) = row_of(indices[at + n * index_step] as usize) {
+                let sum = &mut totals[to + n * total_step + row * jump];
+                *sum = add(*sum, values[from + n * value_step]);
+            }
         }
     });
+}
+
+/// The positions along `axis`, of which there are `size`, where a sum may have more than `SHORT_SUM`
+/// terms. They are in order.
+fn crowded_rows(index: &Array, axis: usize, size: usize) -> Vec<usize> {
+    let len = index.dims()[axis];
+    if len <= SHORT_SUM {
+        return Vec::new();
+    }
+    let repeats = if index.layout().strides[axis] == 0 { SHORT_SUM as u16 + 1 } else { 1 };
+    let mut hits = memory::collect(std::iter::repeat_n(0u16, size));
+    for_distinct(index, |row| hits[row as usize] = hits[row as usize].saturating_add(repeats));
+    let is_crowded = |&row: &usize| usize::from(hits[row]) > SHORT_SUM;
+    let mut rows = memory::vec_with_capacity((0..size).filter(is_crowded).count());
+    rows.extend((0..size).filter(is_crowded).take(rows.capacity()));
+    rows
+}
+
+/// A long running sum stalls in `f32`, so the rows that get many terms are summed in `f64`.
+fn scatter_floats(totals: &mut Array, index: &Array, source: &Array, axis: usize) -> Result<()> {
+    let size = totals.dims()[axis];
+    let crowded = crowded_rows(index, axis, size);
+    if crowded.is_empty() {
+        scatter_as(totals, index, source, axis, Some, |sum: f32, x: f32| sum + x);
+        return Ok(());
+    }
+    let mut slots = memory::collect(std::iter::repeat_n(None, size));
+    for (slot, &row) in crowded.iter().enumerate() {
+        slots[row] = Some(slot);
+    }
+    let dims = totals.dims().with(axis, crowded.len());
+    let mut wide = memory::try_empty(Layout::contiguous(dims), DType::F64)?;
+    wide.elements_mut::<f64>().fill(0.0);
+    scatter_as(
+        &mut wide,
+        index,
+        source,
+        axis,
+        |row| slots[row],
+        |sum: f64, x: f32| sum + f64::from(x),
+    );
+    let uncrowded = |row: usize| slots[row].is_none().then_some(row);
+    scatter_as(totals, index, source, axis, uncrowded, |sum: f32, x: f32| sum + x);
+
+    // Both arrays are contiguous, so each is `[outer, rows, inner]`.
+    let inner: usize = dims[axis + 1..].iter().product();
+    let totals = totals.elements_mut::<f32>();
+    for (n, sums) in wide.elements::<f64>().chunks_exact(inner.max(1)).enumerate() {
+        let row = n / crowded.len() * size + crowded[n % crowded.len()];
+        for (total, sum) in totals[row * inner..].iter_mut().zip(sums) {
+            *total = (f64::from(*total) + sum) as f32;
+        }
+    }
+    Ok(())
 }
 
 pub fn scatter_add(target: Array, index: &Array, source: &Array, axis: usize) -> Result<Array> {
@@ -97,9 +171,9 @@ pub fn scatter_add(target: Array, index: &Array, source: &Array, axis: usize) ->
     let mut totals = target.cast(dtype.working());
     totals.make_writable();
     match dtype.working() {
-        DType::F32 => scatter_as::<f32>(&mut totals, index, &source, axis, |a, b| a + b),
-        DType::F64 => scatter_as::<f64>(&mut totals, index, &source, axis, |a, b| a + b),
-        _ => scatter_as(&mut totals, index, &source, axis, i64::wrapping_add),
+        DType::F32 => scatter_floats(&mut totals, index, &source, axis)?,
+        DType::F64 => scatter_as(&mut totals, index, &source, axis, Some, |a: f64, b: f64| a + b),
+        _ => scatter_as(&mut totals, index, &source, axis, Some, i64::wrapping_add),
     }
     Ok(totals.cast(dtype))
 }

@@ -32,8 +32,11 @@ struct Windows {
 impl Windows {
     fn new(window: &Window, channels: usize, [height, width]: [usize; 2]) -> Self {
         let (rows, columns) = (window.output(0, height), window.output(1, width));
-        let mut taps = Vec::new();
-        let mut starts = vec![0];
+        let taps_down: usize = (0..rows).map(|row| window.inside(0, row, height).count()).sum();
+        let taps_across = (0..columns).map(|column| window.inside(1, column, width).count()).sum();
+        let mut taps = memory::vec_with_capacity(taps_down.saturating_mul(taps_across));
+        let mut starts = memory::vec_with_capacity(rows * columns + 1);
+        starts.push(0);
         for row in 0..rows {
             for column in 0..columns {
                 for (down, y) in window.inside(0, row, height) {

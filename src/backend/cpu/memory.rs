@@ -1,6 +1,7 @@
 //! Arrays in main memory, and typed access to them.
 
-use super::allocator::{Block, slack};
+use super::allocator::{self, Block, slack};
+use super::scratch;
 use crate::array::{Array, Memory, Place};
 use crate::element::{DType, Element, Number};
 use crate::error::{Error, OrPanic, Result};
@@ -27,6 +28,35 @@ pub fn empty(layout: Layout, dtype: DType) -> Array {
 /// A contiguous array with unspecified contents.
 pub fn scratch<E: Element>(dims: &[usize]) -> Array {
     empty(Layout::contiguous(Dims::new(dims)), E::DTYPE)
+}
+
+/// An empty `Vec` with room for `capacity` items, for a list whose length follows the data. Where
+/// `Vec::with_capacity` would abort the process, this panics with an [`Error`].
+#[inline]
+pub fn vec_with_capacity<T>(capacity: usize) -> Vec<T> {
+    let mut list = Vec::new();
+    if list.try_reserve_exact(capacity).is_err() {
+        allocator::release();
+        if list.try_reserve_exact(capacity).is_err() {
+            let bytes = capacity as f64 * size_of::<T>() as f64;
+            Error::Allocation(format!("cannot allocate {bytes} bytes of working memory")).panic();
+        }
+    }
+    list
+}
+
+/// `items.collect()`, which fails as [`vec_with_capacity`] does.
+#[inline]
+pub fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Vec<T> {
+    let mut list = vec_with_capacity(items.len());
+    list.extend(items);
+    list
+}
+
+/// Gives the idle blocks, and this thread's scratch buffers, back to the system.
+pub fn release_memory() {
+    scratch::release();
+    allocator::release();
 }
 
 impl Array {

@@ -33,6 +33,8 @@ mod softmax;
 mod threads;
 mod update;
 
+pub use conv::allow_winograd;
+pub use memory::release_memory;
 pub use simd::instruction_set;
 
 use crate::array::Array;

@@ -3,7 +3,7 @@
 use super::rows::for_spans;
 use super::scratch::with_scratch;
 use super::simd::{Simd, Vector, with_simd};
-use super::{memory, threads};
+use super::{cast, memory, threads};
 use crate::array::Array;
 use crate::element::{DType, Distribution, Element, Number, random::Key};
 use crate::error::Result;
@@ -14,10 +14,24 @@ use std::f64::consts::TAU;
 /// Draws to a task.
 const PIECE: usize = 1 << 12;
 
-/// An array of `T`s, of which `fill` is given each piece and the position that it starts at.
-fn draw<T: Number>(dims: Dims, fill: impl Fn(usize, &mut [T]) + Sync) -> Result<Array> {
-    let mut array = memory::try_empty(Layout::contiguous(dims), T::DTYPE)?;
-    threads::for_pieces(array.elements_mut::<T>(), PIECE, fill);
+/// An array of `dtype`, whose working type is `T`. `fill` is given the position that each piece
+/// starts at, and makes its draws.
+fn draw<T: Number>(
+    dims: Dims,
+    dtype: DType,
+    fill: impl Fn(usize, &mut [T]) + Sync,
+) -> Result<Array> {
+    let mut array = memory::try_empty(Layout::contiguous(dims), dtype)?;
+    if dtype == T::DTYPE {
+        threads::for_pieces(array.elements_mut(), PIECE, fill);
+        return Ok(array);
+    }
+    let size = dtype.size();
+    threads::for_pieces(array.host_mut::<u8>(), PIECE * size, |start, bytes| {
+        let mut draws = memory::scratch::<T>(&[bytes.len() / size]);
+        fill(start / size, draws.elements_mut());
+        cast::narrow(draws.elements::<T>(), dtype, bytes);
+    });
     Ok(array)
 }
 
@@ -76,18 +90,18 @@ fn normals(start: usize, piece: &mut [f32], mean: f64, std: f64, key: Key) {
 
 pub fn random(dims: Dims, dtype: DType, from: Distribution, key: Key) -> Result<Array> {
     let bits = dtype.fraction_bits();
-    let at = |index| from.at(key, index, bits);
-    let array = match (dtype.working(), from) {
+    let ceiling = from.ceiling(dtype);
+    let at = move |index| from.at(key, index, bits).at_most(ceiling);
+    match (dtype.working(), from) {
         // Dropout draws these on every step, so they get a loop of their own.
-        (DType::F32, Distribution::Bernoulli(probability)) => draw::<f32>(dims, |start, piece| {
+        (DType::F32, Distribution::Bernoulli(probability)) => draw(dims, dtype, |start, piece| {
             with_simd!(simd => bernoullis(start, piece, probability, key));
         }),
         (DType::F32, Distribution::Normal { mean, std }) => {
-            draw(dims, |start, piece| normals(start, piece, mean, std, key))
+            draw(dims, dtype, |start, piece| normals(start, piece, mean, std, key))
         }
-        (DType::F32, _) => draw::<f32>(dims, |start, piece| each(start, piece, at)),
-        (DType::F64, _) => draw::<f64>(dims, |start, piece| each(start, piece, at)),
-        _ => draw::<i64>(dims, |start, piece| each(start, piece, |index| at(index).floor())),
-    };
-    Ok(array?.cast(dtype))
+        (DType::F32, _) => draw::<f32>(dims, dtype, |start, piece| each(start, piece, at)),
+        (DType::F64, _) => draw::<f64>(dims, dtype, |start, piece| each(start, piece, at)),
+        _ => draw::<i64>(dims, dtype, |start, piece| each(start, piece, |index| at(index).floor())),
+    }
 }

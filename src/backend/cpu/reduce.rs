@@ -1,15 +1,18 @@
 //! Sums, maxima and minima.
 //!
 //! Each pass folds short blocks along the axis and leaves one number per block for the next pass.
-//! So no running sum grows long enough to stall, and the blocks are independent tasks.
+//! So no running sum grows long enough to stall, and the blocks are independent tasks. A type
+//! that is narrower than its working type is widened one task's share at a time.
 
-use super::memory;
+use super::copy::Reader;
 use super::simd::{Simd, with_simd};
 use super::threads::{self, PIECE, Shared};
+use super::{cast, memory};
 use crate::array::Array;
 use crate::element::{DType, Number};
 use crate::kernel::Reduction;
 use crate::shape::{Axes, Dims, Layout};
+use std::ops::Range;
 
 /// The terms that one running sum takes.
 const DEPTH: usize = 128;
@@ -75,61 +78,186 @@ fn fold<T: Number>(
     }
 }
 
-/// Folds `[outer, len, inner]` to `[outer, blocks, inner]`.
-fn pass<T: Number>(
-    x: &Array,
-    [outer, len, inner]: [usize; 3],
-    fold: impl Fn(&[T], &mut [T]) + Sync,
-) -> Array {
-    let block = if inner == 1 { DEPTH * WIDTH } else { DEPTH };
-    let (blocks, strips) = (len.div_ceil(block), inner.div_ceil(COLUMNS));
-    let mut folded = memory::scratch::<T>(&[outer, blocks, inner]);
-    let x = x.host::<T>();
-    let target = Shared::of(folded.elements_mut::<T>());
-    let piece = (2 * PIECE).div_ceil(block.min(len) * inner.min(COLUMNS));
-    threads::for_ranges(outer * blocks * strips, piece, |units| {
-        for unit in units {
-            let (row, column) = (unit / strips, unit % strips * COLUMNS);
-            let (first, start) = (row % blocks * block, row * inner + column);
-            let rows = &x[(row / blocks * len + first) * inner..][..block.min(len - first) * inner];
-            // SAFETY: each unit has its own strip of its own output row.
-            fold(&rows[column..], unsafe {
-                target.slice(start..start + COLUMNS.min(inner - column))
-            });
+/// One pass, which folds `[outer, len, inner]` to `[outer, blocks, inner]`.
+struct Pass {
+    outer: usize,
+    len: usize,
+    inner: usize,
+    /// The rows in a full block.
+    block: usize,
+    blocks: usize,
+    /// The strips of `COLUMNS` across `inner`.
+    strips: usize,
+}
+
+/// One strip of one block. Consecutive units have consecutive totals.
+struct Unit {
+    /// The position of its first term.
+    first: usize,
+    rows: usize,
+    /// The positions of its totals, one for each of its columns.
+    totals: Range<usize>,
+}
+
+impl Pass {
+    fn new(outer: usize, len: usize, inner: usize) -> Self {
+        let block = if inner == 1 { DEPTH * WIDTH } else { DEPTH };
+        Self {
+            outer,
+            len,
+            inner,
+            block,
+            blocks: len.div_ceil(block),
+            strips: inner.div_ceil(COLUMNS),
         }
-    });
-    folded
+    }
+
+    #[inline(always)]
+    fn unit(&self, n: usize) -> Unit {
+        let Self { len, inner, block, blocks, strips, .. } = *self;
+        let (row, column) = (n / strips, n % strips * COLUMNS);
+        let skipped = row % blocks * block;
+        let start = row * inner + column;
+        Unit {
+            first: (row / blocks * len + skipped) * inner + column,
+            rows: block.min(len - skipped),
+            totals: start..start + COLUMNS.min(inner - column),
+        }
+    }
+
+    /// The most terms in a unit.
+    fn unit_len(&self) -> usize {
+        self.block.min(self.len) * self.inner.min(COLUMNS)
+    }
+
+    fn for_units(&self, task: impl Fn(Range<usize>) + Sync) {
+        let units = self.outer * self.blocks * self.strips;
+        threads::for_ranges(units, (2 * PIECE).div_ceil(self.unit_len()), task);
+    }
+
+    /// Folds `x`, taken in the order of the packed `layout`, into an array of `dtype`. `fold` is
+    /// given some rows, the distance between them, and their totals.
+    fn run<T: Number>(
+        &self,
+        x: &Array,
+        layout: &Layout,
+        dtype: DType,
+        fold: impl Fn(&[T], usize, &mut [T]) + Sync,
+    ) -> Array {
+        let dims = Dims::new(&[self.outer, self.blocks, self.inner]);
+        let mut folded = memory::empty(Layout::contiguous(dims), dtype);
+        if x.dtype() == T::DTYPE && dtype == T::DTYPE {
+            self.fold_directly(x.elements(), folded.elements_mut(), fold);
+        } else {
+            self.fold_widened(x, layout, &mut folded, fold);
+        }
+        folded
+    }
+
+    fn fold_directly<T: Number>(
+        &self,
+        x: &[T],
+        folded: &mut [T],
+        fold: impl Fn(&[T], usize, &mut [T]) + Sync,
+    ) {
+        let folded = Shared::of(folded);
+        self.for_units(|units| {
+            for Unit { first, rows, totals } in units.map(|n| self.unit(n)) {
+                let rows = &x[first..][..(rows - 1) * self.inner + totals.len()];
+                // SAFETY: each unit has its own totals.
+                fold(rows, self.inner, unsafe { folded.slice(totals) });
+            }
+        });
+    }
+
+    /// Each task reads its terms into a buffer of `T`s, and casts its totals to the type of `folded`.
+    fn fold_widened<T: Number>(
+        &self,
+        x: &Array,
+        layout: &Layout,
+        folded: &mut Array,
+        fold: impl Fn(&[T], usize, &mut [T]) + Sync,
+    ) {
+        assert!(layout.is_packed() && layout.dims.count() == self.outer * self.len * self.inner);
+        let reader = Reader::new(x, layout, T::DTYPE);
+        // SAFETY: the layout is packed, and holds the terms of every unit.
+        let read = |start, terms: &mut [T]| unsafe { reader.read_into(start, terms) };
+        let dtype = folded.dtype();
+        let folded = Shared::of(folded.host_mut::<u8>());
+        let stride = self.inner.min(COLUMNS);
+        self.for_units(|units| {
+            let (head, tail) = (self.unit(units.start), self.unit(units.end - 1));
+            let results = head.totals.start..tail.totals.end;
+            let room = units.len() * self.unit_len();
+            let mut buffer = memory::scratch::<T>(&[room + results.len()]);
+            let (terms, all_totals) = buffer.elements_mut::<T>().split_at_mut(room);
+            if self.strips == 1 {
+                // The units' terms follow each other, so one read gets them all.
+                read(head.first, &mut terms[..tail.first + tail.rows * stride - head.first]);
+            }
+            for Unit { first, rows, totals } in units.map(|n| self.unit(n)) {
+                let start = if self.strips == 1 { first - head.first } else { 0 };
+                let terms = &mut terms[start..][..rows * stride];
+                if self.strips > 1 {
+                    for (n, row) in terms.chunks_exact_mut(stride).enumerate() {
+                        read(first + n * self.inner, &mut row[..totals.len()]);
+                    }
+                }
+                fold(
+                    terms,
+                    stride,
+                    &mut all_totals[totals.start - results.start..][..totals.len()],
+                );
+            }
+            let bytes = results.start * dtype.size()..results.end * dtype.size();
+            // SAFETY: each unit has its own totals.
+            cast::narrow(all_totals, dtype, unsafe { folded.slice(bytes) });
+        });
+    }
 }
 
 pub fn reduce(reduction: Reduction, x: &Array, axes: Axes) -> Array {
     let dims = x.dims().reduced(axes);
+    if x.count() == 0 {
+        return x.full_like(dims, 0);
+    }
+    let (dtype, working) = (x.dtype(), x.dtype().working());
     let order = x.layout().order();
-    let mut partial = x.clone().arranged(Layout::ordered(*x.dims(), &order), x.dtype().working());
+    let mut layout = Layout::ordered(*x.dims(), &order);
+    // A pass that widens can read any layout.
+    let widens = dtype != working && dims.count() < x.count();
+    let mut partial = if widens { x.clone() } else { x.clone().arranged(layout, dtype) };
+    // Only a sum of floats loses anything when its partial results have the narrow type.
+    let rounds = dtype.is_float() && matches!(reduction, Reduction::Sum);
     // From the innermost axis outwards, neighbours that are both reduced fold as one axis.
     let moving: Dims = order.iter().rev().copied().filter(|&axis| x.dims()[axis] > 1).collect();
-    let (mut outer, mut inner) = (x.count(), 1);
+    let mut outer = x.count();
+    let mut inner = 1;
     for group in moving.chunk_by(|&a, &b| axes.contains(a) == axes.contains(b)) {
         let mut len: usize = group.iter().map(|&axis| x.dims()[axis]).product();
         outer /= len;
         while axes.contains(group[0]) && len > 1 {
-            let sizes = [outer, len, inner];
-            partial = match partial.dtype() {
-                DType::F32 => pass::<f32>(&partial, sizes, |rows, totals| {
-                    with_simd!(simd => fold(reduction, rows, inner, totals, |a, b| a + b));
+            let pass = Pass::new(outer, len, inner);
+            let is_last = outer * pass.blocks * inner == dims.count();
+            let output = if rounds && !is_last { working } else { dtype };
+            partial = match working {
+                DType::F32 => pass.run::<f32>(&partial, &layout, output, |rows, stride, totals| {
+                    with_simd!(simd => fold(reduction, rows, stride, totals, |a, b| a + b));
                 }),
-                DType::F64 => pass::<f64>(&partial, sizes, |rows, totals| {
-                    fold(reduction, rows, inner, totals, |a, b| a + b);
+                DType::F64 => pass.run::<f64>(&partial, &layout, output, |rows, stride, totals| {
+                    fold(reduction, rows, stride, totals, |a, b| a + b);
                 }),
-                _ => pass(&partial, sizes, |rows, totals| {
-                    fold(reduction, rows, inner, totals, i64::wrapping_add)
+                _ => pass.run(&partial, &layout, output, |rows, stride, totals| {
+                    fold(reduction, rows, stride, totals, i64::wrapping_add)
                 }),
             };
-            len = partial.dims()[1];
+            layout = *partial.layout();
+            len = pass.blocks;
         }
         inner *= len;
     }
     let layout = Layout { offset: partial.layout().offset, ..Layout::ordered(dims, &order) };
-    partial.view(layout).cast(x.dtype())
+    partial.view(layout)
 }
 
 /// The two `[len]` totals of `[parts, 2, len]`.

@@ -37,3 +37,8 @@ pub fn with_scratch<const N: usize, R>(
     }
     result
 }
+
+/// Drops the buffers that this thread keeps.
+pub fn release() {
+    SPARE.take();
+}

@@ -1,5 +1,6 @@
 //! Optimizer steps: one pass over each weight, its gradient and its state.
 
+use super::memory;
 use super::simd::{Simd, Vector, with_simd};
 use super::threads::{self, PIECE, Shared};
 use crate::element::DType;
@@ -152,7 +153,8 @@ pub fn update(rule: Rule, updates: &mut [Update<'_>]) {
         }
         return;
     }
-    let mut pieces = Vec::with_capacity(tensors.len());
+    let count = tensors.iter().map(|buffers| buffers.count.div_ceil(PIECE)).sum();
+    let mut pieces = memory::vec_with_capacity(count);
     for buffers in &tensors {
         let piece = |start| Piece { buffers, range: start..buffers.count.min(start + PIECE) };
         pieces.extend((0..buffers.count).step_by(PIECE).map(piece));

@@ -174,6 +174,16 @@ impl Gpu {
         ))
     }
 
+    /// Hands the free blocks back to the driver, unless a step is being captured.
+    pub fn release_memory(&self) -> Result<()> {
+        let state = self.enter()?;
+        if state.recording.is_some() {
+            let message = "release_memory waits for the GPU, so a captured step cannot call it";
+            return Err(Error::Device(message.into()));
+        }
+        self.release(&mut lock(&self.pool))
+    }
+
     /// The most bytes that the allocator has held at once.
     pub fn peak_memory(&self) -> usize {
         lock(&self.pool).peak

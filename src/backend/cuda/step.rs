@@ -13,9 +13,9 @@ use crate::shape::{Dims, Layout};
 pub fn random(gpu: &Gpu, dims: Dims, dtype: DType, from: Distribution, key: Key) -> Result<Array> {
     let output = gpu.try_empty(Layout::contiguous(dims), dtype)?;
     let (name, parameters) = match from {
-        Distribution::Uniform { low, high } => (c"uniform", [low, high]),
-        Distribution::Normal { mean, std } => (c"normal", [mean, std]),
-        Distribution::Bernoulli(chance) => (c"bernoulli", [chance, 0.0]),
+        Distribution::Uniform { low, high } => (c"uniform", [low, high, from.ceiling(dtype)]),
+        Distribution::Normal { mean, std } => (c"normal", [mean, std, 0.0]),
+        Distribution::Bernoulli(probability) => (c"bernoulli", [probability, 0.0, 0.0]),
     };
     let kernel = (Module::Random(dtype), name);
     gpu.launch_each(kernel, dims.count(), &[&output, &key.0, &Live::Key(key), &parameters]);

@@ -102,8 +102,8 @@ impl Correlation<'_> {
             unreachable!("an image has rank 4")
         };
         let bands = Bands::new(self.x, self.slides, PIXELS, self.x.dims()[1]);
-        let mut patches = Vec::with_capacity(bands.rows * across.count);
-        let mut places = Vec::with_capacity(bands.rows * across.count);
+        let mut patches = memory::vec_with_capacity(bands.rows * across.count);
+        let mut places = memory::vec_with_capacity(bands.rows * across.count);
         for row in 0..bands.rows {
             for column in 0..across.count {
                 patches.push(bands.patch(row, column));
@@ -179,7 +179,7 @@ impl Correlation<'_> {
         let adjacent = self.groups == 1 && row > 0 && self.slides.across.reach(1) == row;
         let joined = if adjacent { row } else { 1 };
         let segment = |n: usize| Segment { a: taps[n].pixel * channels, b: n * inputs * width };
-        let segments: Vec<_> = (0..taps.len()).step_by(joined).map(segment).collect();
+        let segments = memory::collect((0..taps.len()).step_by(joined).map(segment));
         self.for_bands(y, self.groups * panels, |pixels, units| {
             for unit in units {
                 let (group, first) = (unit / panels, unit % panels * width);
@@ -205,7 +205,7 @@ impl Correlation<'_> {
         let channels = self.groups;
         let by_channel = self.weight.elements::<f32>();
         let area = by_channel.len() / channels;
-        let mut by_tap = Vec::with_capacity(taps.len() * channels);
+        let mut by_tap = memory::vec_with_capacity(taps.len() * channels);
         for tap in taps {
             by_tap.extend(by_channel[tap.index..].iter().step_by(area));
         }

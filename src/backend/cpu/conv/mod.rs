@@ -10,6 +10,7 @@ mod weight_gradient;
 mod winograd;
 
 pub use weight_gradient::conv_weight_gradient;
+pub use winograd::allow_winograd;
 
 use super::{matmul::matmul, memory};
 use crate::array::Array;
@@ -45,7 +46,7 @@ impl Slide {
             index,
             offset: (index * window.dilation[axis]) as isize - window.padding[axis] as isize,
         };
-        let taps = (0..window.kernel[axis]).map(tap).collect();
+        let taps = memory::collect((0..window.kernel[axis]).map(tap));
         Self { first: 0, spacing: 1, count, step: window.stride[axis], taps }
     }
 
@@ -60,7 +61,8 @@ impl Slide {
                 let offset = distance / stride as isize;
                 (distance % stride as isize == 0).then_some(AxisTap { index: tap.index, offset })
             };
-            let taps = forward.taps.iter().rev().filter_map(in_phase).collect();
+            let mut taps = memory::vec_with_capacity(forward.taps.len());
+            taps.extend(forward.taps.iter().rev().filter_map(in_phase));
             Self { first, spacing: stride, count: (size - first).div_ceil(stride), step: 1, taps }
         })
     }
@@ -98,7 +100,7 @@ impl Slides<'_> {
     fn taps(self, width: usize) -> Vec<Tap> {
         let Self { down, across } = self;
         let band_width = across.reach(across.count);
-        let mut taps = Vec::with_capacity(down.taps.len() * across.taps.len());
+        let mut taps = memory::vec_with_capacity(down.taps.len() * across.taps.len());
         for row in &down.taps {
             let first = (row.offset - down.origin()) as usize * band_width;
             taps.extend(across.taps.iter().map(|column| Tap {

@@ -68,14 +68,14 @@ impl WeightGradient<'_> {
         // by input, then by tap.
         let taps = self.taps.len();
         let rows = taps * inputs;
-        let mut starts = Vec::with_capacity(rows);
-        let mut places = Vec::with_capacity(rows);
+        let mut starts = memory::vec_with_capacity(rows);
+        let mut places = memory::vec_with_capacity(rows);
         for (tap, &offset) in self.taps.iter().enumerate() {
             starts.extend(offset..offset + inputs);
             places.extend((0..inputs).map(|input| (input * taps + tap) * width));
         }
         let segment = |row| Segment { a: bands.patch(row, 0), b: row * band_columns * width };
-        let segments: Vec<_> = (0..bands.rows).map(segment).collect();
+        let segments = memory::collect((0..bands.rows).map(segment));
         let lens = [bands.buffer_len(), bands.rows * band_columns * width];
         let sums = self.sum(groups * panels, rows * width, |unit, range, sums| {
             let (group, first) = (unit / panels, unit % panels * width);
@@ -156,8 +156,8 @@ impl WeightGradient<'_> {
     fn depthwise(&self, channels: usize) -> Array {
         let bands = &self.bands;
         let columns = self.dy.dims()[3];
-        let patches: Vec<_> =
-            (0..bands.rows * columns).map(|n| bands.patch(n / columns, n % columns)).collect();
+        let patch = |n| bands.patch(n / columns, n % columns);
+        let patches = memory::collect((0..bands.rows * columns).map(patch));
         let sums = self.sum(1, self.taps.len() * channels, |_, range, sums| {
             with_scratch([bands.buffer_len()], |[band]| {
                 for n in range {
@@ -182,7 +182,7 @@ pub fn conv_weight_gradient(x: &Array, dy: &Array, window: &Window, groups: usiz
     }
     // The tile steps from pixel to pixel, and an odd number of cache lines uses all of the cache.
     let pitch = if channels.is_multiple_of(64) { channels + 16 } else { channels };
-    let taps = slides.taps(window.kernel[1]).into_iter().map(|tap| tap.pixel * pitch).collect();
+    let taps = memory::collect(slides.taps(window.kernel[1]).iter().map(|tap| tap.pixel * pitch));
     let gradient = WeightGradient { bands: Bands::new(x, slides, PIXELS, pitch), dy, taps };
     let sums = match (inputs, outputs) {
         (1, 1) => gradient.depthwise(channels),

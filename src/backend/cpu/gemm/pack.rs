@@ -8,10 +8,13 @@ use crate::backend::cpu::simd::{Simd, with_simd};
 /// Both matrices have `rows` and `columns`, and do not overlap.
 #[inline(always)]
 unsafe fn copy_each(from: Matrix<'_>, to: MatrixMut<'_>, rows: usize, columns: usize) {
+    let stride = from.column_stride;
     for row in 0..rows {
-        for column in 0..columns {
+        let from = from.skip(row, 0).as_ptr();
+        // SAFETY: the caller's promise.
+        for (column, to) in unsafe { to.row_mut(row, columns) }.iter_mut().enumerate() {
             // SAFETY: the caller's promise.
-            unsafe { *to.skip(row, column).as_mut_ptr() = *from.skip(row, column).as_ptr() };
+            *to = unsafe { *from.add(column * stride) };
         }
     }
 }

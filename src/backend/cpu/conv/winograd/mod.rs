@@ -19,12 +19,20 @@ use crate::kernel::Reduction;
 use crate::shape::{Axes, Dims};
 use planes::{Grid, Images, MOST_CHANNELS, POINTS, Planes, ZEROS, pitch};
 use std::ops::{Range, RangeInclusive};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use transforms::{Input, Kernel, KernelGradient, OutputGradient, Transform};
 
 /// With fewer channels the transforms cost more than they save.
 const CHANNELS: RangeInclusive<usize> = 12..=MOST_CHANNELS;
 /// With fewer tiles, transforming the kernels costs more than it saves.
 const FEWEST_TILES: usize = 32;
+
+static ALLOWED: AtomicBool = AtomicBool::new(true);
+
+/// Whether any convolution in this process may take this method.
+pub fn allow_winograd(allowed: bool) {
+    ALLOWED.store(allowed, Relaxed);
+}
 
 /// Applies `T` to each of `len` numbers in the `N²` planes of `from`, and fills the `M²` of `to`.
 #[inline(always)]
@@ -70,7 +78,8 @@ impl<'a> Tiles<'a> {
         let mostly_filled = 2 * down.count * across.count >= 16 * grid.down * grid.across;
         let large =
             count >= FEWEST_TILES && CHANNELS.contains(&x.dims()[1]) && CHANNELS.contains(&outputs);
-        (plain && mostly_filled && large).then(|| Self { x: Images::of(x, grid), count, outputs })
+        let suits = plain && mostly_filled && large && ALLOWED.load(Relaxed);
+        suits.then(|| Self { x: Images::of(x, grid), count, outputs })
     }
 
     fn output_grid(&self) -> Grid {
