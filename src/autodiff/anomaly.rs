@@ -1,6 +1,6 @@
 //! The search for the first op that makes a NaN or an infinity.
 
-use super::Var;
+use super::var::Var;
 use crate::array::Array;
 use crate::error::{Error, Result};
 use crate::shape::Dims;

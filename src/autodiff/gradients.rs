@@ -1,37 +1,119 @@
-//! The result of a backward pass.
+//! The result of a backward pass, and what it says when a gradient is asked for.
 
-use super::{Found, Goal, Id, IdMap, Order, Var, sweep};
+use super::identity::{Id, IdMap, TensorRef};
+use super::lineage::Lineage;
+use super::origin::At;
+use super::var::Var;
 use crate::array::Array;
 use crate::error::{Error, Result};
+use crate::user_line::user_line;
+use crate::warnings::{warn, warn_at};
+use std::sync::atomic::Ordering::Relaxed;
+
+/// The result of a sweep, whose gradients are traced if it was recorded.
+pub struct Swept {
+    pub gradients: IdMap<Var>,
+    /// The tensors that they are for, in the versions that the forward pass used.
+    pub(super) tensors: IdMap<TensorRef>,
+    /// Tensors whose gradient is asked for, but that some op took for constants. That part of it
+    /// was never recorded, so they are given none.
+    pub incomplete: Vec<Id>,
+    /// The tensors that the roots depend on through untraced ops.
+    pub(super) lineage: Lineage,
+}
+
+impl Swept {
+    /// The gradient of `var`, which is zero if the roots do not depend on it.
+    pub fn or_zeros(&self, var: &Var) -> Result<Var> {
+        let gradient = match self.gradients.get(&var.id()) {
+            Some(gradient) => gradient.clone(),
+            None if var.is_differentiable() && !self.incomplete.contains(&var.id()) => {
+                var.array().full_like(*var.dims(), 0).into()
+            }
+            None => return Err(no_gradient(var, &self.incomplete, &self.lineage)),
+        };
+        self.lineage.warn_if_it_has(var);
+        Ok(gradient)
+    }
+}
 
 /// The gradients of one loss, keyed by tensor id.
 #[derive(Clone, Debug, Default)]
 pub struct Gradients {
     pub(crate) arrays: IdMap<Array>,
+    /// The tensors that they are for, in the versions that the forward pass used.
+    pub(crate) tensors: IdMap<TensorRef>,
     /// Tensors that were used before they were traced. They are given no gradient.
     pub(crate) incomplete: Vec<Id>,
+    /// The tensors that the loss depends on through untraced ops.
+    lineage: Lineage,
 }
 
 impl Gradients {
-    /// Differentiates the traced scalar `loss`.
-    pub(crate) fn of(loss: Var, goal: Goal<'_>) -> Result<Self> {
-        let found = sweep(loss.seeded(), goal, Order::First)?;
-        let arrays = found.gradients.into_iter().map(|(id, var)| (id, var.into_array())).collect();
-        Ok(Self { arrays, incomplete: found.incomplete })
-    }
-
-    /// The gradient of `var`, or the reason why it has none.
-    pub(crate) fn find(&self, var: &Var) -> Result<&Array> {
-        self.arrays.get(&var.id()).ok_or_else(|| no_gradient(var, &self.incomplete))
+    pub(super) fn from_sweep(swept: Swept) -> Self {
+        let Swept { gradients, tensors, incomplete, lineage } = swept;
+        let arrays = gradients.into_iter().map(|(id, var)| (id, var.into_array())).collect();
+        Self { arrays, tensors, incomplete, lineage }
     }
 
     /// The part of a sweep's result that is for `ids`.
-    pub(crate) fn among(found: &Found, ids: &[Id]) -> Self {
-        let array = |id: &Id| Some((*id, found.gradients.get(id)?.array().clone()));
+    pub(crate) fn among(swept: &Swept, ids: &[Id]) -> Self {
+        let array = |id: &Id| Some((*id, swept.gradients.get(id)?.array().clone()));
+        let tensor = |id: &Id| Some((*id, swept.tensors.get(id)?.clone()));
         Self {
             arrays: ids.iter().filter_map(array).collect(),
-            incomplete: found.incomplete.clone(),
+            tensors: ids.iter().filter_map(tensor).collect(),
+            incomplete: swept.incomplete.clone(),
+            lineage: swept.lineage.clone(),
         }
+    }
+
+    /// The gradient of `var`, or the reason why it has none. It warns if a part is missing.
+    pub(crate) fn find(&self, var: &Var) -> Result<&Array> {
+        let Some(gradient) = self.arrays.get(&var.id()) else {
+            return Err(no_gradient(var, &self.incomplete, &self.lineage));
+        };
+        self.lineage.warn_if_it_has(var);
+        Ok(gradient)
+    }
+
+    /// Whether `var` has a gradient. It warns if one was meant to be recorded, and was not.
+    pub(crate) fn has(&self, var: &Var) -> bool {
+        let has = self.arrays.contains_key(&var.id());
+        if !has && var.is_differentiable() {
+            if self.incomplete.contains(&var.id()) {
+                warn(|| no_gradient(var, &self.incomplete, &self.lineage).to_string());
+            }
+            self.lineage.warn_if_it_has(var);
+        }
+        has
+    }
+
+    /// Takes over what `other` knows of its tensors, for a sum of the two passes, and returns its
+    /// gradients. Both lose those that nobody can ask for any more, or that the other lacks a part of.
+    pub(crate) fn absorb(&mut self, mut other: Gradients) -> IdMap<Array> {
+        for (id, tensor) in other.tensors {
+            self.tensors.entry(id).or_insert(tensor);
+        }
+        self.lineage = Lineage::union([std::mem::take(&mut self.lineage), other.lineage]);
+        for id in other.incomplete {
+            if !self.incomplete.contains(&id) {
+                self.incomplete.push(id);
+            }
+        }
+        let mut discard = |id: &Id| {
+            self.arrays.remove(id);
+            other.arrays.remove(id);
+        };
+        self.incomplete.iter().for_each(&mut discard);
+        self.tensors.retain(|id, tensor| {
+            let is_held = tensor.is_held();
+            if !is_held {
+                discard(id);
+            }
+            is_held
+        });
+        other.arrays
     }
 
     /// The number of tensors that have a gradient.
@@ -45,17 +127,45 @@ impl Gradients {
     }
 }
 
+impl Lineage {
+    /// Warns of each untraced op through which the gradient of `var` should have passed.
+    #[inline]
+    pub fn warn_if_it_has(&self, var: &Var) {
+        let is_ancestor = var.identity.as_ref().is_some_and(|own| own.is_ancestor.load(Relaxed));
+        if !is_ancestor {
+            return;
+        }
+        self.uses_of(var.id(), var.version(), |line| {
+            warn_at(line, || {
+                format!(
+                    "a tensor of shape {:?} is used here off the tape, and the result goes into a \
+                     traced computation. So its gradient, which is asked for{}, lacks that part. \
+                     `trace` the tensor here; or `detach` it here if it is meant as a constant",
+                    var.dims(),
+                    At(user_line()),
+                )
+            });
+        });
+    }
+}
+
 #[cold]
-pub(super) fn no_gradient(var: &Var, incomplete: &[Id]) -> Error {
+fn no_gradient(var: &Var, incomplete: &[Id], lineage: &Lineage) -> Error {
+    let mut untraced_use = None;
+    lineage.uses_of(var.id(), var.version(), |line| untraced_use = Some(At(line)));
     let reason = if incomplete.contains(&var.id()) {
         "it was used as a constant before it was traced, so its gradient was not fully recorded. \
          `trace` it before its first use, make it `trainable`, or `detach` the uses that are \
          constants"
+            .to_string()
+    } else if let Some(at) = untraced_use {
+        format!("the loss depends on it only through an untraced op{at}. `trace` it there")
     } else if var.is_differentiable() {
-        "the loss does not depend on it, or `backward_for` left it out"
+        "the loss does not depend on it, or `backward_for` left it out".to_string()
     } else {
         "it is not trainable, and no trace of it leads to the loss. Call `trace` on it, or make it \
          `trainable`"
+            .to_string()
     };
     Error::Gradient(format!("a tensor of shape {:?} has no gradient: {reason}", var.dims()))
 }

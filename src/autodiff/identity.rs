@@ -2,34 +2,106 @@
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasherDefault, Hasher};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::num::NonZeroU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 /// Names a tensor. Gradients and optimizer state are keyed by it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Id(u64);
+pub struct Id(NonZeroU64);
 
 impl Id {
-    /// One that has never been used. Nothing depends on the order of ids.
+    /// One that has never been used.
     pub(crate) fn fresh() -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(1);
-        Self(NEXT.fetch_add(1, Relaxed))
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NonZeroU64::MIN.saturating_add(NEXT.fetch_add(1, Relaxed)))
+    }
+
+    /// When it was made: a result's number is above its operands'. Threads race for ids, so this may
+    /// rule work out, but must never decide its order.
+    #[inline]
+    pub(super) fn birth(self) -> u64 {
+        self.0.get()
     }
 }
 
-/// Shared by all handles of one id. Tapes refer to it weakly, so the strong count says whether
-/// anybody still holds the tensor, and the weak count whether it is on a tape.
+/// What all handles of one id share. Only handles own it; a tape has a [`TensorRef`].
 #[derive(Debug)]
 pub struct Identity {
     pub id: Id,
     pub trainable: AtomicBool,
     /// Whether `trace` has ever been called on it.
-    pub traced: AtomicBool,
+    pub was_traced: AtomicBool,
+    /// Whether it has ever entered a lineage. If not, no lineage need be searched for it.
+    pub is_ancestor: AtomicBool,
+    /// The number of its [`TapeGuard`]s.
+    guards: AtomicUsize,
 }
 
 impl Identity {
     pub fn fresh() -> Arc<Self> {
-        Arc::new(Self { id: Id::fresh(), trainable: false.into(), traced: false.into() })
+        Arc::new(Self {
+            id: Id::fresh(),
+            trainable: false.into(),
+            was_traced: false.into(),
+            is_ancestor: false.into(),
+            guards: 0.into(),
+        })
+    }
+
+    /// Whether a traced handle of it, or a tape that starts from one, is alive.
+    #[inline]
+    pub fn is_on_a_tape(&self) -> bool {
+        self.guards.load(Relaxed) > 0
+    }
+}
+
+/// Names one version of a tensor, without keeping the tensor alive.
+#[derive(Clone, Debug)]
+pub struct TensorRef {
+    pub id: Id,
+    pub version: Option<Id>,
+    identity: Weak<Identity>,
+}
+
+impl TensorRef {
+    #[inline]
+    pub fn new(identity: &Arc<Identity>, version: Option<Id>) -> Self {
+        Self { id: identity.id, version, identity: Arc::downgrade(identity) }
+    }
+
+    /// Whether a handle of the tensor is left, with which its gradient could be asked for.
+    #[inline]
+    pub fn is_held(&self) -> bool {
+        self.identity.strong_count() > 0
+    }
+
+    pub fn identity(&self) -> Option<Arc<Identity>> {
+        self.identity.upgrade()
+    }
+}
+
+/// Counts a tensor as being on a tape, for as long as this or a clone of it lives.
+pub struct TapeGuard(Weak<Identity>);
+
+impl TapeGuard {
+    pub fn new(identity: &Arc<Identity>) -> Self {
+        identity.guards.fetch_add(1, Relaxed);
+        Self(Arc::downgrade(identity))
+    }
+}
+
+impl Clone for TapeGuard {
+    fn clone(&self) -> Self {
+        self.0.upgrade().as_ref().map_or_else(|| Self(Weak::new()), Self::new)
+    }
+}
+
+impl Drop for TapeGuard {
+    fn drop(&mut self) {
+        if let Some(identity) = self.0.upgrade() {
+            identity.guards.fetch_sub(1, Relaxed);
+        }
     }
 }
 

@@ -2,22 +2,52 @@
 //!
 //! An op on traced values records a node: the edges to its inputs, the arrays that its derivative
 //! needs, and a closure. A traced value points at its node, so the tape is a shared graph and there
-//! is no global state. This layer knows no op but the add that accumulates gradients.
+//! is no global state. This layer knows no op but the add and the cast that sum gradients.
+//!
+//! Each file imports only from those declared before it, with one exception that the types force:
+//! a value points at a node, whose closure takes values, so `graph` names its closure's arguments.
 
-mod anomaly;
-mod context;
-mod gradients;
-mod graph;
+// What a value is.
 mod identity;
-mod record;
-mod sweep;
+
+mod lineage;
+
+mod graph;
+
+mod origin;
+
 mod var;
 
+// The forward pass.
+mod rules;
+
+mod anomaly;
+
+mod context;
+
+mod record;
+
+mod tracing;
+
+// The backward pass.
+mod sums;
+
+mod plan;
+
+mod gradients;
+
+mod sweep;
+
+mod nested;
+
 pub use anomaly::detect_anomaly;
-pub use context::Context;
-pub use gradients::Gradients;
-pub use graph::Edge;
+pub use context::{Context, Pass};
+pub use gradients::{Gradients, Swept};
+pub use graph::{Edge, Form};
 pub use identity::{Id, IdMap, IdSet};
+pub use origin::Origin;
+pub use plan::Goal;
 pub use record::{Record, Save};
-pub use sweep::{Found, Goal, Order, sweep};
-pub use var::{Var, share_tape};
+pub use sweep::sweep;
+pub use tracing::share_tape;
+pub use var::Var;

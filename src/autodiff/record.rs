@@ -6,10 +6,12 @@
 //! ```
 
 use super::anomaly::Watch;
-use super::graph::{Backward, Node, Output};
-use super::identity::Identity;
-use super::var::Origin;
-use super::{Context, Edge, Var};
+use super::context::Context;
+use super::graph::{Backward, Edge, Form, Input, Link, Node, Outbox, Reach};
+use super::identity::{Identity, TensorRef};
+use super::lineage::Lineage;
+use super::origin::Origin;
+use super::var::Var;
 use crate::array::Array;
 use crate::error::Result;
 use std::sync::Arc;
@@ -26,68 +28,86 @@ pub enum Save {
 }
 
 /// An op that has begun. It is made before the kernel runs, which may then consume the inputs.
-pub struct Record(State, Option<Box<Watch>>);
+pub struct Record {
+    state: State,
+    watch: Option<Box<Watch>>,
+}
 
 enum State {
     /// There is nothing to record, and the outputs will have this origin.
     Unrecorded(Origin),
-    Live {
-        name: &'static str,
-        inputs: Vec<Edge>,
-        saved: Vec<Option<Array>>,
-        save: Save,
-    },
+    Live(Unfinished),
+}
+
+/// A node without its outputs.
+struct Unfinished {
+    name: &'static str,
+    inputs: Vec<Input>,
+    saved: Vec<Option<Array>>,
+    save: Save,
+    captured: Lineage,
 }
 
 impl Record {
+    /// Begins the op `name`, which is recorded if any of its operands is traced.
     pub fn of<'a>(
         name: &'static str,
-        vars: impl IntoIterator<Item = &'a Var, IntoIter: Clone>,
+        operands: impl IntoIterator<Item = &'a Var, IntoIter: Clone>,
         save: Save,
     ) -> Self {
-        let vars = vars.into_iter();
-        let watch = Watch::forward(name, vars.clone());
-        if !vars.clone().any(Var::is_traced) {
-            let tainted = vars.clone().any(Var::taints);
-            return Self(
-                State::Unrecorded(if tainted { Origin::OffTape } else { Origin::Plain }),
-                watch,
-            );
+        let operands = operands.into_iter();
+        let watch = Watch::forward(name, operands.clone());
+        if !operands.clone().any(Var::is_traced) {
+            return Self { state: State::Unrecorded(Origin::untraced(operands)), watch };
         }
-        let mut inputs = Vec::with_capacity(vars.size_hint().0);
-        for var in vars.clone() {
-            match var.edge(name, false) {
-                Ok(edge) => inputs.push(edge),
-                Err(mistake) => return Self(State::Unrecorded(mistake), watch),
-            }
-        }
-        let live = |n: usize| !matches!(inputs[n], Edge::Constant(_));
-        if !(0..inputs.len()).any(live) {
-            // The result is a constant. It stands for the one named tensor that went into it, in
-            // case that is traced later; to stand for several takes a node.
-            let mut named = inputs.iter().filter(|edge| matches!(edge, Edge::Constant(Some(_))));
-            if let (edge, None) = (named.next(), named.next()) {
-                let edge = edge.cloned().unwrap_or(Edge::Constant(None));
-                return Self(State::Unrecorded(Origin::Traced(edge)), watch);
+        let mut inputs = Vec::with_capacity(operands.size_hint().0);
+        for operand in operands.clone() {
+            match operand.edge(name, Nth(inputs.len())) {
+                Ok(edge) => inputs.push(Input { edge, form: Form::of(operand.array()) }),
+                Err(refusal) => return Self { state: State::Unrecorded(refusal), watch },
             }
         }
         let saved = match save {
             Save::Nothing | Save::Output => Vec::new(),
-            Save::Inputs | Save::InputsAndOutput => vars.map(|x| Some(x.array().clone())).collect(),
+            Save::Inputs | Save::InputsAndOutput => {
+                operands.map(|operand| Some(operand.array().clone())).collect()
+            }
             Save::Factors => {
-                vars.zip([1, 0]).map(|(x, other)| live(other).then(|| x.array().clone())).collect()
+                let has_gradient = |n: usize| inputs[n].edge.id().is_some();
+                let factors = operands.zip([1, 0]);
+                factors.map(|(x, other)| has_gradient(other).then(|| x.array().clone())).collect()
             }
         };
-        Self(State::Live { name, inputs, saved, save }, watch)
+        let node = Unfinished { name, inputs, saved, save, captured: Lineage::default() };
+        Self { state: State::Live(node), watch }
     }
 
-    pub(super) fn from_edges(name: &'static str, inputs: Vec<Edge>) -> Self {
-        Self(State::Live { name, inputs, saved: Vec::new(), save: Save::Nothing }, None)
+    /// Notes that a closure of the user's computed the outputs from more than the operands.
+    pub fn capturing(mut self, captured: Lineage) -> Self {
+        match &mut self.state {
+            State::Unrecorded(origin) => {
+                *origin = std::mem::take(origin).and(Origin::Data(captured));
+            }
+            State::Live(node) => {
+                captured.give_deferred_warning();
+                node.captured = captured;
+            }
+        }
+        self
+    }
+
+    /// Makes the node keep `tape` alive, through further inputs that get no gradient.
+    pub(super) fn keeping(mut self, tape: &[Edge]) -> Self {
+        if let State::Live(node) = &mut self.state {
+            let form = node.inputs[0].form;
+            node.inputs.extend(tape.iter().map(|edge| Input { edge: edge.clone(), form }));
+        }
+        self
     }
 
     /// Whether a backward closure may be called.
     pub fn is_live(&self) -> bool {
-        matches!(self.0, State::Live { .. })
+        matches!(self.state, State::Live(_))
     }
 
     /// Ends an op of one output. `backward` gives a gradient for each input in order, with that
@@ -103,9 +123,30 @@ impl Record {
         }
         self.finish_boxed(
             output,
-            Box::new(move |cx, dys, give| {
-                hand_out(backward(cx, dys[0].take().expect("the only output has one")), give);
-                Ok(())
+            Box::new(move |cx, dys, outbox| {
+                hand_out(backward(cx, dys[0].take().expect("the only output has one")), outbox)
+            }),
+        )
+    }
+
+    /// Ends an op that picks a part of its first input, such as a slice or some rows.
+    ///
+    /// `add_part(sum, dy)` adds `dy` to that part of `sum`, which is the input's gradient so far,
+    /// in the working type, or `None` for zeros. So many picks cost one whole gradient, not many.
+    #[inline]
+    pub fn finish_pick(
+        self,
+        output: Array,
+        add_part: impl Fn(Option<Var>, Var) -> Var + Send + Sync + 'static,
+    ) -> Var {
+        if !self.is_live() || !output.dtype().is_float() {
+            return self.unrecorded(output);
+        }
+        self.finish_boxed(
+            output,
+            Box::new(move |_, dys, outbox| {
+                let mut add = |sum| add_part(sum, dys[0].take().expect("the only output has one"));
+                outbox.add_with(0, &mut add)
             }),
         )
     }
@@ -114,7 +155,7 @@ impl Record {
         let identity = Identity::fresh();
         let node =
             self.node(std::slice::from_ref(&output), std::slice::from_ref(&identity), backward);
-        let edge = Edge::Node(identity.id, node);
+        let edge = Edge::Node(identity.id, Link::Owned(node));
         Var::new(output, Some(identity), Origin::Traced(edge))
     }
 
@@ -131,15 +172,14 @@ impl Record {
             return outputs.into_iter().map(|output| self.unrecorded(output)).collect();
         }
         let identities: Vec<_> = outputs.iter().map(|_| Identity::fresh()).collect();
-        let backward: Backward = Box::new(move |cx, dys, give| {
-            hand_out(backward(cx, dys.iter_mut().map(Option::take).collect())?, give);
-            Ok(())
+        let backward: Backward = Box::new(move |cx, dys, outbox| {
+            hand_out(backward(cx, dys.iter_mut().map(Option::take).collect())?, outbox)
         });
         let node = self.node(&outputs, &identities, backward);
         let attach = |(output, identity): (Array, Arc<Identity>)| {
             let edge = match output.dtype().is_float() {
-                true => Edge::Node(identity.id, Arc::clone(&node)),
-                false => Edge::Constant(None),
+                true => Edge::Node(identity.id, Link::Owned(Arc::clone(&node))),
+                false => nowhere(),
             };
             Var::new(output, Some(identity), Origin::Traced(edge))
         };
@@ -148,43 +188,66 @@ impl Record {
 
     #[inline]
     fn inspect(&self, outputs: &[Array]) {
-        if let Some(watch) = &self.1 {
+        if let Some(watch) = &self.watch {
             outputs.iter().for_each(|output| watch.inspect(output));
         }
     }
 
-    /// An integer result is a constant, though it stays traced.
+    /// A result with no node. An integer one is a constant, which is traced if an operand is.
     fn unrecorded(&self, output: Array) -> Var {
         self.inspect(std::slice::from_ref(&output));
-        let origin = match &self.0 {
-            State::Unrecorded(Origin::OffTape) if !output.dtype().is_float() => Origin::Plain,
-            State::Unrecorded(origin) => origin.clone(),
-            State::Live { .. } => Origin::Traced(Edge::Constant(None)),
+        let origin = match &self.state {
+            State::Unrecorded(Origin::Data(lineage)) if lineage.is_empty() => Origin::default(),
+            State::Unrecorded(origin @ Origin::Refused(_)) => origin.clone(),
+            State::Unrecorded(origin) if output.dtype().is_float() => origin.clone(),
+            State::Unrecorded(_) => Origin::default(),
+            State::Live(_) => Origin::Traced(nowhere()),
         };
         Var::new(output, None, origin)
     }
 
     fn node(self, arrays: &[Array], identities: &[Arc<Identity>], backward: Backward) -> Arc<Node> {
         self.inspect(arrays);
-        let State::Live { name, inputs, mut saved, save } = self.0 else { unreachable!() };
+        let State::Live(Unfinished { name, inputs, mut saved, save, captured }) = self.state else {
+            unreachable!("only a live record is finished with a node")
+        };
         if matches!(save, Save::Output | Save::InputsAndOutput) {
             saved.reserve_exact(inputs.len() + arrays.len() - saved.len());
             saved.resize(inputs.len(), None);
             saved.extend(arrays.iter().cloned().map(Some));
         }
-        let output = |identity: &Arc<Identity>| Output {
-            id: identity.id,
-            holders: Arc::downgrade(identity),
-        };
-        let outputs = identities.iter().map(output).collect();
-        Arc::new(Node { name, inputs, outputs, saved, backward })
+        let mut reach = Reach::default();
+        for behind in inputs.iter().map(|input| input.edge.reach()) {
+            reach.leaf |= behind.leaf;
+            reach.split |= behind.split;
+        }
+        let outputs = identities.iter().map(|identity| TensorRef::new(identity, None)).collect();
+        Arc::new(Node { name, inputs, outputs, saved, backward, reach, captured })
     }
 }
 
-fn hand_out(gradients: impl IntoIterator<Item = Option<Var>>, give: &mut dyn FnMut(usize, Var)) {
+/// The edge of an integer result.
+fn nowhere() -> Edge {
+    Edge::Constant { tensor: None, lineage: Lineage::default() }
+}
+
+/// Names an operand by its position from 0, for a message that counts from 1.
+pub(super) struct Nth(pub usize);
+
+impl std::fmt::Display for Nth {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "operand {}", self.0 + 1)
+    }
+}
+
+fn hand_out(
+    gradients: impl IntoIterator<Item = Option<Var>>,
+    outbox: &mut dyn Outbox,
+) -> Result<()> {
     for (input, gradient) in gradients.into_iter().enumerate() {
         if let Some(gradient) = gradient {
-            give(input, gradient);
+            outbox.give(input, gradient)?;
         }
     }
+    Ok(())
 }

@@ -1,7 +1,9 @@
 //! Losses. A plain function gives the mean; [`ElementLoss`] and [`CrossEntropy`] have the options
 //! and the other reductions.
 //!
-//! No loss broadcasts its target. An untraced target is a constant, even if a model computed it.
+//! No loss broadcasts its target. An untraced target is a constant. If it was computed from a
+//! trainable parameter, a traced loss gets a [warning](crate::warnings) unless you `detach` it.
+//!
 //! Half types are compared and summed in `f32`. Run-time sizes that differ, a label that is no
 //! class and a setting out of range all panic at the caller's line.
 

@@ -174,7 +174,7 @@ impl Var {
 
     /// `then` where this `bool` mask is true, and `otherwise` elsewhere.
     pub fn select(self, then: Var, otherwise: Var) -> Var {
-        let record = Record::of("select", [&then, &otherwise, &self], Save::Nothing);
+        let record = Record::of("choose", [&then, &otherwise, &self], Save::Nothing);
         let (mask, dtype, dims) =
             (self.into_array(), then.dtype(), [*then.dims(), *otherwise.dims()]);
         let (then, otherwise) = (then.into_array().into(), otherwise.into_array().into());

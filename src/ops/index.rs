@@ -23,8 +23,10 @@ pub fn gather(x: Var, index: &Var, axis: usize) -> Result<Var> {
     let at = positions("gather", &x, index, axis)?;
     let (record, dims) = (Record::of("gather", [&x, index], Save::Nothing), *x.dims());
     let y = Op::Gather { axis }.try_run([x.array().into(), (&at).into()])?;
-    Ok(record.finish(y, move |_, dy| {
-        [Some(scatter_add(dy.full_like(dims, 0), &at.clone().into(), dy, axis).or_panic())]
+    Ok(record.finish_pick(y, move |sum, dy| {
+        let sum = sum.unwrap_or_else(|| dy.full_like(dims, 0));
+        let dy = dy.cast(sum.dtype());
+        scatter_add(sum, &at.clone().into(), dy, axis).or_panic()
     }))
 }
 

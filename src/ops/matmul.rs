@@ -30,7 +30,7 @@ pub fn matmul(a: Var, b: Var) -> Result<Var> {
     let columns = (right.len() > 1).then(|| right[right.len() - 1]);
     let dims = Dims::checked(&batch.iter().copied().chain(rows).chain(columns).collect::<Dims>())?;
 
-    let [mut a, mut b] = share_tape([a, b]);
+    let [mut a, mut b] = share_tape("matmul", [a, b]);
     if columns.is_none() {
         b = b.unsqueeze(1);
     }

@@ -1,10 +1,10 @@
 //! Ops that rearrange elements. Most are views, and copy nothing.
 
 use super::checks::{expands, part_size, same_device};
-use crate::autodiff::{Record, Save, Var};
+use crate::autodiff::{Record, Save, Var, share_tape};
 use crate::element::Scalar;
-use crate::error::{Error, Result};
-use crate::kernel::{Op, lend};
+use crate::error::{Error, OrPanic, Result};
+use crate::kernel::{Binary, Op, lend};
 use crate::shape::{Axes, Dims};
 
 pub fn reshape(x: Var, dims: &[usize]) -> Result<Var> {
@@ -71,8 +71,7 @@ pub fn stack(parts: Vec<Var>, axis: usize) -> Result<Var> {
     if let Some(odd) = parts.iter().find(|part| part.dims() != parts[0].dims()) {
         return Err(Error::mismatch("stack", parts[0].dims(), odd.dims()));
     }
-    let traced = parts.iter().any(Var::is_traced);
-    let parts = parts.into_iter().map(|part| unsqueeze(part.traced_if(traced), axis));
+    let parts = share_tape("stack", parts).into_iter().map(|part| unsqueeze(part, axis));
     concat(parts.collect::<Result<_>>()?, axis)
 }
 
@@ -138,7 +137,29 @@ impl Var {
     pub fn slice(self, axis: usize, start: usize, len: usize, step: usize) -> Var {
         let (record, size) = (Record::of("slice", [&self], Save::Nothing), self.dims()[axis]);
         let y = self.into_array().slice(axis, start, len, step);
-        record.finish(y, move |_, dy| [Some(dy.pad(axis, start, step, size, 0.0))])
+        record.finish_pick(y, move |sum, dy| match sum {
+            Some(sum) => sum.add_to_slice(axis, start, step, dy.widen()),
+            None => dy.pad(axis, start, step, size, 0.0),
+        })
+    }
+
+    /// Adds `part` at the positions of `axis` that `slice` would take. It works in place if nothing
+    /// else has the buffer, and then costs only as much as `part` is large.
+    fn add_to_slice(self, axis: usize, start: usize, step: usize, part: Var) -> Var {
+        let record = Record::of("add_to_slice", [&self, &part], Save::Nothing);
+        let len = part.dims()[axis];
+        let mut whole = self.into_array();
+        if !whole.is_unique() || !whole.layout().is_packed() {
+            whole = whole.try_copy(whole.layout().packed(), whole.dtype()).or_panic();
+        }
+        let region = whole.layout().sliced(axis, start, len, step);
+        // The view is only lent, so that the sum cannot take over the buffer that it is written to.
+        let earlier = whole.clone().slice(axis, start, len, step);
+        let sum = part.into_array().binary(Binary::Add, &earlier);
+        drop(earlier);
+        whole.write(region, sum);
+        record
+            .finish(whole, move |_, dy| [Some(dy.clone()), Some(dy.slice(axis, start, len, step))])
     }
 
     /// The inverse of `slice`: `axis` grows to `size`, and `value` fills the new positions.

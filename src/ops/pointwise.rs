@@ -39,7 +39,11 @@ fn replay(formula: Formula, vars: [Var; 2], parameters: &[Scalar]) -> Var {
 fn on_integers(op: Unary, x: Var, parameters: &[Scalar]) -> Var {
     let clamp = |x: Var, min: Scalar, max: Scalar| {
         let y = x.array().clone().cast(DType::I64).binary(Binary::Maximum, min);
-        Var::from(y.binary(Binary::Minimum, max).cast(x.dtype())).traced_if(x.is_traced())
+        Var::from(y.binary(Binary::Minimum, max).cast(x.dtype())).traced_if(
+            x.is_traced(),
+            op.name(),
+            "the result",
+        )
     };
     match op {
         Unary::Abs => x.clone().sign() * x,

@@ -14,11 +14,15 @@ impl Var {
         peak.clone().abs().with_scalar(Binary::Equal, f64::INFINITY.into()).fill_where(peak, 0)
     }
 
-    /// `ln Σ eˣ`. The axes stay, with size 1.
+    /// `ln Σ eˣ`. The axes stay, with size 1. Where every term is −∞, no term gets a gradient.
     pub fn logsumexp(self, axes: Axes) -> Var {
         let (dtype, x) = (self.dtype(), self.widen());
         let peak = x.peak(axes);
-        ((x - peak.clone()).exp().sum(axes).ln() + peak).cast(dtype)
+        let total = (x - peak.clone()).exp().sum(axes);
+        // The slope of `ln` at 0 is infinite, and would meet the terms' slopes of 0.
+        let impossible = total.is_zero();
+        let y = impossible.clone().fill_where(total, 1).ln() + peak;
+        impossible.fill_where(y, f64::NEG_INFINITY).cast(dtype)
     }
 
     /// The softmax along `axis`, or with `log` its logarithm.

@@ -105,7 +105,7 @@ impl Gradients {
     }
 
     /// Adds the gradients of another backward pass. A tensor that has one in only one of the two
-    /// keeps that.
+    /// keeps that. The gradient of a tensor that has been dropped is dropped too.
     ///
     /// ```
     /// # use shapegrad::prelude::*;
@@ -118,15 +118,12 @@ impl Gradients {
     /// assert_eq!(total.get(&weight).item(), 3.0);
     /// ```
     pub fn accumulate(&mut self, other: Gradients) {
-        for (id, array) in other.arrays {
+        for (id, array) in self.absorb(other) {
             match self.arrays.contains_key(&id) {
                 true => self.change(id, |total| total + Var::from(array).widen()),
                 false => drop(self.arrays.insert(id, array)),
             }
         }
-        // The other passes' part alone would be silently wrong.
-        self.incomplete.extend(other.incomplete);
-        self.arrays.retain(|id, _| !self.incomplete.contains(id));
     }
 
     /// Makes `gradient` the gradient of `x`.
@@ -140,7 +137,7 @@ impl Gradients {
         G: IntoTensor<Element = E, Device = D>,
     {
         let mut checked = x.detach();
-        checked.assign(gradient);
+        checked.assign(gradient.into_tensor().detach());
         self.incomplete.retain(|&id| id != x.id());
         self.arrays.insert(x.id(), checked.var.into_array());
     }

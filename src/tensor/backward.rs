@@ -46,10 +46,12 @@ impl Gradients {
     }
 
     /// The gradient of `x`, if it has one.
+    #[track_caller]
     pub fn try_get<S: Shape, E: Float, D: Device, T: Tape>(
         &self,
         x: &Tensor<S, E, D, T>,
     ) -> Option<Tensor<S, E, D>> {
-        self.arrays.contains_key(&x.id()).then(|| self.get(x))
+        let _line = note_caller();
+        self.has(&x.var).then(|| self.get(x))
     }
 }

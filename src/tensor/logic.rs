@@ -102,10 +102,19 @@ impl<S: Shape, D: Device, T: Tape> Tensor<S, bool, D, T> {
     /// `then` where this mask is true, and `otherwise` elsewhere: NumPy's `where`. All three
     /// broadcast, and each element's gradient goes to the side that was chosen.
     ///
+    /// The other side gets a gradient of 0, which does not cancel a slope that is NaN or infinite:
+    /// `x.gt(0.0).choose(x.sqrt(), 0.0)` has a NaN gradient wherever `x` is 0 or less. So make that
+    /// side's input harmless first, as the second example does.
+    ///
     /// ```
     /// # use shapegrad::prelude::*;
     /// let x = Cpu::default().tensor([-1.0f32, 2.0]);
     /// assert_eq!(x.gt(0.0).choose(&x * 10.0, &x).array(), [-1.0, 20.0]);
+    ///
+    /// let x = Cpu::default().tensor([-1.0f32, 4.0]);
+    /// let harmless = x.gt(0.0).choose(x.trace(), 1.0);
+    /// let root = x.gt(0.0).choose(harmless.sqrt(), 0.0);
+    /// assert_eq!(root.sum().backward().get(&x).array(), [0.0, 0.25]);
     /// ```
     #[track_caller]
     pub fn choose<X: IntoTensor<Device = D>, Y: TensorOrNumber<X::Element, D>>(

@@ -89,7 +89,7 @@ impl<S, E, D: Clone, T> Clone for Tensor<S, E, D, T> {
 
 /// Checks that an op's result has the sizes that its type claims, and gives it an id.
 fn admit(var: Result<Var>, sizes: &[Option<usize>], traced: bool) -> Result<Var> {
-    let mut var = var?.traced_if(traced);
+    let mut var = var?.traced_if(traced, "the conversion to a traced `Tensor`", "the value");
     var.publish()?;
     debug_assert_eq!(var.is_traced(), traced);
     let dims = var.dims();

@@ -57,18 +57,21 @@ impl<S: Shape, E: Element, D: Device> Tensor<S, E, D> {
         self.clone().apply(|x| Ok(x.with_tie(true)))
     }
 
-    /// Takes the values of `source`, and keeps the id. Nothing is recorded, and other handles keep
-    /// the old values.
+    /// Takes the values of `source`, and keeps the id. Other handles keep the old values.
+    ///
+    /// Nothing is recorded, so a traced `source` gets a [warning](crate::warnings) unless it is
+    /// detached first.
     #[track_caller]
     pub fn assign<Y: IntoTensor<Element = E, Device = D>>(&mut self, source: Y)
     where
         S: SameShape<Y::Shape>,
     {
+        let _line = note_caller();
         let source = source.into_tensor().var;
         if source.dims() != self.var.dims() {
             Error::mismatch("assign", self.dims(), source.dims()).panic();
         }
-        *self.var.array_mut() = source.into_array();
+        self.var.assign(source);
     }
 }
 

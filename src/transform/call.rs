@@ -1,12 +1,16 @@
 //! One call of a transformed function, with the types erased.
 
-use crate::autodiff::{Found, Goal, Id, IdSet, Order, Var, sweep};
+use crate::autodiff::{Form, Goal, Id, IdSet, Origin, Pass, Swept, Var, sweep};
 use crate::error::{Error, Result};
 use crate::module::{Params, Paths, trainables};
 
 /// The inputs of a call, in the order in which they stand in their structure.
 #[derive(Default)]
 pub struct Call {
+    /// The name of the transform.
+    pub(super) name: &'static str,
+    /// Whether it only collects the tensors of a structure, and makes no arguments for them.
+    collects: bool,
     /// Whether the caller is on a tape itself, so that the results are traced.
     nested: bool,
     /// The tensors as the caller holds them.
@@ -17,28 +21,47 @@ pub struct Call {
     pub(super) parameters: Vec<Id>,
     /// The ids of the arguments and the parameters.
     ids: IdSet,
-    /// Whether the results depend on something that takes a gradient.
-    pub(super) cut: bool,
+    /// What the results owe to tensors other than the arguments, if they are not traced.
+    pub(super) origin: Origin,
 }
 
 impl Call {
-    pub(super) fn new(nested: bool) -> Self {
-        Self { nested, ..Self::default() }
+    pub(super) fn new(name: &'static str, nested: bool) -> Self {
+        Self { name, nested, ..Self::default() }
+    }
+
+    /// One whose only use is [`given`](Self::given).
+    pub(super) fn collector() -> Self {
+        Self { collects: true, ..Self::default() }
     }
 
     /// Takes in a tensor, and returns the function's argument for it.
     pub(super) fn tensor(&mut self, given: Var) -> Result<Var> {
-        let mut outer = given.clone().traced_if(self.nested);
-        outer.publish()?;
-        let argument = match self.nested && outer.has_history() {
-            true => outer.alias(),
-            false => outer.detach().traced(),
+        if self.collects {
+            let unused = given.detach();
+            self.given.push(given);
+            return Ok(unused);
+        }
+        let mut argument = match self.nested {
+            true => given
+                .clone()
+                .traced_if(true, self.name, format_args!("input {}", self.given.len() + 1))
+                .alias(),
+            false => given.detach().traced(),
         };
-        self.cut |= given.taints();
+        argument.publish()?;
+        self.depend_on(std::slice::from_ref(&given));
         self.given.push(given);
         self.ids.insert(argument.id());
         self.arguments.push(argument.clone());
         Ok(argument)
+    }
+
+    /// Notes that the results are computed from `tensors`.
+    pub(super) fn depend_on(&mut self, tensors: &[Var]) {
+        if !self.nested {
+            self.origin = std::mem::take(&mut self.origin).and(Origin::untraced(tensors));
+        }
     }
 
     /// Takes in a model, and returns the ids of its trainable tensors.
@@ -50,41 +73,47 @@ impl Call {
 
     /// Notes what else the function's `outputs` depend on.
     pub(super) fn returned(&mut self, outputs: &[Var]) {
-        let arguments = self.arguments.iter().map(Var::id).collect();
-        self.cut = self.cut || outputs.iter().any(|output| output.reaches_past(&arguments));
+        if !self.nested && !self.origin.is_off_tape() {
+            let arguments = self.arguments.iter().map(Var::id).collect();
+            let beyond = Origin::without_tape(outputs, &arguments);
+            self.origin = std::mem::take(&mut self.origin).and(beyond);
+        }
     }
 
-    /// The order of a sweep whose results go to the caller.
-    pub(super) fn order(&self) -> Order {
-        if self.nested { Order::Higher } else { Order::First }
+    /// The kind of a sweep whose results go to the caller.
+    pub(super) fn pass(&self) -> Pass {
+        if self.nested { Pass::Recorded } else { Pass::Plain }
     }
 
     /// Sends each root's gradient back to the arguments and the parameters.
-    pub(super) fn pull(&self, roots: Vec<(Var, Var)>, order: Order) -> Result<Found> {
-        sweep(roots, Goal::Only(&self.ids), order)
+    pub(super) fn pull(&self, roots: Vec<(Var, Var)>, pass: Pass) -> Result<Swept> {
+        sweep(roots, Goal::Only(&self.ids), pass)
     }
 
     /// The gradient of each argument, for the caller.
-    pub(super) fn gradients(&self, found: &Found) -> Result<Vec<Var>> {
+    pub(super) fn gradients(&self, swept: &Swept) -> Result<Vec<Var>> {
         self.arguments
             .iter()
-            .map(|argument| Ok(self.hand_back(found.or_zeros(argument)?)))
+            .map(|argument| Ok(self.hand_back(swept.or_zeros(argument)?)))
             .collect()
     }
 
     /// A result as the caller gets it.
     pub(super) fn hand_back(&self, result: Var) -> Var {
-        if self.nested { result } else { result.off_tape(self.cut) }
+        if self.nested { result } else { result.with_untraced_origin(&self.origin) }
     }
+}
+
+/// The sizes, type and device of each of `tensors`.
+pub(super) fn forms(tensors: &[Var]) -> Vec<Form> {
+    tensors.iter().map(|tensor| Form::of(tensor.array())).collect()
 }
 
 /// Refuses `found` unless it has a tensor like each of `expected`.
 pub(super) fn alike(what: &str, expected: &[Var], found: &[Var]) -> Result<()> {
-    let form = |var: &Var| (*var.dims(), var.dtype(), var.array().place());
-    if expected.iter().map(form).eq(found.iter().map(form)) {
-        return Ok(());
+    let (expected, found) = (forms(expected), forms(found));
+    match expected == found {
+        true => Ok(()),
+        false => Err(Error::Shape(format!("{what} must be {expected:?}, not {found:?}"))),
     }
-    let [expected, found] =
-        [expected, found].map(|vars| vars.iter().map(Var::array).collect::<Vec<_>>());
-    Err(Error::Shape(format!("{what} must be {expected:?}, not {found:?}")))
 }

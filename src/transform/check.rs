@@ -2,7 +2,7 @@
 
 use super::frame::{for_tuples, into_array};
 use crate::array::Array;
-use crate::autodiff::{Found, Goal, IdMap, Order, Var, sweep};
+use crate::autodiff::{Goal, IdMap, Pass, Swept, Var, sweep};
 use crate::element::{DType, Distribution};
 use crate::element::{random::Key, replay::Draws};
 use crate::error::{Error, Result};
@@ -52,12 +52,12 @@ pub fn gradcheck<I: Checkable, S: Shape, D: Device, T: IsTraced>(
 fn check(f: &mut dyn FnMut(&mut Probe) -> Result<Var>) -> Result<()> {
     let mut probe = Probe::default();
     let (output, draws) = Draws::record(|| f(&mut probe));
-    let (found, weights) = differentiate(output?, &probe)?;
+    let (swept, weights) = differentiate(output?, &probe)?;
 
     for (input, (name, leaf)) in probe.leaves.iter().enumerate() {
         let (dims, mut values) = (leaf.dims(), leaf.array().to_vec::<f64>()?);
         for (position, slope) in
-            found.or_zeros(leaf)?.array().to_vec::<f64>()?.into_iter().enumerate()
+            swept.or_zeros(leaf)?.array().to_vec::<f64>()?.into_iter().enumerate()
         {
             let centre = values[position];
             let step = STEP * centre.abs().max(1.0);
@@ -92,13 +92,13 @@ fn check(f: &mut dyn FnMut(&mut Probe) -> Result<Var>) -> Result<()> {
 }
 
 /// The gradients of a weighted sum of `output`, and the weights.
-fn differentiate(output: Var, probe: &Probe) -> Result<(Found, Vec<f64>)> {
+fn differentiate(output: Var, probe: &Probe) -> Result<(Swept, Vec<f64>)> {
     let spread = Distribution::Uniform { low: 0.5, high: 1.5 };
     let weight = |n| if output.rank() == 0 { 1.0 } else { spread.at(Key(0), n as u64, 53) };
     let weights: Vec<f64> = (0..output.dims().count()).map(weight).collect();
     let seed = Array::from_slice(output.array().place(), output.dims(), &weights)?;
     let ids = probe.leaves.iter().map(|(_, leaf)| leaf.id()).collect();
-    Ok((sweep(vec![(output, seed.into())], Goal::Only(&ids), Order::First)?, weights))
+    Ok((sweep(vec![(output, seed.into())], Goal::Only(&ids), Pass::Plain)?, weights))
 }
 
 /// Makes the arguments for one call of the function.

@@ -1,9 +1,10 @@
 //! Trading time for memory: a segment's activations are dropped, and computed again when needed.
 
+use super::call::forms;
 use super::frame::Frame;
 use super::inputs::open;
 use super::{Like, Tensors};
-use crate::autodiff::{Id, IdSet, Record, Save, Var};
+use crate::autodiff::{Id, IdSet, Origin, Record, Save, Var};
 use crate::element::Float;
 use crate::element::replay::Draws;
 use crate::error::{Error, OrPanic, Result};
@@ -33,7 +34,7 @@ use shapegrad_derive::{Build, Convert, Params};
 ///
 /// # Panics
 /// If the segment uses a trainable or traced tensor that it has captured, and that is neither in
-/// `module` nor among the inputs.
+/// `module` nor among the inputs. The backward pass panics if the second run gives other sizes.
 #[track_caller]
 pub fn checkpoint<M: Params + Clone + Send + Sync + 'static, I: Tensors, Y: Tensors>(
     module: &M,
@@ -89,27 +90,38 @@ fn record(
     let entries = entries(module, Paths::Unnamed);
     let tensors = entries.iter().filter_map(|entry| entry.tensor().copied());
     let parameters: Vec<&Var> = tensors.filter(|var| handed.insert(var.id())).collect();
-    if outputs.iter().any(|output| output.reaches_past(&handed)) {
+    let Origin::Data(captured) = Origin::without_tape(&outputs, &handed) else {
         return Err(Error::Gradient(
             "checkpoint: the segment uses a trainable or traced tensor that was not handed to it, \
              so that gradient would be lost. Pass it in the module or the inputs, or `detach` it"
                 .into(),
         ));
-    }
-    let record = Record::of("checkpoint", inputs.iter().chain(parameters.clone()), Save::Inputs);
-    let (count, parameters) =
-        (inputs.len(), parameters.iter().map(|var| var.id()).collect::<Vec<Id>>());
+    };
+    trial.iter().for_each(|input| captured.warn_if_it_has(input));
+    let operands = inputs.iter().chain(parameters.clone());
+    let record = Record::of("checkpoint", operands, Save::Inputs).capturing(captured);
+    let expected = forms(&outputs);
+    let count = inputs.len();
+    let parameters: Vec<Id> = parameters.iter().map(|var| var.id()).collect();
     Ok(record.finish_many(outputs.into_iter().map(Var::into_array).collect(), move |cx, dys| {
         let inputs: Vec<Var> = (0..count).map(|n| cx.restart(n)).collect();
         let id = |n: usize| if n < count { inputs[n].id() } else { parameters[n - count] };
         let ids: Vec<Option<Id>> = (0..cx.inputs()).map(|n| cx.wants(n).then(|| id(n))).collect();
-        let roots = rerun(inputs)?.into_iter().zip(dys).filter_map(|(y, dy)| Some((y, dy?)));
+        let outputs = rerun(inputs)?;
+        if forms(&outputs) != expected {
+            return Err(Error::Gradient(format!(
+                "checkpoint: the segment gave {expected:?}, but {:?} when the backward pass ran it \
+                 again. It must be a pure function of its module and its inputs",
+                forms(&outputs)
+            )));
+        }
+        let roots = outputs.into_iter().zip(dys).filter_map(|(y, dy)| Some((y, dy?)));
         let goal = ids.iter().flatten().copied().collect();
-        let mut found = cx.sweep(roots.collect(), &goal)?;
-        if found.incomplete.iter().any(|id| goal.contains(id)) {
+        let mut swept = cx.sweep(roots.collect(), &goal)?;
+        if swept.incomplete.iter().any(|id| goal.contains(id)) {
             let message = "checkpoint: the segment uses a tensor as a constant before it traces it";
             return Err(Error::Gradient(message.into()));
         }
-        Ok(ids.into_iter().map(|id| found.gradients.remove(&id?)).collect())
+        Ok(ids.into_iter().map(|id| swept.gradients.remove(&id?)).collect())
     }))
 }

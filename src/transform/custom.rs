@@ -4,7 +4,7 @@ use super::call::alike;
 use super::frame::Frame;
 use super::inputs::open;
 use super::{Like, Tensors};
-use crate::autodiff::{Context, Record, Save, Var};
+use crate::autodiff::{Context, Origin, Record, Save, Var};
 use crate::error::{Error, OrPanic, Result};
 use crate::tensor::{NoneTape, OwnedTape, Tape};
 use crate::user_line::note_caller;
@@ -100,14 +100,15 @@ fn record(
     traced: bool,
     derivative: Derivative,
 ) -> Result<Vec<Var>> {
-    if outputs.iter().any(Var::taints) {
+    let Origin::Data(captured) = Origin::untraced(&outputs) else {
         return Err(Error::Gradient(format!(
             "{name}: the forward function uses a trainable parameter that is not one of the op's \
              inputs, so its gradient would be lost. Pass it in, or `detach` it"
         )));
-    }
+    };
     let outputs = outputs.into_iter().map(Var::into_array).collect();
-    Ok(Record::of(name, inputs, Save::InputsAndOutput).finish_many(outputs, move |cx, dys| {
+    let record = Record::of(name, inputs, Save::InputsAndOutput).capturing(captured);
+    Ok(record.finish_many(outputs, move |cx, dys| {
         let given = operands(cx, dys);
         let lend = |var: &Var| if traced { var.clone() } else { var.detach() };
         let gradients = derivative(given.each_ref().map(|vars| vars.iter().map(lend).collect()))?;

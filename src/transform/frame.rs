@@ -1,7 +1,7 @@
 //! The structure of a transform's inputs without their values, to be filled with other values.
 
 use crate::array::Array;
-use crate::autodiff::{Found, Gradients, Id, IdMap, Var};
+use crate::autodiff::{Gradients, Id, IdMap, Swept, Var};
 use crate::element::Float;
 use crate::error::Result;
 use crate::shape::Shape;
@@ -13,7 +13,7 @@ pub struct Source<'a> {
     /// One for each tensor, in order.
     pub(super) tensors: std::vec::IntoIter<Var>,
     /// Where the models' gradients are.
-    pub(super) found: Option<&'a Found>,
+    pub(super) swept: Option<&'a Swept>,
 }
 
 /// The values that were read out of a filled frame.
@@ -31,8 +31,8 @@ pub trait Frame: Clone + Send + Sync + 'static {
 
     fn put<T: Tape>(filled: &Self::Filled<T>, sink: &mut Sink);
 
-    fn fill<T: Tape>(&self, tensors: Vec<Var>, found: Option<&Found>) -> Result<Self::Filled<T>> {
-        self.take(&mut Source { tensors: tensors.into_iter(), found })
+    fn fill<T: Tape>(&self, tensors: Vec<Var>, swept: Option<&Swept>) -> Result<Self::Filled<T>> {
+        self.take(&mut Source { tensors: tensors.into_iter(), swept })
     }
 
     fn read<T: Tape>(filled: &Self::Filled<T>) -> Sink {
@@ -44,13 +44,16 @@ pub trait Frame: Clone + Send + Sync + 'static {
 
 /// Where a tensor stood.
 #[derive(Clone)]
-pub struct TensorFrame<S, E, D>(pub(super) D, pub(super) PhantomData<fn() -> (S, E)>);
+pub struct TensorFrame<S, E, D> {
+    pub(super) device: D,
+    pub(super) types: PhantomData<fn() -> (S, E)>,
+}
 
 impl<S: Shape, E: Float, D: Device> Frame for TensorFrame<S, E, D> {
     type Filled<T: Tape> = Tensor<S, E, D, T>;
 
     fn take<T: Tape>(&self, source: &mut Source<'_>) -> Result<Self::Filled<T>> {
-        Tensor::try_wrap(Ok(source.tensors.next().expect("one for each")), self.0.clone())
+        Tensor::try_wrap(Ok(source.tensors.next().expect("one for each")), self.device.clone())
     }
 
     fn put<T: Tape>(filled: &Self::Filled<T>, sink: &mut Sink) {
@@ -58,15 +61,17 @@ impl<S: Shape, E: Float, D: Device> Frame for TensorFrame<S, E, D> {
     }
 }
 
-/// Where a model with these trainable tensors stood.
+/// Where a model stood.
 #[derive(Clone)]
-pub struct ModelFrame(pub(super) Vec<Id>);
+pub struct ModelFrame {
+    pub(super) trainables: Vec<Id>,
+}
 
 impl Frame for ModelFrame {
     type Filled<T: Tape> = Gradients;
 
     fn take<T: Tape>(&self, source: &mut Source<'_>) -> Result<Gradients> {
-        Ok(source.found.map(|found| Gradients::among(found, &self.0)).unwrap_or_default())
+        Ok(source.swept.map(|swept| Gradients::among(swept, &self.trainables)).unwrap_or_default())
     }
 
     fn put<T: Tape>(filled: &Gradients, sink: &mut Sink) {

@@ -3,7 +3,7 @@
 use super::frame::Frame;
 use super::inputs::{enter, open};
 use super::{Inputs, Like, Tensors};
-use crate::autodiff::{Goal, Order, Var, sweep};
+use crate::autodiff::{Goal, Pass, Var, sweep};
 use crate::element::{Element, Float};
 use crate::error::{OrPanic, Result};
 use crate::shape::{IsScalar, Shape};
@@ -55,20 +55,20 @@ pub fn value_and_grad_aux<I: Inputs, S: Shape + IsScalar, E: Float, D: Device, T
     f: impl FnOnce(I::Args) -> (Tensor<S, E, D, T>, A),
 ) -> ((Tensor<S, E, D, I::Tape>, A), Like<I>) {
     let _line = note_caller();
-    let (mut call, arguments, frame) = enter(inputs).or_panic();
+    let (mut call, arguments, frame) = enter("grad", inputs).or_panic();
     let (Tensor { var: loss, device, .. }, extra) = f(arguments);
     call.returned(std::slice::from_ref(&loss));
     let value = Tensor::wrap(Ok(call.hand_back(loss.clone())), device);
-    let found = call.pull(loss.seeded(), call.order()).or_panic();
-    let gradients = frame.fill(call.gradients(&found).or_panic(), Some(&found)).or_panic();
+    let swept = call.pull(loss.seeded(), call.pass()).or_panic();
+    let gradients = frame.fill(call.gradients(&swept).or_panic(), Some(&swept)).or_panic();
     ((value, extra), gradients)
 }
 
 /// The recorded gradient of `loss` for each of `tensors`.
 pub(super) fn traced_gradients(loss: &Var, tensors: &[Var]) -> Result<Vec<Var>> {
     let ids = tensors.iter().map(Var::id).collect();
-    let found = sweep(loss.clone().seeded(), Goal::Each(&ids), Order::Higher)?;
-    tensors.iter().map(|tensor| found.or_zeros(tensor)).collect()
+    let swept = sweep(loss.clone().seeded(), Goal::Each(&ids), Pass::Recorded)?;
+    tensors.iter().map(|tensor| swept.or_zeros(tensor)).collect()
 }
 
 impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {

@@ -43,16 +43,16 @@ pub type Like<I, T = <I as Inputs>::Tape> = <<I as Inputs>::Frame as Frame>::Fil
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a float tensor, or a tuple of them")]
 pub trait Tensors: Inputs {}
 
-/// Starts a call whose results have the tape of `inputs`.
-pub(super) fn enter<I: Inputs>(inputs: I) -> Result<(Call, I::Args, I::Frame)> {
-    let mut call = Call::new(I::Tape::TRACED);
+/// Starts a call of the transform `name`, whose results have the tape of `inputs`.
+pub(super) fn enter<I: Inputs>(name: &'static str, inputs: I) -> Result<(Call, I::Args, I::Frame)> {
+    let mut call = Call::new(name, I::Tape::TRACED);
     let (arguments, frame) = inputs.enter(&mut call)?;
     Ok((call, arguments, frame))
 }
 
 /// Takes `tensors` apart.
 pub(super) fn open<I: Tensors>(tensors: I) -> Result<(Vec<Var>, I::Frame)> {
-    let mut call = Call::default();
+    let mut call = Call::collector();
     let (_, frame) = tensors.enter(&mut call)?;
     Ok((call.given, frame))
 }
@@ -68,7 +68,7 @@ macro_rules! tensor {
 
             fn enter(self, call: &mut Call) -> Result<(Self::Args, Self::Frame)> {
                 let tensor = self.into_tensor();
-                let frame = TensorFrame(tensor.device.clone(), PhantomData);
+                let frame = TensorFrame { device: tensor.device.clone(), types: PhantomData };
                 Ok((tensor.try_apply(|x| call.tensor(x))?, frame))
             }
         }
@@ -87,7 +87,7 @@ impl Role for AsModel {
     type Frame = ModelFrame;
 
     fn frame(model: &dyn Params, call: &mut Call) -> ModelFrame {
-        ModelFrame(call.model(model))
+        ModelFrame { trainables: call.model(model) }
     }
 }
 

@@ -5,7 +5,7 @@ use super::call::Call;
 use super::frame::{ModelFrame, TensorFrame, for_tuples, into_array};
 use super::inputs::enter;
 use crate::array::Array;
-use crate::autodiff::{Found, Gradients, Order, Var};
+use crate::autodiff::{Gradients, Pass, Swept, Var};
 use crate::element::Float;
 use crate::error::{OrPanic, Result};
 use crate::shape::{Dims, IsScalar, Join, Shape};
@@ -28,15 +28,15 @@ use std::marker::PhantomData;
 pub fn jacobian<I: Inputs, R: Shape, E: Float, D: Device, T: IsTraced>(
     inputs: I,
     f: impl FnOnce(I::Args) -> Tensor<R, E, D, T>,
-) -> <I::Frame as Blocks<Rows<R, I::Tape>>>::Output
+) -> <I::Frame as Blocks<JacobianRows<R, I::Tape>>>::Output
 where
-    I::Frame: Blocks<Rows<R, I::Tape>>,
+    I::Frame: Blocks<JacobianRows<R, I::Tape>>,
 {
     let _line = note_caller();
-    let (mut call, arguments, frame) = enter(inputs).or_panic();
+    let (mut call, arguments, frame) = enter("jacobian", inputs).or_panic();
     let output = f(arguments).var;
     call.returned(std::slice::from_ref(&output));
-    frame.blocks(&mut Rows::of(&call, &output).or_panic()).or_panic()
+    frame.blocks(&mut JacobianRows::of(&call, &output).or_panic()).or_panic()
 }
 
 /// The second derivatives of the scalar `f(inputs)`: the [`jacobian`] of its gradient.
@@ -54,17 +54,18 @@ where
 pub fn hessian<I: Inputs, S: Shape + IsScalar, E: Float, D: Device, T: IsTraced>(
     inputs: I,
     f: impl FnOnce(I::Args) -> Tensor<S, E, D, T>,
-) -> <I::Frame as Blocks<Slopes<I::Frame, I::Tape>>>::Output
+) -> <I::Frame as Blocks<RecordedGradient<I::Frame, I::Tape>>>::Output
 where
-    I::Frame: Blocks<Slopes<I::Frame, I::Tape>>,
+    I::Frame: Blocks<RecordedGradient<I::Frame, I::Tape>>,
 {
     let _line = note_caller();
-    let (mut call, arguments, frame) = enter(inputs).or_panic();
+    let (mut call, arguments, frame) = enter("hessian", inputs).or_panic();
     let loss = f(arguments).var;
     call.returned(std::slice::from_ref(&loss));
-    let found = call.pull(loss.seeded(), Order::Higher).or_panic();
-    let mut slopes = Slopes { call, found, next: 0, frame: frame.clone(), tape: PhantomData };
-    frame.blocks(&mut slopes).or_panic()
+    let swept = call.pull(loss.seeded(), Pass::Recorded).or_panic();
+    let mut gradient =
+        RecordedGradient { call, swept, next: 0, frame: frame.clone(), tape: PhantomData };
+    frame.blocks(&mut gradient).or_panic()
 }
 
 /// A frame that `B` can fill with the blocks of a matrix.
@@ -79,32 +80,32 @@ pub trait Blocks<B> {
 }
 
 /// The Jacobian of an output of the shape `R`.
-pub struct Rows<R, T> {
+pub struct JacobianRows<R, T> {
     /// The block for each tensor.
     blocks: std::vec::IntoIter<Var>,
     /// The sweep of each row, for the modules.
-    sweeps: Vec<Found>,
+    sweeps: Vec<Swept>,
     types: PhantomData<(R, T)>,
 }
 
-impl<R, T> Rows<R, T> {
+impl<R, T> JacobianRows<R, T> {
     fn of(call: &Call, output: &Var) -> Result<Self> {
         let (blocks, sweeps) = differentiate(call, output)?;
         Ok(Self { blocks: blocks.into_iter(), sweeps, types: PhantomData })
     }
 }
 
-fn differentiate(call: &Call, output: &Var) -> Result<(Vec<Var>, Vec<Found>)> {
+fn differentiate(call: &Call, output: &Var) -> Result<(Vec<Var>, Vec<Swept>)> {
     let (dims, place) = (output.dims(), output.array().place());
     let row = |row| {
         let unit = Array::from_fn(place, dims, |n| n == row)?.cast(output.dtype());
-        call.pull(vec![(output.clone(), unit.into())], call.order())
+        call.pull(vec![(output.clone(), unit.into())], call.pass())
     };
     let sweeps = (0..dims.count()).map(row).collect::<Result<Vec<_>>>()?;
     let block = |argument: &Var| {
         let dims = Dims::checked(&[&dims[..], argument.dims()].concat())?;
         let flat = Dims::new(&[argument.dims().count()]);
-        let rows = sweeps.iter().map(|found| Ok(found.or_zeros(argument)?.reshape(flat)));
+        let rows = sweeps.iter().map(|swept| Ok(swept.or_zeros(argument)?.reshape(flat)));
         let rows = rows.collect::<Result<Vec<_>>>()?;
         let block = match rows.is_empty() {
             true => argument.full_like(dims, 0),
@@ -115,39 +116,43 @@ fn differentiate(call: &Call, output: &Var) -> Result<(Vec<Var>, Vec<Found>)> {
     Ok((call.arguments.iter().map(block).collect::<Result<_>>()?, sweeps))
 }
 
-impl<R: Join<S>, T: Tape, S, E: Float, D: Device> Blocks<Rows<R, T>> for TensorFrame<S, E, D> {
+impl<R: Join<S>, T: Tape, S, E: Float, D: Device> Blocks<JacobianRows<R, T>>
+    for TensorFrame<S, E, D>
+{
     type Output = Tensor<R::Output, E, D, T>;
 
-    fn blocks(&self, from: &mut Rows<R, T>) -> Result<Self::Output> {
-        Tensor::try_wrap(Ok(from.blocks.next().expect("one for each")), self.0.clone())
+    fn blocks(&self, from: &mut JacobianRows<R, T>) -> Result<Self::Output> {
+        Tensor::try_wrap(Ok(from.blocks.next().expect("one for each")), self.device.clone())
     }
 }
 
-impl<R, T: Tape> Blocks<Rows<R, T>> for ModelFrame {
+impl<R, T: Tape> Blocks<JacobianRows<R, T>> for ModelFrame {
     type Output = Vec<Gradients>;
 
-    fn blocks(&self, from: &mut Rows<R, T>) -> Result<Self::Output> {
-        Ok(from.sweeps.iter().map(|found| Gradients::among(found, &self.0)).collect())
+    fn blocks(&self, from: &mut JacobianRows<R, T>) -> Result<Self::Output> {
+        Ok(from.sweeps.iter().map(|swept| Gradients::among(swept, &self.trainables)).collect())
     }
 }
 
 /// The recorded gradient of a scalar, for inputs with the frame `F`.
-pub struct Slopes<F, T> {
+pub struct RecordedGradient<F, T> {
     call: Call,
-    found: Found,
+    swept: Swept,
     /// The argument whose gradient is differentiated next.
     next: usize,
     frame: F,
     tape: PhantomData<T>,
 }
 
-impl<F: Blocks<Rows<S, T>>, T, S, E, D> Blocks<Slopes<F, T>> for TensorFrame<S, E, D> {
+impl<F: Blocks<JacobianRows<S, T>>, T, S, E, D> Blocks<RecordedGradient<F, T>>
+    for TensorFrame<S, E, D>
+{
     type Output = F::Output;
 
-    fn blocks(&self, from: &mut Slopes<F, T>) -> Result<F::Output> {
-        let slope = from.found.or_zeros(&from.call.arguments[from.next])?;
+    fn blocks(&self, from: &mut RecordedGradient<F, T>) -> Result<F::Output> {
+        let slope = from.swept.or_zeros(&from.call.arguments[from.next])?;
         from.next += 1;
-        from.frame.blocks(&mut Rows::of(&from.call, &slope)?)
+        from.frame.blocks(&mut JacobianRows::of(&from.call, &slope)?)
     }
 }
 

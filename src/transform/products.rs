@@ -4,7 +4,7 @@ use super::call::{Call, alike};
 use super::frame::{Frame, Sink};
 use super::inputs::{enter, open};
 use super::{Inputs, Like, Tensors};
-use crate::autodiff::{Goal, Order, Var, sweep};
+use crate::autodiff::{Goal, Origin, Pass, Var, sweep};
 use crate::error::{Error, OrPanic, Result};
 use crate::tensor::{NoneTape, Tape};
 use crate::user_line::note_caller;
@@ -26,12 +26,13 @@ impl<I: Frame, Y: Frame, T: Tape> Pullback<I, Y, T> {
         let _line = note_caller();
         let cotangents = Y::read::<NoneTape>(cotangent).tensors;
         alike("vjp: the cotangent", &self.outputs, &cotangents).or_panic();
-        let cut = self.call.cut || cotangents.iter().any(Var::taints);
+        let origin = self.call.origin.clone().and(Origin::untraced(&cotangents));
         let roots = self.outputs.iter().cloned().zip(cotangents).collect();
-        let found = self.call.pull(roots, self.call.order()).or_panic();
-        let gradients = self.call.gradients(&found).or_panic().into_iter();
-        let gradients = gradients.map(|var| if T::TRACED { var } else { var.off_tape(cut) });
-        self.inputs.fill(gradients.collect(), Some(&found)).or_panic()
+        let swept = self.call.pull(roots, self.call.pass()).or_panic();
+        let gradients = self.call.gradients(&swept).or_panic().into_iter();
+        let gradients =
+            gradients.map(|var| if T::TRACED { var } else { var.with_untraced_origin(&origin) });
+        self.inputs.fill(gradients.collect(), Some(&swept)).or_panic()
     }
 }
 
@@ -57,7 +58,7 @@ pub fn vjp<I: Inputs, Y: Tensors>(
     f: impl FnOnce(I::Args) -> Y,
 ) -> (Like<Y, I::Tape>, Pullback<I::Frame, Y::Frame, I::Tape>) {
     let _line = note_caller();
-    let (mut call, arguments, inputs) = enter(inputs).or_panic();
+    let (mut call, arguments, inputs) = enter("vjp", inputs).or_panic();
     let (outputs, frame) = open(f(arguments)).or_panic();
     let value = frame.fill(values(&mut call, &outputs).or_panic(), None).or_panic();
     (value, Pullback { call, inputs, outputs, types: PhantomData })
@@ -83,7 +84,7 @@ pub fn jvp<I: Inputs, Y: Tensors>(
     f: impl FnOnce(I::Args) -> Y,
 ) -> (Like<Y, I::Tape>, Like<Y, I::Tape>) {
     let _line = note_caller();
-    let (mut call, arguments, _) = enter(inputs).or_panic();
+    let (mut call, arguments, _) = enter("jvp", inputs).or_panic();
     let (outputs, frame) = open(f(arguments)).or_panic();
     let value = frame.fill(values(&mut call, &outputs).or_panic(), None).or_panic();
     let slopes = push(&mut call, outputs, I::Frame::read::<NoneTape>(tangent)).or_panic();
@@ -92,10 +93,12 @@ pub fn jvp<I: Inputs, Y: Tensors>(
 
 /// The function's `outputs` as the caller gets them.
 fn values(call: &mut Call, outputs: &[Var]) -> Result<Vec<Var>> {
-    if outputs.iter().any(|output| !output.is_traced() && output.taints()) {
-        let message = "the function's result was computed off the tape, so it has no derivative. \
-                       `trace` what goes into the model";
-        return Err(Error::Gradient(message.into()));
+    if let Origin::OffTape(cut) = Origin::untraced(outputs.iter().filter(|y| !y.is_traced())) {
+        return Err(Error::Gradient(format!(
+            "{}: the function's result {cut}, so it has no derivative. {}",
+            call.name,
+            cut.cure()
+        )));
     }
     call.returned(outputs);
     Ok(outputs.iter().map(|output| call.hand_back(output.clone())).collect())
@@ -105,9 +108,9 @@ fn values(call: &mut Call, outputs: &[Var]) -> Result<Vec<Var>> {
 /// through that one, from `tangent` to `u`, multiplies by `J` from the other side.
 fn push(call: &mut Call, outputs: Vec<Var>, tangent: Sink) -> Result<Vec<Var>> {
     alike("jvp: the tangent", &call.given, &tangent.tensors)?;
-    call.cut |= tangent.tensors.iter().any(Var::taints);
+    call.depend_on(&tangent.tensors);
     let probes: Vec<Var> = outputs.iter().map(|y| y.full_like(*y.dims(), 0).traced()).collect();
-    let pulled = call.pull(outputs.into_iter().zip(probes.clone()).collect(), Order::Higher)?;
+    let pulled = call.pull(outputs.into_iter().zip(probes.clone()).collect(), Pass::Recorded)?;
 
     let mut roots = Vec::new();
     for (argument, tangent) in call.arguments.iter().zip(tangent.tensors) {
@@ -116,7 +119,8 @@ fn push(call: &mut Call, outputs: Vec<Var>, tangent: Sink) -> Result<Vec<Var>> {
     for id in &call.parameters {
         match (pulled.gradients.get(id), tangent.parameters.get(id)) {
             (Some(gradient), Some(tangent)) => {
-                roots.push((gradient.clone(), tangent.clone().into()))
+                // A half type's tangent is `f32` once it has been scaled or accumulated.
+                roots.push((gradient.clone(), Var::from(tangent.clone()).cast(gradient.dtype())))
             }
             (None, _) if !pulled.incomplete.contains(id) => {}
             _ => {
@@ -126,6 +130,6 @@ fn push(call: &mut Call, outputs: Vec<Var>, tangent: Sink) -> Result<Vec<Var>> {
         }
     }
     let ids = probes.iter().map(Var::id).collect();
-    let pushed = sweep(roots, Goal::Only(&ids), call.order())?;
+    let pushed = sweep(roots, Goal::Only(&ids), call.pass())?;
     probes.iter().map(|probe| Ok(call.hand_back(pushed.or_zeros(probe)?))).collect()
 }

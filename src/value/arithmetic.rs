@@ -20,7 +20,8 @@ fn binary(op: Binary, leaves: [Leaf; 2]) -> Result<Var> {
     };
     // A plain number is not rounded to a narrow type before the op.
     let plain = leaves.iter().any(|leaf| leaf.number.is_some());
-    let [a, b] = unify_pair(leaves, if plain { dtype.working() } else { dtype })?;
+    let [a, b] =
+        unify_pair(arithmetic::name(op), leaves, if plain { dtype.working() } else { dtype })?;
     Ok(arithmetic::binary(op, a, b)?.cast(dtype))
 }
 
@@ -29,14 +30,14 @@ fn compare(op: Comparison, leaves: [Leaf; 2]) -> Result<Var> {
     let leaves = leaves.map(|leaf| Leaf { var: leaf.var.detach(), ..leaf });
     match leaves[1].number {
         Some(number) => Ok(logic::compare_scalar(op, &leaves[0].var.clone().cast(dtype), number)),
-        None => unify_pair(leaves, dtype).and_then(|[a, b]| logic::compare(op, &a, &b)),
+        None => unify_pair("compare", leaves, dtype).and_then(|[a, b]| logic::compare(op, &a, &b)),
     }
 }
 
 /// The product of integers is worked out in `f64`, which is exact below 2⁵³.
 fn product(leaves: [Leaf; 2]) -> Result<Var> {
     let dtype = common_type(&leaves);
-    let [a, b] = unify_pair(leaves, if dtype.is_float() { dtype } else { DType::F64 })?;
+    let [a, b] = unify_pair("matmul", leaves, if dtype.is_float() { dtype } else { DType::F64 })?;
     if dtype.is_float() {
         return matmul(a, b);
     }
@@ -98,6 +99,9 @@ impl Value {
     }
 
     /// `then` where this `bool` mask is true, and `otherwise` elsewhere. All three broadcast.
+    ///
+    /// A NaN slope on the side that is not picked gets through; see
+    /// [`Tensor::choose`](crate::Tensor::choose) for the cure.
     #[track_caller]
     pub fn choose(self, then: impl Into<Value>, otherwise: impl Into<Value>) -> Value {
         Self::combine("choose", [self, then.into(), otherwise.into()], |[mask, then, otherwise]| {
@@ -105,7 +109,7 @@ impl Value {
             let (place, branches) = (mask.var.array().place(), [then, otherwise]);
             let (dtype, numbers) =
                 (common_type(&branches), branches.iter().all(|x| x.number.is_some()));
-            let [then, otherwise] = unify_pair(branches, dtype)?;
+            let [then, otherwise] = unify_pair("choose", branches, dtype)?;
             let moved =
                 |x: Var| if numbers { x.array().to_place(place).map(Var::from) } else { Ok(x) };
             arithmetic::select(mask.var, moved(then)?, moved(otherwise)?)

@@ -199,7 +199,9 @@ impl Value {
             let tensors = value.flatten_list();
             let tensors = if tensors.is_empty() { Self::from(Vec::<f32>::new()) } else { tensors };
             let traced = tensors.is_traced();
-            let lines = tensors.map(|x| Ok(crate::ops::movement::flatten(x.traced_if(traced), 0)));
+            let lines = tensors.map(|x| {
+                Ok(crate::ops::movement::flatten(x.traced_if(traced, "rebuild", "a tensor"), 0))
+            });
             Ok(shape.fill(&mut lines.concat(0).split(0, &counts).into_result()?.into_iter()))
         })
     }

@@ -38,9 +38,9 @@ impl Value {
     #[track_caller]
     pub fn squared_error(self, target: impl Into<Value>) -> Value {
         Self::combine("squared_error", [self, target.into()], |[x, target]| {
-            let leaves = [x, Leaf { var: target.var.into_target(), ..target }];
+            let leaves = [x, Leaf { var: target.var.into_target("squared_error"), ..target }];
             let dtype = common_type(&leaves);
-            let [x, target] = unify_pair(leaves, dtype)?;
+            let [x, target] = unify_pair("squared_error", leaves, dtype)?;
             ElementLoss::Squared.run(as_float(x), target, Reduce::Each)
         })
     }
@@ -71,7 +71,8 @@ impl Value {
     pub(crate) fn classified(self, target: Value, axis: isize, options: &CrossEntropy) -> Value {
         Self::combine("cross_entropy", [self, target], |[x, target]| {
             let axis = resolve_axis("cross_entropy", axis, x.var.dims())?;
-            let [x, mut target] = share_tape([x.var, target.var.into_target()]);
+            let [x, mut target] =
+                share_tape("cross_entropy", [x.var, target.var.into_target("cross_entropy")]);
             let (dims, soft) = (*x.dims(), target.dtype().is_float());
             if *target.dims() != if soft { dims } else { dims.without(Axes::one(axis)) } {
                 return Err(Error::mismatch(

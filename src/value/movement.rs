@@ -108,7 +108,7 @@ impl Value {
     pub fn concat(self, axis: isize) -> Value {
         Self::combine_all("concat", self.into_iter().collect(), |leaves| {
             let axis = resolve_axis("concat", axis, leaves[0].var.dims())?;
-            movement::concat(unify(leaves)?, axis)
+            movement::concat(unify("concat", leaves)?, axis)
         })
     }
 
@@ -117,7 +117,7 @@ impl Value {
     pub fn stack(self, axis: isize) -> Value {
         Self::combine_all("stack", self.into_iter().collect(), |leaves| {
             let axis = resolve_gap("stack", axis, &leaves[0].var)?;
-            movement::stack(unify(leaves)?, axis)
+            movement::stack(unify("stack", leaves)?, axis)
         })
     }
 }

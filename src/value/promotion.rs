@@ -46,30 +46,30 @@ pub(super) fn common_type(leaves: &[Leaf]) -> DType {
     }
 }
 
-/// The operands with the type `dtype`, all on the tape if any is.
-pub(super) fn unify_as(leaves: impl Into<Vec<Leaf>>, dtype: DType) -> Result<Vec<Var>> {
+/// The operands of `op` with the type `dtype`, all on the tape if any is.
+pub(super) fn unify_as(op: &str, leaves: impl Into<Vec<Leaf>>, dtype: DType) -> Result<Vec<Var>> {
     let leaves: Vec<Leaf> = leaves.into();
     let traced = leaves.iter().any(|leaf| leaf.var.is_traced());
     let tensor = leaves.iter().find(|leaf| leaf.number.is_none());
     let place = tensor.map_or(Place::Cpu, |leaf| leaf.var.array().place());
-    let convert = |Leaf { var, number, .. }| match number {
+    let convert = |(n, Leaf { var, number, .. }): (usize, Leaf)| match number {
         Some(number) if place != Place::Cpu && !var.is_differentiable() => {
             Array::full(place, *var.dims(), dtype, number).map(Var::from)
         }
-        _ => Ok(var.traced_if(traced).cast(dtype)),
+        _ => Ok(var.traced_if(traced, op, format_args!("operand {}", n + 1)).cast(dtype)),
     };
-    leaves.into_iter().map(convert).collect()
+    leaves.into_iter().enumerate().map(convert).collect()
 }
 
 /// The operands with their common type.
-pub(super) fn unify(leaves: Vec<Leaf>) -> Result<Vec<Var>> {
+pub(super) fn unify(op: &str, leaves: Vec<Leaf>) -> Result<Vec<Var>> {
     let dtype = common_type(&leaves);
-    unify_as(leaves, dtype)
+    unify_as(op, leaves, dtype)
 }
 
 /// Two operands with the type `dtype`.
-pub(super) fn unify_pair(leaves: [Leaf; 2], dtype: DType) -> Result<[Var; 2]> {
-    Ok(unify_as(leaves, dtype)?.try_into().ok().expect("there are two"))
+pub(super) fn unify_pair(op: &str, leaves: [Leaf; 2], dtype: DType) -> Result<[Var; 2]> {
+    Ok(unify_as(op, leaves, dtype)?.try_into().ok().expect("there are two"))
 }
 
 /// `x` in a type that holds a plain number of the type `dtype`.
@@ -115,7 +115,7 @@ impl Value {
         let pair = [self, other.into()];
         let side = |side: usize| {
             Self::combine_all("promote", pair.to_vec(), |leaves| {
-                let mut vars = unify(leaves)?;
+                let mut vars = unify("promote", leaves)?;
                 let (rank, x) = (vars[0].rank().max(vars[1].rank()), vars.swap_remove(side));
                 let dims = repeat_n(1, rank - x.rank()).chain(x.dims().iter().copied()).collect();
                 Ok(x.reshape(dims))

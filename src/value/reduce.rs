@@ -21,12 +21,12 @@ fn for_sum(x: Var) -> Var {
 }
 
 /// The sum of `leaves` over `divisor`, if there is one.
-fn total(leaves: Vec<Leaf>, divisor: Option<f64>) -> Result<Var> {
+fn total(op: &str, leaves: Vec<Leaf>, divisor: Option<f64>) -> Result<Var> {
     let dtype = match common_type(&leaves) {
         dtype if divisor.is_some() && !dtype.is_float() => DType::F32,
         dtype => summed(dtype),
     };
-    let mut terms = unify_as(leaves, dtype.working())?.into_iter();
+    let mut terms = unify_as(op, leaves, dtype.working())?.into_iter();
     let first = terms.next().expect("the list is not empty");
     let sum = terms.try_fold(first, |sum, term| arithmetic::binary(Binary::Add, sum, term))?;
     Ok(divisor.into_iter().fold(sum, |sum, divisor| sum / divisor).cast(dtype))
@@ -66,14 +66,18 @@ impl Value {
     /// The sum of the items of a list that is not empty. They broadcast together.
     #[track_caller]
     pub fn sum_list(self) -> Value {
-        Self::combine_all("sum_list", self.into_iter().collect(), |leaves| total(leaves, None))
+        Self::combine_all("sum_list", self.into_iter().collect(), |leaves| {
+            total("sum_list", leaves, None)
+        })
     }
 
     /// The mean of the items of a list that is not empty, as floats. They broadcast together.
     #[track_caller]
     pub fn mean_list(self) -> Value {
         let count = Some(self.len() as f64);
-        Self::combine_all("mean_list", self.into_iter().collect(), |leaves| total(leaves, count))
+        Self::combine_all("mean_list", self.into_iter().collect(), |leaves| {
+            total("mean_list", leaves, count)
+        })
     }
 
     /// The untraced `i64` position of the first largest element along `axis`, which is removed.

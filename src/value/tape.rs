@@ -2,7 +2,7 @@
 
 use super::Value;
 use super::mapping::attempt;
-use crate::autodiff::{Goal, Gradients, Order, Var, sweep};
+use crate::autodiff::{Goal, Gradients, Pass, Var, sweep};
 use crate::error::{Error, Result, catch};
 use crate::user_line::note_caller;
 
@@ -84,8 +84,8 @@ impl Value {
         attempt(|| {
             let loss = self.clone().into_loss("grad")?;
             let ids = x.leaves()?.iter().map(|leaf| leaf.var.id()).collect();
-            let found = sweep(loss.seeded(), Goal::Each(&ids), Order::Higher)?;
-            Ok(x.clone().map(|x| Ok(found.or_zeros(&x)?.traced_if(true))))
+            let swept = sweep(loss.seeded(), Goal::Each(&ids), Pass::Recorded)?;
+            Ok(x.clone().map(|x| Ok(swept.or_zeros(&x)?.traced_if(true, "grad", "the gradient"))))
         })
     }
 }

@@ -93,3 +93,12 @@ fn untraced_it_is_the_plain_call() {
     assert_eq!(lean.forward(x.clone()).array(), block.forward(x.clone()).array());
     assert_panics(&["off the tape"], || lean.forward(x).trace());
 }
+
+#[test]
+fn a_segment_whose_rerun_has_other_sizes_is_loud() {
+    let (x, first) = (pair(1.0, 2.0), AtomicBool::new(true));
+    let y = checkpoint(&(), x.trace(), move |(), x| {
+        x.slice::<0>(..if first.swap(false, Ordering::Relaxed) { 2 } else { 1 }).exp()
+    });
+    assert_panics(&["checkpoint", "[2]", "[1]", "pure function"], || y.sum().backward());
+}

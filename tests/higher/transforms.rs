@@ -119,3 +119,14 @@ fn a_hessian_has_a_block_for_each_pair_of_inputs() {
     let curvature = hessian(pair(0.0, 3f64.ln()), |x| cross_entropy(x, label));
     assert_close(&curvature.to_vec(), &[0.1875, -0.1875, -0.1875, 0.1875], 1e-12);
 }
+
+#[test]
+fn jvp_takes_a_half_tangent_that_was_widened() {
+    let dev = Cpu::default();
+    let (layer, x): (Linear<64, 8, bf16>, Tensor<Rank2<32, 64>, bf16>) = (dev.build(), dev.ones());
+    let f = |layer: &Linear<64, 8, bf16>| layer.forward(x.trace()).sum();
+    let mut tangent = grad(&layer, f);
+    tangent.scale(0.5);
+    // Each of the 8 × 65 parameters has a slope of 32, and moves by 16.
+    assert_eq!(jvp(&layer, &tangent, f).1.item().to::<f64>(), 8.0 * 65.0 * 32.0 * 16.0);
+}

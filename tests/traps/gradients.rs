@@ -102,3 +102,76 @@ fn noise_in_the_shape_of_a_traced_tensor_is_a_fresh_constant() {
     assert_ne!(noise.array(), x.sample_normal_like().array());
     assert_eq!((x.trace() * &noise).sum().backward().get(&x).array(), noise.array());
 }
+
+#[test]
+fn a_half_weight_that_is_used_many_times_gets_its_whole_gradient() {
+    fn gradient_of<E: Float>(uses: usize) -> [f64; 3] {
+        let dev = Cpu::default();
+        let (layer, x): (LinearNoBias<1, 1, E>, Tensor<Rank1<1>, E>) = (dev.build(), dev.ones());
+        let total = |term: &dyn Fn() -> Tensor<Rank1<1>, E, Cpu, OwnedTape>| {
+            (0..uses).map(|_| term().cast::<f32>().sum()).reduce(|a, b| a + b).unwrap()
+        };
+        let plain = total(&|| layer.forward(x.trace())).backward_for(&layer).get(&layer.weight);
+        // Through a result on the tape, in a recorded pass; and through slices.
+        let hidden = layer.forward(x.trace());
+        let recorded = total(&|| hidden.clone()).grad(&layer.weight);
+        let picked = total(&|| layer.weight.trace().select::<0>(0)).backward().get(&layer.weight);
+        [plain, recorded.detach(), picked].map(|gradient| gradient.get([0, 0]).to())
+    }
+    assert_eq!(gradient_of::<bf16>(1000), [1000.0; 3]);
+    assert_eq!(gradient_of::<f16>(3000), [3000.0; 3]);
+}
+
+#[test]
+fn a_half_lstm_has_the_same_gradient_step_by_step() {
+    let lstm: Lstm<1, 1, bf16> = Cpu::seeded(1).build();
+    let x: Tensor<Rank3<1, 1000, 1>, bf16> = Cpu::default().ones();
+    let whole = lstm.forward(x.trace()).cast::<f32>().sum().backward_for(&lstm);
+    let (mut state, mut terms) = (None, Vec::new());
+    for time in 0..1000 {
+        let (y, next) = lstm.forward((x.clone().narrow::<1, 1>(time).traced(), state));
+        state = Some(next);
+        terms.push(y.cast::<f32>().sum());
+    }
+    let stepped = terms.into_iter().reduce(|a, b| a + b).unwrap().backward_for(&lstm);
+    let [stepped, whole] =
+        [stepped, whole].map(|all| all.get(&lstm.bias_ih).cast::<f64>().to_vec());
+    let close = |(a, b): (&f64, &f64)| (a - b).abs() <= 0.05 * b.abs();
+    assert!(stepped.iter().zip(&whole).all(close), "{stepped:?} and {whole:?}");
+}
+
+#[test]
+fn an_impossible_path_in_logsumexp_gets_no_gradient() {
+    let x = Cpu::default().tensor([[f32::NEG_INFINITY; 2], [0.0; 2]]);
+    let rows = x.trace().logsumexp_axis::<1>();
+    assert_eq!(rows.array(), [f32::NEG_INFINITY, 2f32.ln()]);
+    assert_eq!(rows.logsumexp().backward().get(&x).array(), [[0.0; 2], [0.5; 2]]);
+}
+
+#[test]
+fn overlapping_picks_add_up_to_any_order() -> Result<(), Error> {
+    let dev = Cpu::default();
+    let (x, rows) = (dev.sample_normal::<Rank2<4, 3>, f64>(), dev.tensor([2i64, 0, 2]));
+    let picks = |x: Tensor<Rank2<4, 3>, f64, Cpu, OwnedTape>| {
+        let slices = x.clone().select::<0>(1).sin().sum() * x.clone().slice::<1>(1..).cos().sum();
+        let lookups = x.clone().index_select::<0>(&rows) * x.clone().index_select::<0>(&rows).sin();
+        x.clone().sum() + slices + lookups.sum() + x.sum()
+    };
+    gradcheck(&x, picks)?;
+    gradcheck(&x, |x| picks(x.clone()).grad(&x))
+}
+
+#[test]
+fn a_total_keeps_only_the_gradients_that_can_be_asked_for() {
+    let dev = Cpu::default();
+    let (layer, kept) = (dev.build::<Linear<1, 1>>(), dev.tensor([1.0f32]));
+    let mut total = layer.forward(kept.trace()).sum().backward();
+    for _ in 0..100 {
+        let x = dev.tensor([2.0f32]);
+        total.accumulate(layer.forward(x.trace()).sum().backward());
+    }
+    // The weight, the bias, the input that is kept, and the last, which was held at the time.
+    assert_eq!(total.len(), 4);
+    assert_eq!(total.get(&layer.weight).array(), [[201.0]]);
+    assert_eq!([total.get(&kept).array()], layer.weight.array());
+}

@@ -7,6 +7,7 @@ mod no_silent_gradients;
 mod refused_memory;
 mod resources;
 mod values;
+mod warnings;
 
 use common::{assert_close, assert_fails, assert_panics};
 use shapegrad::prelude::*;

@@ -91,13 +91,60 @@ fn constants_never_panic() {
         y.cast::<i32>().cast(),
         y.clone().argmax::<0>().one_hot(),
         y.sample_logits::<0>(1.0).one_hot(),
-        layer.detached().forward(x.clone()),
-        Frozen::new(layer.clone()).forward(x.clone()),
+        layer.detached().forward(x.detach()),
+        Frozen::new(layer.clone()).forward(x.detach()),
     ];
     for constant in constants {
         assert_eq!(slope(&x, |x| x * &constant), constant.to_vec());
     }
-    let gradients = mse_loss(x.trace(), &y).backward();
+    let gradients = mse_loss(x.trace(), y.detach()).backward();
     assert_eq!(gradients.get(&x).array(), (&x - y).array());
     assert!(gradients.try_get(&layer.weight).is_none());
+}
+
+#[test]
+fn a_refusal_names_the_op_the_operand_the_line_and_the_cure() {
+    let dev = Cpu::default();
+    let (layer, x) = (dev.build::<(Linear<2, 2>, Tanh)>(), dev.tensor([1.0f32, 2.0]));
+    let (y, line) = (layer.forward(x.clone()), line!());
+    let y = y.relu() + 1.0;
+    let place = format!("from a trainable parameter at {}:{line}:", file!());
+    let words = |start| [start, place.as_str(), "`trace`", "`trace_as`", "`detach`"];
+
+    assert_panics(&words("mul: operand 2, of shape [2]"), || x.trace() * &y);
+    assert_panics(&words("sub: operand 1"), || &y - x.trace());
+    assert_panics(&words("matmul: operand 1"), || y.clone().matmul(x.trace()));
+    assert_panics(&words("concat: operand 2"), || x.trace().concat::<0>(&y));
+    assert_panics(&words("choose: operand 1"), || x.gt(1.0).choose(&y, x.trace()));
+    assert_panics(&words("trace: the tensor"), || y.trace());
+    assert_panics(&words("grad: input 2"), || grad((x.trace(), &y), |(x, y)| (x * y).sum()));
+    let (x, y) = (Value::from(x.trace()), Value::from(&y));
+    assert_fails(&words("div: operand 2"), (&x / &y).into_result());
+    assert_fails(&words("stack: operand 2"), Value::from(vec![x, y]).stack(0).into_result());
+}
+
+#[test]
+fn a_refusal_names_the_line_that_split_the_tape() {
+    let x = Cpu::default().tensor(3.0f32);
+    let ((square, tape), line) = (x.trace().square().split_tape(), line!());
+    let place = format!("`split_tape` took off the tape at {}:{line}:", file!());
+    assert_panics(&[&place, "`put_tape`", "`detach`"], || square.sin().put_tape(tape));
+}
+
+#[test]
+fn a_traced_value_that_comes_from_constants_has_a_gradient() -> Result<(), Error> {
+    let pixels = Value::from(vec![1u8, 2]).traced().cast::<f32>().trace();
+    assert_eq!(pixels.clone().square().sum().grad(&pixels).to_vec::<f32>()?, [2.0, 4.0]);
+
+    let dev = Cpu::default();
+    let table: Frozen<Embedding<5, 2>> = dev.build();
+    let rows = table.forward(dev.tensor([1i64, 3]).traced());
+    assert_eq!((&rows * 3.0).sum().grad(&rows).array(), [[3.0; 2]; 2]);
+
+    // Split from its tape it is data, which needs no tape to come back.
+    let data = rows.split_tape().0;
+    let scale = dev.tensor(1.0f32);
+    let loss = (scale.trace() * (&data * 1.0)).sum();
+    assert_eq!(loss.backward().get(&scale).item(), data.sum().item());
+    Ok(())
 }

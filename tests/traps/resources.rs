@@ -75,3 +75,12 @@ fn the_main_types_are_send_and_sync() {
     check::<Safetensors>();
     check::<Batches<(Tensor2D<8, 3>, Tensor<Rank1<8>, i64>)>>();
 }
+
+#[test]
+fn a_long_untraced_history_needs_no_stack() {
+    on_a_stack_of(256 << 10, || {
+        let mut states = vec![Cpu::default().tensor(0.0f32)];
+        (0..200_000).for_each(|n| states.push(&states[n] + 1.0));
+        assert_eq!(states[200_000].item(), 2e5);
+    });
+}

@@ -18,7 +18,7 @@ fn prelu(x: Var, slopes: Var) -> Result<Var, Error> {
         [channels] if x.dims().get(1) == Some(&channels) => dims[1] = channels,
         _ => return Err(Error::mismatch("prelu", x.dims(), slopes.dims())),
     }
-    let [x, slopes] = share_tape([x, slopes]);
+    let [x, slopes] = share_tape("prelu", [x, slopes]);
     let (dtype, x) = (x.dtype(), x.widen());
     // At 0 the value is the same for any slope, and PyTorch's mixed second derivative is 0.
     let slopes = slopes.widen().reshape(dims);

@@ -49,7 +49,10 @@ impl CacheBuffer {
         if old.with(Self::AXIS, 0) != new.dims().with(Self::AXIS, 0) {
             return Err(Error::mismatch("the key-value cache", &old, new.dims()));
         }
-        self.values.clone().traced_if(new.is_traced()).publish()?;
+        self.values
+            .clone()
+            .traced_if(new.is_traced(), "the key-value cache", "what it holds")
+            .publish()?;
         let len = self.len() + new.dims()[Self::AXIS];
         if len > self.capacity || !self.values.array().is_unique() {
             // A tape keeps each step's buffer, so spare room would be wasted.

@@ -192,7 +192,11 @@ impl Pass<'_> {
             None => linear(x, self.weight, self.bias)?.split(2, &[width, shared, shared]),
             Some(memory) => {
                 let traced = x.is_traced() || memory.is_traced();
-                let split = |x: &Var| x.clone().traced_if(traced).split(0, &[width, 2 * shared]);
+                let split = |x: &Var| {
+                    x.clone()
+                        .traced_if(traced, "attention", "a projection's weight or bias")
+                        .split(0, &[width, 2 * shared])
+                };
                 let (weights, biases) = (split(self.weight), self.bias.map(split));
                 let project = |x, n: usize| linear(x, &weights[n], biases.as_ref().map(|b| &b[n]));
                 [vec![project(x, 0)?], project(memory, 1)?.split(2, &[shared, shared])].concat()

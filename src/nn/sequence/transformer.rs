@@ -236,7 +236,8 @@ impl<C: Dim, H: Dim, F: Dim, A, E: Float, D: Device> DecoderBlock<C, H, F, A, E,
     where
         A: Module<Hidden<F, E, D, T>, Output = Hidden<F, E, D, T>>,
     {
-        let ([x, memory], first, dropout) = (share_tape(inputs), self.norm_first, &self.dropout);
+        let ([x, memory], first, dropout) =
+            (share_tape("the decoder layer", inputs), self.norm_first, &self.dropout);
         let recall = |x| self.multihead_attn.run(x, Some(memory), other);
         let x = residual(x, (&self.norm1, first), dropout, |x| self.self_attn.run(x, None, own))?;
         let x = residual(x, (&self.norm2, first), dropout, recall)?;

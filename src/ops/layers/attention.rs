@@ -84,7 +84,7 @@ fn composed(
     alter: impl FnOnce(Var) -> Result<Var>,
 ) -> Result<Var> {
     let (dtype, scale) = (inputs[0].dtype(), scale(inputs[0].dims()[3]));
-    let [query, key, value] = share_tape(inputs).map(Var::widen);
+    let [query, key, value] = share_tape("attention", inputs).map(Var::widen);
     let scores = grouped_matmul(query * scale, key.transposed());
     let mask = (scores.dims().count() > 0).then(|| visible.mask(&scores));
     let weights = match mask.flatten() {

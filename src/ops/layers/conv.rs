@@ -172,9 +172,10 @@ impl Filter<'_> {
             return Err(Error::mismatch(&format!("{op}'s weight and bias"), dims, bias.dims()));
         }
         let traced = x.is_traced() || weight.is_traced() || bias.is_some_and(Var::is_traced);
-        let share = |operand: &Var| operand.clone().traced_if(traced);
+        let share =
+            |operand: &Var| operand.clone().traced_if(traced, "conv", "the weight or the bias");
         let weight = if sides == 1 { share(weight).unsqueeze(2) } else { share(weight) };
-        Ok((x.traced_if(traced), weight, bias.map(share)))
+        Ok((x.traced_if(traced, "conv", "the input"), weight, bias.map(share)))
     }
 
     /// The cross-correlation that deep learning calls convolution.

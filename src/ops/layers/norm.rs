@@ -55,7 +55,13 @@ fn off_channel(x: &Dims) -> Axes {
 /// `inputs` is `x`, then the weight if there is one, then the bias if there is one.
 fn composed_row_norm(inputs: &[Var], epsilon: f64, centre: bool) -> Var {
     let (x, traced) = (&inputs[0], inputs.iter().any(Var::is_traced));
-    let input = |n: usize| inputs[n].clone().traced_if(traced).widen();
+    let name = if centre { "layer_norm" } else { "rms_norm" };
+    let input = |n: usize| {
+        inputs[n]
+            .clone()
+            .traced_if(traced, name, ["the input", "the weight", "the bias"][n])
+            .widen()
+    };
     let [y, ..] = standardize(input(0), Axes::one(x.rank() - 1), epsilon, centre);
     let y = match inputs.len() {
         1 => y,
@@ -103,7 +109,7 @@ pub fn group_norm(x: Var, weight: &Var, bias: &Var, groups: usize, epsilon: f64)
 
 /// Each group of each sample is one row.
 fn composed_group_norm(inputs: &[Var], groups: usize, epsilon: f64) -> Result<Var> {
-    let [x, weight, bias] = share_tape([0, 1, 2].map(|n| inputs[n].clone()));
+    let [x, weight, bias] = share_tape("group_norm", [0, 1, 2].map(|n| inputs[n].clone()));
     let (dims, dtype) = (*x.dims(), x.dtype());
     let rows = Dims::new(&[dims[0], groups, dims[1..].iter().product::<usize>() / groups]);
     let y = row_norm(x.widen().reshape(rows), &[], epsilon, true)?.reshape(dims);
@@ -121,7 +127,7 @@ pub struct BatchStatistics {
 
 /// The output, the mean and the variance.
 fn composed_batch_norm(inputs: &[Var], epsilon: f64) -> [Var; 3] {
-    let [x, weight, bias] = share_tape([0, 1, 2].map(|n| inputs[n].clone()));
+    let [x, weight, bias] = share_tape("batch_norm", [0, 1, 2].map(|n| inputs[n].clone()));
     let (dims, dtype) = (*x.dims(), x.dtype());
     let [y, mean, variance] = standardize(x, off_channel(&dims), epsilon, true);
     [y.mul_add(per_channel(weight, &dims), per_channel(bias, &dims)).cast(dtype), mean, variance]
@@ -170,7 +176,7 @@ pub fn batch_norm_by(
     epsilon: f64,
 ) -> Result<Var> {
     check("batch_norm", &x, 1, [weight, bias, mean, variance], epsilon)?;
-    let [x, weight, bias] = share_tape([x, weight.clone(), bias.clone()]);
+    let [x, weight, bias] = share_tape("batch_norm", [x, weight.clone(), bias.clone()]);
     let (dims, dtype) = (*x.dims(), x.dtype());
     let scale = weight.widen() * (variance.detach() + epsilon).rsqrt();
     let shift = bias.widen() - mean.detach() * scale.clone();

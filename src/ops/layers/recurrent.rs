@@ -44,7 +44,9 @@ pub fn recur(
     state: Option<Vec<Var>>,
 ) -> Result<(Var, Vec<Var>)> {
     let (dtype, traced, step) = (x.dtype(), x.is_traced(), recurrence.step);
-    let enter = |part: &Var| part.clone().traced_if(traced).widen();
+    let enter = |part: &Var| {
+        part.clone().traced_if(traced, "the recurrent layer", "the state or a weight").widen()
+    };
     let [weight_ih, bias_ih, weight_hh, bias_hh] = parameters.map(enter);
     let hidden = weight_hh.dims()[1];
     for part in [&weight_ih, &weight_hh, &bias_hh] {

@@ -109,7 +109,7 @@ impl CrossEntropy {
             _ => return Err(Error::mismatch(OP, &dims, target.dims())),
         };
         let weights = self.weights_for(&x)?;
-        let [x, target] = share_tape([x, target.into_target()]);
+        let [x, target] = share_tape(OP, [x, target.into_target(OP)]);
         let x = match self.scores {
             // The floor keeps the loss and its gradient finite where a probability is 0.
             Scores::Probabilities => x.widen().clamp(f32::MIN_POSITIVE, f32::INFINITY).ln(),

@@ -56,7 +56,7 @@ impl ElementLoss {
         if x.dims() != target.dims() {
             return Err(Error::mismatch(op, x.dims(), target.dims()));
         }
-        let [x, y] = share_tape([x, target.into_target()]);
+        let [x, y] = share_tape(op, [x, target.into_target(op)]);
         let x = x.widen();
         let y = y.cast(x.dtype());
         Ok(match self {
