@@ -7,9 +7,8 @@ use super::{cast, memory};
 use crate::array::Array;
 use crate::element::{DType, Element, Number, with_element};
 use crate::shape::Layout;
-use std::slice::{ChunksExact, ChunksExactMut};
 
-/// The elements of a line that are looked at together.
+/// The elements that an arg-extreme widens at a time.
 const CHUNK: usize = 1024;
 
 /// A new array of `dtype`, with `len` results for each line of `x` along `axis`. `task` is given the
@@ -19,7 +18,7 @@ fn by_lines(
     axis: usize,
     len: usize,
     dtype: DType,
-    task: &(dyn Fn(ChunksExact<'_, u8>, ChunksExactMut<'_, u8>) + Sync),
+    task: &(dyn Fn(&[u8], &mut [u8]) + Sync),
 ) -> Array {
     let mut output = memory::empty(Layout::lines(x.dims().with(axis, len), axis), dtype);
     if output.count() > 0 {
@@ -29,7 +28,7 @@ fn by_lines(
         let piece = result_bytes * PIECE.div_ceil(x.dims()[axis]);
         threads::for_pieces(output.host_mut(), piece, |start, results| {
             let lines = &x.host()[start / result_bytes * line_bytes..];
-            task(lines.chunks_exact(line_bytes), results.chunks_exact_mut(result_bytes));
+            task(&lines[..results.len() / result_bytes * line_bytes], results);
         });
     }
     output
@@ -66,6 +65,13 @@ impl<T: Number> Extreme<T> {
         }
         false
     }
+
+    /// The position of the extreme of a whole line.
+    #[inline(always)]
+    fn position_in(mut self, line: impl Iterator<Item = T>, largest: bool) -> i64 {
+        self.search(0, line, largest);
+        self.position as i64
+    }
 }
 
 /// `T` is the working type of `x`, and `bounds` are its least and greatest values.
@@ -77,18 +83,29 @@ fn extreme_of<T: Number>(
 ) -> Array {
     let dtype = x.dtype();
     let start = || Extreme { position: 0, value: if largest { least } else { greatest } };
+    let len = x.dims()[axis];
+    let size = dtype.size();
     by_lines(x, axis, 1, DType::I64, &|lines, results| {
+        let mut results = results.chunks_exact_mut(size_of::<i64>());
+        let mut report =
+            |position: i64| write(position, results.next().expect("one for each line"));
         if dtype == T::DTYPE {
-            for (line, result) in lines.zip(results) {
-                let mut extreme = start();
-                extreme.search(0, elements(line), largest);
-                write(extreme.position as i64, result);
+            return lines
+                .chunks_exact(len * size)
+                .for_each(|line| report(start().position_in(elements(line), largest)));
+        }
+        let mut buffer = [T::ZERO; CHUNK];
+        if len <= CHUNK {
+            for lines in lines.chunks(CHUNK / len * len * size) {
+                let values = &mut buffer[..lines.len() / size];
+                cast::widen(lines, dtype, values);
+                for line in values.chunks_exact(len) {
+                    report(start().position_in(line.iter().copied(), largest));
+                }
             }
             return;
         }
-        let mut buffer = [T::ZERO; CHUNK];
-        let size = dtype.size();
-        for (line, result) in lines.zip(results) {
+        for line in lines.chunks_exact(len * size) {
             let mut extreme = start();
             for (n, chunk) in line.chunks(CHUNK * size).enumerate() {
                 let values = &mut buffer[..chunk.len() / size];
@@ -97,7 +114,7 @@ fn extreme_of<T: Number>(
                     break;
                 }
             }
-            write(extreme.position as i64, result);
+            report(extreme.position as i64);
         }
     })
 }
@@ -139,7 +156,8 @@ pub fn arg_sort(x: &Array, axis: usize, descending: bool, count: usize) -> Array
     let size = x.dtype().size();
     by_lines(x, axis, count, DType::I64, &|lines, results| {
         let mut list = memory::vec_with_capacity(x.dims()[axis].min(count + batch));
-        for (line, results) in lines.zip(results) {
+        let results = results.chunks_exact_mut(count * size_of::<i64>());
+        for (line, results) in lines.chunks_exact(x.dims()[axis] * size).zip(results) {
             list.clear();
             for (n, bytes) in line.chunks(batch * size).enumerate() {
                 push_keys(bytes, n * batch, descending, &mut list);
@@ -171,7 +189,8 @@ fn accumulate<'a, E: Element>(steps: impl Iterator<Item = (E, &'a mut [u8])>, de
 
 fn scan_of<E: Element>(x: &Array, axis: usize, decay: f64, reverse: bool) -> Array {
     by_lines(x, axis, x.dims()[axis], E::DTYPE, &|lines, results| {
-        for (line, results) in lines.zip(results) {
+        let bytes = x.dims()[axis] * size_of::<E>();
+        for (line, results) in lines.chunks_exact(bytes).zip(results.chunks_exact_mut(bytes)) {
             let steps = elements::<E>(line).zip(results.chunks_exact_mut(size_of::<E>()));
             if reverse { accumulate(steps.rev(), decay) } else { accumulate(steps, decay) }
         }

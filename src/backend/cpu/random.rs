@@ -100,7 +100,13 @@ pub fn random(dims: Dims, dtype: DType, from: Distribution, key: Key) -> Result<
         (DType::F32, Distribution::Normal { mean, std }) => {
             draw(dims, dtype, |start, piece| normals(start, piece, mean, std, key))
         }
-        (DType::F32, _) => draw::<f32>(dims, dtype, |start, piece| each(start, piece, at)),
+        (DType::F32, Distribution::Uniform { low, high }) => {
+            // Naming the distribution takes its `match` out of the loop.
+            let at = move |index| {
+                Distribution::Uniform { low, high }.at(key, index, bits).at_most(ceiling)
+            };
+            draw::<f32>(dims, dtype, |start, piece| each(start, piece, at))
+        }
         (DType::F64, _) => draw::<f64>(dims, dtype, |start, piece| each(start, piece, at)),
         _ => draw::<i64>(dims, dtype, |start, piece| each(start, piece, |index| at(index).floor())),
     }

@@ -179,9 +179,13 @@ impl Pass {
         fold: impl Fn(&[T], usize, &mut [T]) + Sync,
     ) {
         assert!(layout.is_packed() && layout.dims.count() == self.outer * self.len * self.inner);
-        let reader = Reader::new(x, layout, T::DTYPE);
-        // SAFETY: the layout is packed, and holds the terms of every unit.
-        let read = |start, terms: &mut [T]| unsafe { reader.read_into(start, terms) };
+        let reader = (!x.layout().steps_like(layout)).then(|| Reader::new(x, layout, T::DTYPE));
+        let (bytes, size) = (x.host::<u8>(), x.dtype().size());
+        let read = |start: usize, terms: &mut [T]| match &reader {
+            // SAFETY: the layout is packed, and holds the terms of every unit.
+            Some(reader) => unsafe { reader.read_into(start, terms) },
+            None => cast::widen(&bytes[start * size..][..terms.len() * size], x.dtype(), terms),
+        };
         let dtype = folded.dtype();
         let folded = Shared::of(folded.host_mut::<u8>());
         let stride = self.inner.min(COLUMNS);

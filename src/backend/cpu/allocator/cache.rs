@@ -28,14 +28,26 @@ const TICK: u64 = 1 << 13;
 const FIRST_PATIENCE: u64 = 8 * TICK;
 const MOST_PATIENCE: u64 = 1024 * TICK;
 
-const fn capacity(class: usize) -> usize {
-    (STEPS + class % STEPS) << (SMALLEST + (class / STEPS) as u32 - STEPS.ilog2())
+/// The bytes in a block of `class`.
+#[inline]
+fn capacity(class: usize) -> usize {
+    static CAPACITIES: [usize; CLASSES] = {
+        let mut all = [0; CLASSES];
+        let mut class = 0;
+        while class < CLASSES {
+            let doublings = SMALLEST + (class / STEPS) as u32 - STEPS.ilog2();
+            all[class] = (STEPS + class % STEPS) << doublings;
+            class += 1;
+        }
+        all
+    };
+    CAPACITIES[class]
 }
 
 /// The smallest class that holds `bytes`.
 #[inline]
 pub fn class_of(bytes: usize) -> Option<usize> {
-    if bytes <= capacity(0) {
+    if bytes <= 1 << SMALLEST {
         return Some(0);
     }
     let below = bytes - 1;
@@ -52,6 +64,20 @@ fn serving(class: usize) -> std::ops::Range<usize> {
 /// Aligning by hand lets the system hand out zeroed pages lazily; a large alignment would not.
 fn request(class: usize) -> Layout {
     Layout::array::<u8>(capacity(class) + SLACK + ALIGNMENT).expect("every class fits in isize")
+}
+
+/// # Safety
+/// `base` was allocated for `class`, and nothing uses it any more.
+#[cold]
+unsafe fn free(base: NonNull<u8>, class: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { alloc::dealloc(base.as_ptr(), request(class)) };
+}
+
+/// Makes room for one more block, or returns `false`. Freeing a block must not abort the process.
+#[cold]
+fn try_grow(idle: &mut VecDeque<Idle>) -> bool {
+    idle.try_reserve(1).is_ok()
 }
 
 /// glibc keeps freed pages that lie below a live allocation, until it is asked to return them.
@@ -154,14 +180,15 @@ impl Cache {
     /// `allocate` gave this allocation, and nothing uses it any more.
     #[inline]
     pub unsafe fn put(&mut self, Allocation { base, class }: Allocation) {
-        self.live_bytes -= capacity(class);
+        let bytes = capacity(class);
+        self.live_bytes -= bytes;
         let idle = &mut self.idle[class];
-        if idle.len() == idle.capacity() && idle.try_reserve(1).is_err() {
+        if idle.len() == idle.capacity() && !try_grow(idle) {
             // SAFETY: the caller's promise.
-            return unsafe { alloc::dealloc(base.as_ptr(), request(class)) };
+            return unsafe { free(base, class) };
         }
         idle.push_back(Idle { base, since: self.clock });
-        self.idle_bytes += capacity(class);
+        self.idle_bytes += bytes;
         if self.idle_bytes > MOST_KEPT {
             self.trim(MOST_KEPT);
         }
@@ -196,8 +223,8 @@ impl Cache {
     fn free_oldest(&mut self, class: usize) {
         let Idle { base, .. } = self.idle[class].pop_front().expect("the class has an idle block");
         self.idle_bytes -= capacity(class);
-        // SAFETY: the block was allocated with this layout, and nothing else refers to it.
-        unsafe { alloc::dealloc(base.as_ptr(), request(class)) };
+        // SAFETY: nothing else refers to an idle block.
+        unsafe { free(base, class) };
     }
 
     /// Frees the blocks that have been idle longest, until at most `limit` bytes are.
