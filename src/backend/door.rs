@@ -39,6 +39,8 @@ fn dispatch(place: Place, op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
             Ok(Some(assemble::pad(operands, axis, [start, step, size])?.into()))
         }
         Op::Update { .. } => backend(place).run(op, operands),
+        // The target may be an empty view of a buffer that has room.
+        Op::Write { region } if region.dims.count() > 0 => backend(place).run(op, operands),
         Op::ConvInputGradient { image, .. } if image.contains(&0) => Ok(None),
         _ if operands.iter().any(is_empty) => without_elements(place, op, operands),
         _ => backend(place).run(op, operands),

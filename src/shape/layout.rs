@@ -85,7 +85,7 @@ impl Layout {
 
     /// Whether the elements fill one stretch of memory, in any order of axes.
     pub fn is_packed(&self) -> bool {
-        self.is_contiguous() || self.steps_like(&self.packed())
+        self.is_contiguous() || self.dims.contains(&0) || self.steps_like(&self.packed())
     }
 
     /// Whether several indices share an element, as after a broadcast.
