@@ -1,6 +1,6 @@
 //! The nodes and edges of a tape.
 
-use super::identity::{Id, TapeGuard, TensorRef};
+use super::identity::{Id, IdSet, TapeGuard, TensorRef};
 use super::lineage::Lineage;
 use super::{Context, Var};
 use crate::array::{Array, Place};
@@ -135,6 +135,25 @@ impl Node {
     #[inline]
     pub fn id(&self) -> Id {
         self.outputs[0].id
+    }
+
+    /// Whether somebody holds an output of any node behind this one.
+    pub fn follows_a_held_result(&self) -> bool {
+        let mut pending = vec![self];
+        let mut seen = IdSet::default();
+        while let Some(node) = pending.pop() {
+            for input in &node.inputs {
+                if let Edge::Node(_, Link::Owned(earlier)) = &input.edge
+                    && seen.insert(earlier.id())
+                {
+                    if earlier.outputs.iter().any(TensorRef::is_held) {
+                        return true;
+                    }
+                    pending.push(earlier);
+                }
+            }
+        }
+        false
     }
 }
 

@@ -49,10 +49,12 @@ impl Var {
                 Origin::Data(lineage.clone())
             }
             Edge::Node(id, Link::Split(node)) => split_from(*id, node.clone()),
-            Edge::Node(id, Link::Owned(node)) if node.reach.leaf => {
+            Edge::Node(id, Link::Owned(node))
+                if node.reach.leaf || node.follows_a_held_result() =>
+            {
                 split_from(*id, Arc::downgrade(node))
             }
-            // It was computed from constants alone, so it is data.
+            // No gradient that can be asked for passes through it, so it is data.
             Edge::Node(_, Link::Owned(node)) => {
                 let inputs = node.inputs.iter().map(|input| input.edge.clone()).collect();
                 Origin::behind(inputs, &IdSet::default()).and(Origin::Data(node.captured.clone()))

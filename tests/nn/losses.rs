@@ -51,7 +51,7 @@ fn a_half_type_loss_is_summed_in_f32() {
 fn an_untraced_target_is_a_constant_and_a_traced_one_is_not() {
     let dev = Cpu::default();
     let (teacher, x) = (dev.build::<Linear<2, 2>>(), dev.tensor([1.0, 2.0]));
-    let gradients = mse_loss(x.trace(), teacher.forward(x.clone())).backward();
+    let gradients = mse_loss(x.trace(), teacher.detached().forward(x.clone())).backward();
     assert!(gradients.try_get(&teacher.weight).is_none());
     let y = dev.tensor([2.0, 0.0]);
     assert_eq!(mse_loss(x, y.trace()).backward().get(&y).array(), [1.0, -2.0]);

@@ -2,6 +2,7 @@
 
 use super::*;
 use common::on_a_stack_of;
+use shapegrad::kernels_run;
 
 #[test]
 fn a_long_tape_needs_no_stack() {
@@ -83,4 +84,39 @@ fn a_long_untraced_history_needs_no_stack() {
         (0..200_000).for_each(|n| states.push(&states[n] + 1.0));
         assert_eq!(states[200_000].item(), 2e5);
     });
+}
+
+/// How many of `kernels` make a whole new gradient of a tensor that parts were picked from.
+fn dense_gradients(kernels: &[String]) -> usize {
+    kernels.iter().filter(|name| ["Pad", "Fill", "Copy"].contains(&name.as_str())).count()
+}
+
+#[test]
+fn rows_that_are_selected_in_a_loop_share_one_dense_gradient() {
+    let dense_for = |rows: usize| {
+        let x = Cpu::default().ones_shaped::<_, f32>((rows, Const::<3>)).unwrap();
+        let terms = (0..rows).map(|row| x.trace().select::<0>(row).square().sum() * row as f64);
+        let loss = terms.reduce(|a, b| a + b).unwrap();
+        let (gradients, kernels) = kernels_run(|| loss.backward());
+        let expected: Vec<f32> = (0..rows).flat_map(|row| [2.0 * row as f32; 3]).collect();
+        assert_eq!(gradients.get(&x).to_vec(), expected);
+        dense_gradients(&kernels)
+    };
+    assert_eq!(dense_for(400), dense_for(1));
+}
+
+#[test]
+fn many_lookups_in_an_embedding_share_one_dense_gradient() {
+    let dev = Cpu::default();
+    let table: Embedding<50, 4> = dev.build();
+    let dense_for = |lookups: i64| {
+        let terms = (0..lookups).map(|n| table.forward(dev.tensor([n % 50, 7]).traced()).square());
+        let loss = terms.reduce(|a, b| a + b).unwrap().sum();
+        let (gradients, kernels) = kernels_run(|| loss.backward());
+        let uses = 1 + (lookups - 1) / 50;
+        let expected = 2.0 * uses as f32 * table.weight.get([0, 0]);
+        assert_eq!(gradients.get(&table.weight).get([0, 0]), expected);
+        dense_gradients(&kernels)
+    };
+    assert_eq!(dense_for(100), dense_for(1));
 }

@@ -15,7 +15,7 @@ fn stderr_of(strict: Option<&str>, program: impl Fn()) -> Option<(bool, String)>
         return None;
     }
     let mut command = child::only(thread::current().name().unwrap(), None);
-    command.env(IN_CHILD, "1").env_remove("SHAPEGRAD_STRICT");
+    command.env(IN_CHILD, "1").env("RUST_BACKTRACE", "0").env_remove("SHAPEGRAD_STRICT");
     let output = command.envs(strict.map(|value| ("SHAPEGRAD_STRICT", value))).output().unwrap();
     Some((output.status.success(), String::from_utf8(output.stderr).unwrap()))
 }
@@ -109,6 +109,17 @@ fn a_target_from_a_parameter() {
         let w = Cpu::default().tensor(1.0f64).trainable();
         let target = &w * 3.0;
         assert_eq!(mse_loss(w.trace(), target).backward().get(&w).item(), -4.0);
+    });
+}
+
+#[test]
+fn a_target_from_another_model_in_a_loss_of_values() {
+    assert_warns(4, &["cross_entropy: the target"], || {
+        let (teacher, x) = (Cpu::default().build::<Linear<2, 2>>(), Value::from(vec![1.0f32, 2.0]));
+        let target = teacher.forward(x.clone()).softmax(0);
+        // The teacher is trainable, so it may have been meant to learn too.
+        let gradients = x.trace().cross_entropy(0, target, 1.0).backward().unwrap();
+        assert!(gradients.try_get(&teacher.weight).is_none());
     });
 }
 

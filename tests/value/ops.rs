@@ -132,7 +132,7 @@ fn a_gradient_that_would_be_lost_is_an_error_value() -> Result<(), Error> {
     assert_carries(&["lose its tape"], x.trace().to_device(&Cpu::default()));
     assert_fails(&["not traced"], x.clone().sum().backward());
     assert_fails(&["scalar", "[1]"], x.trace().backward());
-    assert!(x.trace().squared_error(weight.square()).is_traced(), "a target is a constant");
+    assert!(x.trace().squared_error(weight.square().detach()).is_traced());
     Ok(())
 }
 
