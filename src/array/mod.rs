@@ -104,7 +104,7 @@ impl Array {
     }
 
     /// The clones of this array, itself included, plus the other views of its buffer.
-    #[cfg(feature = "cuda")]
+    #[inline]
     pub fn holders(&self) -> usize {
         Arc::strong_count(&self.0) + Arc::strong_count(&self.0.memory) - 1
     }

@@ -47,13 +47,15 @@ pub struct Gradients {
     pub(crate) incomplete: Vec<Id>,
     /// The tensors that the loss depends on through untraced ops.
     lineage: Lineage,
+    /// Whether they come from a loss scaler, which expects some steps to overflow.
+    pub(crate) may_overflow: bool,
 }
 
 impl Gradients {
     pub(super) fn from_sweep(swept: Swept) -> Self {
         let Swept { gradients, tensors, incomplete, lineage } = swept;
         let arrays = gradients.into_iter().map(|(id, var)| (id, var.into_array())).collect();
-        Self { arrays, tensors, incomplete, lineage }
+        Self { arrays, tensors, incomplete, lineage, may_overflow: false }
     }
 
     /// The part of a sweep's result that is for `ids`.
@@ -65,6 +67,7 @@ impl Gradients {
             tensors: ids.iter().filter_map(tensor).collect(),
             incomplete: swept.incomplete.clone(),
             lineage: swept.lineage.clone(),
+            may_overflow: false,
         }
     }
 
@@ -89,12 +92,22 @@ impl Gradients {
         has
     }
 
+    /// Whether the gradient of `var` was computed from values that an optimizer has since replaced.
+    #[inline]
+    pub(crate) fn is_stale(&self, var: &Var) -> bool {
+        self.tensors.get(&var.id()).is_some_and(|used| var.was_updated_since(used.version))
+    }
+
     /// Takes over what `other` knows of its tensors, for a sum of the two passes, and returns its
     /// gradients. Both lose those that nobody can ask for any more, or that the other lacks a part of.
     pub(crate) fn absorb(&mut self, mut other: Gradients) -> IdMap<Array> {
         for (id, tensor) in other.tensors {
-            self.tensors.entry(id).or_insert(tensor);
+            // A sum is as stale as its oldest term.
+            let version = tensor.version;
+            let kept = self.tensors.entry(id).or_insert(tensor);
+            kept.version = std::cmp::min_by_key(kept.version, version, |v| v.map(Id::birth));
         }
+        self.may_overflow |= other.may_overflow;
         self.lineage = Lineage::union([std::mem::take(&mut self.lineage), other.lineage]);
         for id in other.incomplete {
             if !self.incomplete.contains(&id) {

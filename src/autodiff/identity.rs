@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasherDefault, Hasher};
 use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 /// Names a tensor. Gradients and optimizer state are keyed by it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,6 +36,7 @@ pub struct Identity {
     pub is_ancestor: AtomicBool,
     /// The number of its [`TapeGuard`]s.
     guards: AtomicUsize,
+    pub usage: Usage,
 }
 
 impl Identity {
@@ -46,6 +47,7 @@ impl Identity {
             was_traced: false.into(),
             is_ancestor: false.into(),
             guards: 0.into(),
+            usage: Usage::default(),
         })
     }
 
@@ -53,6 +55,30 @@ impl Identity {
     #[inline]
     pub fn is_on_a_tape(&self) -> bool {
         self.guards.load(Relaxed) > 0
+    }
+}
+
+/// How a tensor was made a constant.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Detached {
+    /// By `detach` on a parameter.
+    Alone,
+    /// By `detached` on its model.
+    WithItsModel,
+}
+
+/// The part of a tensor's identity that optimizers and copies of models keep.
+#[derive(Debug, Default)]
+pub struct Usage {
+    ties: Mutex<Vec<Weak<()>>>,
+    /// The `birth` of the version that an optimizer last wrote, or 0.
+    pub(super) last_update: AtomicU64,
+    pub(super) detached: OnceLock<Detached>,
+}
+
+impl Usage {
+    pub(super) fn ties(&self) -> MutexGuard<'_, Vec<Weak<()>>> {
+        self.ties.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

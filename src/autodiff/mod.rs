@@ -18,6 +18,8 @@ mod origin;
 
 mod var;
 
+mod parameter;
+
 // The forward pass.
 mod rules;
 
@@ -40,11 +42,13 @@ mod sweep;
 
 mod nested;
 
+mod scaled;
+
 pub use anomaly::detect_anomaly;
 pub use context::{Context, Pass};
 pub use gradients::{Gradients, Swept};
 pub use graph::{Edge, Form};
-pub use identity::{Id, IdMap, IdSet};
+pub use identity::{Detached, Id, IdMap, IdSet};
 pub use origin::Origin;
 pub use plan::Goal;
 pub use record::{Record, Save};

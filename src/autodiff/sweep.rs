@@ -53,7 +53,7 @@ pub(super) fn nested_sweep(roots: Vec<(Var, Var)>, ids: &IdSet, pass: Pass) -> R
 }
 
 /// The edge of each root with its seed, which must have the root's form.
-fn seeds(roots: Vec<(Var, Var)>) -> Result<Vec<(Edge, Var)>> {
+pub(super) fn seeds(roots: Vec<(Var, Var)>) -> Result<Vec<(Edge, Var)>> {
     let mut seeds = Vec::with_capacity(roots.len());
     for (root, seed) in roots {
         if !Form::of(root.array()).fits(seed.array()) {
@@ -78,7 +78,7 @@ fn seeds(roots: Vec<(Var, Var)>) -> Result<Vec<(Edge, Var)>> {
     Ok(seeds)
 }
 
-fn run(
+pub(super) fn run(
     seeds: Vec<(Edge, Var)>,
     mut plan: SweepPlan<'_>,
     goal: Goal<'_>,

@@ -9,6 +9,10 @@ use crate::error::Result;
 use crate::shape::Dims;
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
+/// What the handle from one call of `tied` shares with its clones. The handles without one are
+/// the tensor's original side.
+pub(super) type Tie = Arc<()>;
+
 /// What the ops work on, and what both front ends wrap.
 #[derive(Clone)]
 pub struct Var {
@@ -17,7 +21,7 @@ pub struct Var {
     pub(super) identity: Option<Arc<Identity>>,
     /// Changes with each write through this handle.
     version: Option<Id>,
-    tied: bool,
+    pub(super) tie: Option<Tie>,
     pub(super) origin: Origin,
 }
 
@@ -32,7 +36,7 @@ impl From<Array> for Var {
 impl Var {
     #[inline]
     pub(super) fn new(array: Array, identity: Option<Arc<Identity>>, origin: Origin) -> Self {
-        Self { array, identity, version: None, tied: false, origin }
+        Self { array, identity, version: None, tie: None, origin }
     }
 
     /// A leaf with a new id.
@@ -138,14 +142,6 @@ impl Var {
         if let Some(identity) = self.float_identity() {
             identity.trainable.store(true, Relaxed);
         }
-    }
-
-    pub fn is_tied(&self) -> bool {
-        self.tied
-    }
-
-    pub fn with_tie(self, tied: bool) -> Self {
-        Self { tied, ..self }
     }
 
     #[inline]

@@ -60,6 +60,11 @@ impl Draws {
         (result, Self(log.into_iter().map(|(_, key)| key).collect()))
     }
 
+    /// Whether this thread is inside [`replay`](Self::replay).
+    pub(crate) fn is_replaying() -> bool {
+        SCRIPTS.with_borrow(|scripts| scripts.iter().any(|script| script.replay.is_some()))
+    }
+
     /// Runs `code` with these draws again. No stream advances.
     pub(crate) fn replay<R>(&self, op: &str, code: impl FnOnce() -> R) -> Result<R> {
         let script = Script { replay: Some(self.0.clone().into_iter()), log: Vec::new() };

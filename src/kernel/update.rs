@@ -7,9 +7,12 @@ use crate::array::Array;
 /// The most numbers that a rule keeps per weight.
 pub const MAX_STATE: usize = 3;
 
-/// A running average this small is set to zero, so that one which decays for thousands of steps
-/// never reaches the slow subnormal range.
-const NEGLIGIBLE: f64 = 1e-35;
+/// A running average below this is set to zero if no step could show it, so that one which decays
+/// for thousands of steps never reaches the slow subnormal range.
+const TINY: f64 = 1e-35;
+
+/// A term that is this share of a sum is lost in rounding, even in `f64`.
+const NEGLIGIBLE_SHARE: f64 = 1e-19;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Rule {
@@ -84,14 +87,25 @@ impl<'a> Update<'a> {
     }
 }
 
+/// Zero if `x` is both [`TINY`] and below `unseen`, and otherwise `x`.
 #[inline(always)]
-fn flushed<R: Real>(x: R) -> R {
-    R::select(x.abs().lt(x.constant(NEGLIGIBLE)), x.zero(), x)
+fn flushed<R: Real>(x: R, unseen: R) -> R {
+    R::select(x.abs().lt(x.constant(TINY).at_most(unseen)), x.zero(), x)
 }
 
-#[inline(always)]
-fn average<R: Real>(old: R, new: R, [decay, rest]: [R; 2]) -> R {
-    flushed(old.mul_add(decay, new * rest))
+impl<R: Real> Coefficients<R> {
+    /// The next value of a moment that is weighed against epsilon, or whose root is.
+    #[inline(always)]
+    fn average(&self, old: R, new: R, [decay, rest]: [R; 2]) -> R {
+        flushed(old.mul_add(decay, new * rest), self.epsilon.square() * NEGLIGIBLE_SHARE)
+    }
+
+    /// The next value of a momentum, which the rate turns into a change of `weight`.
+    #[inline(always)]
+    fn velocity(&self, old: R, push: R, weight: R) -> R {
+        let unseen = weight.abs() * (weight.constant(NEGLIGIBLE_SHARE) / self.rate);
+        flushed(old.mul_add(self.first[0], push), unseen)
+    }
 }
 
 impl Rule {
@@ -128,7 +142,7 @@ impl Rule {
         let direction = match self {
             Self::Sgd => gradient,
             Self::Momentum | Self::Nesterov => {
-                state[0] = flushed(state[0].mul_add(c.first[0], gradient));
+                state[0] = c.velocity(state[0], gradient, weight);
                 if self == Self::Nesterov {
                     state[0].mul_add(c.first[0], gradient)
                 } else {
@@ -136,21 +150,21 @@ impl Rule {
                 }
             }
             Self::Adam => {
-                state[0] = average(state[0], gradient, c.first);
-                state[1] = average(state[1], gradient.square(), c.second);
+                state[0] = c.average(state[0], gradient, c.first);
+                state[1] = c.average(state[1], gradient.square(), c.second);
                 state[0] / state[1].sqrt().mul_add(c.unbias, c.epsilon)
             }
             Self::RmsProp { momentum, centered } => {
-                state[0] = average(state[0], gradient.square(), c.second);
+                state[0] = c.average(state[0], gradient.square(), c.second);
                 let mut variance = state[0];
                 if centered {
-                    state[1] = average(state[1], gradient, c.second);
+                    state[1] = c.average(state[1], gradient, c.second);
                     variance = (variance - state[1].square()).at_least(weight.zero());
                 }
                 let mut direction = gradient / (variance.sqrt() + c.epsilon);
                 if momentum {
                     let velocity = &mut state[1 + usize::from(centered)];
-                    direction = flushed(velocity.mul_add(c.first[0], direction));
+                    direction = c.velocity(*velocity, direction, weight);
                     *velocity = direction;
                 }
                 direction

@@ -1,11 +1,11 @@
-//! Copies of a model: in another float type, on another device, independent, or constant.
+//! Copies of a model: in another float type, or on another device.
 
+use super::Mode;
 use super::successors::Successors;
-use super::{Mode, Params, tensors_mut};
 use crate::array::{Array, Place};
 use crate::autodiff::Var;
 use crate::element::{BoolKind, DType, Element, Float, FloatKind, Generator, IntKind};
-use crate::error::{OrPanic, Result};
+use crate::error::Result;
 use crate::shape::Shape;
 use crate::tensor::{Device, OnPlace, Tensor};
 use std::marker::PhantomData;
@@ -103,7 +103,9 @@ impl<M: Mapping> Converter<M> {
     /// A fresh leaf with the values and the kind of `old`.
     pub(crate) fn leaf(&mut self, old: &Var, dtype: DType, place: Place) -> Result<Var> {
         let copy = |array: &Array| array.clone().cast(dtype).to_place(place);
-        self.made.of(old, old.is_trainable(), copy)
+        let new = self.made.of(old, old.is_trainable(), copy)?;
+        new.note_detached(old.how_detached());
+        Ok(new)
     }
 
     /// The tensor on the new device, with the element type `F` whatever the mapping. Running
@@ -172,33 +174,3 @@ impl Convert for Mode {
         Self::default()
     }
 }
-
-/// Makes each tensor a leaf with a new id, trainable only if it was and `trainable` is true.
-pub(crate) fn renew(model: &mut dyn Params, trainable: bool) {
-    let mut made = Successors::default();
-    for var in tensors_mut(model).or_panic() {
-        let trainable = trainable && var.is_trainable();
-        *var = made.of(var, trainable, |array| Ok(array.clone())).or_panic();
-    }
-}
-
-/// Copies of a model in the same type. A plain `clone` keeps the ids, and so is the same model.
-pub trait Duplicate: Params + Clone {
-    /// An independent copy, with new ids, that can be trained on its own. Ties are kept.
-    ///
-    /// A buffer is copied only when one side first writes to it.
-    fn deep_copy(&self) -> Self {
-        let mut copy = self.clone();
-        renew(&mut copy, true);
-        copy
-    }
-
-    /// A cheap copy whose tensors are all constants, such as a target network.
-    fn detached(&self) -> Self {
-        let mut copy = self.clone();
-        renew(&mut copy, false);
-        copy
-    }
-}
-
-impl<M: Params + Clone> Duplicate for M {}

@@ -48,21 +48,29 @@ pub trait Forward: Params {
         self.try_forward_mut(x).or_panic()
     }
 
-    /// [`forward_mut`](Self::forward_mut), with an error and not a panic.
+    /// [`forward_mut`](Self::forward_mut), with an error and not a panic. A pass that fails
+    /// changes no running statistics.
     #[track_caller]
     fn try_forward_mut<X>(&mut self, x: X) -> Result<<Self as Module<X>>::Output, Error>
     where
         Self: Module<X>,
     {
         let _line = note_caller();
-        Training::begin(self)?.model.try_forward(x)
+        let mut training = Training::begin(self)?;
+        let output = training.model.try_forward(x);
+        training.succeeded = output.is_ok();
+        output
     }
 
-    /// Runs `pass` in training mode, for a model with other methods than `forward`.
+    /// Runs `pass` in training mode, for a model with other methods than `forward`. Running
+    /// statistics are written when it returns, whatever it returns, and not if it panics.
     #[track_caller]
     fn training<R>(&mut self, pass: impl FnOnce(&Self) -> R) -> R {
         let _line = note_caller();
-        pass(Training::begin(self).or_panic().model)
+        let mut training = Training::begin(self).or_panic();
+        let output = pass(training.model);
+        training.succeeded = true;
+        output
     }
 }
 

@@ -2,40 +2,86 @@
 
 use super::{Params, Paths, Slot, Visitor, VisitorMut};
 use crate::array::Array;
-use crate::autodiff::{Id, Var};
+use crate::autodiff::{Id, IdMap, Var};
 use crate::element::Element;
+use crate::element::replay::Draws;
 use crate::error::{Error, OrPanic, Result};
 use crate::shape::Shape;
 use crate::tensor::{Device, Tape, Tensor};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use crate::warnings::warn;
+use std::cell::Cell;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 /// A field that tells a layer whether it is training: true inside `forward_mut` and `training`,
 /// and false otherwise, whatever the tape.
 #[derive(Debug, Default)]
 pub struct Mode {
-    training: bool,
+    phase: Phase,
     /// New values for buffers, which are written when the training pass ends.
     staged: Mutex<Vec<(Id, Array)>>,
+    /// Held from reading a buffer's latest value to staging the next, so that threads take turns.
+    turn: Mutex<()>,
+}
+
+/// Lives as long as one training pass.
+#[derive(Debug)]
+struct PassToken;
+
+#[derive(Clone, Debug, Default)]
+enum Phase {
+    #[default]
+    Evaluating,
+    /// Of the model whose pass it is, and of a plain clone, which goes on training after it.
+    Training(Weak<PassToken>),
+    /// Of a copy with new ids, which evaluates after it.
+    TrainingUntilEndOf(Weak<PassToken>),
 }
 
 /// A clone made during a training pass goes on training, but what it stages is never written. So a
-/// segment that is recomputed from a clone updates its statistics once.
+/// segment that is recomputed from a clone updates its statistics once. Any other use of it after
+/// the pass gets a [warning](crate::warnings).
 impl Clone for Mode {
     fn clone(&self) -> Self {
-        Self { training: self.training, staged: Mutex::default() }
+        let phase = match &self.phase {
+            Phase::TrainingUntilEndOf(pass) if !is_running(pass) => Phase::Evaluating,
+            phase => phase.clone(),
+        };
+        Self { phase, ..Self::default() }
     }
+}
+
+/// A checkpoint's second run counts as a part of the pass that made the first.
+fn is_running(pass: &Weak<PassToken>) -> bool {
+    pass.strong_count() > 0 || Draws::is_replaying()
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Mode {
     /// Whether the pass is a training one.
     pub fn is_training(&self) -> bool {
-        self.training
+        match &self.phase {
+            Phase::Evaluating => false,
+            Phase::TrainingUntilEndOf(pass) => is_running(pass),
+            Phase::Training(pass) => {
+                if !is_running(pass) {
+                    warn(|| {
+                        "this model was cloned during a training pass, so it still trains under \
+                         `forward`. Clone it outside the pass, or copy it with `deep_copy`"
+                            .into()
+                    });
+                }
+                true
+            }
+        }
     }
 
     /// Changes a buffer of the model, such as a running mean, from a pass that has only `&self`.
     ///
-    /// `change` is given the latest value, and its result is written when the training pass ends.
-    /// In evaluation it is not called.
+    /// `change` is given the latest value, and its result is written when the training pass ends,
+    /// unless the pass fails. Threads take turns. In evaluation it is not called.
     #[track_caller]
     pub fn update<S: Shape, E: Element, D: Device, T: Tape>(
         &self,
@@ -52,19 +98,49 @@ impl Mode {
         buffer: &Var,
         change: impl FnOnce(Array) -> Result<Array>,
     ) -> Result<()> {
-        if self.training {
-            let staged = self.staged().iter().rfind(|(id, _)| *id == buffer.id()).cloned();
-            let new = change(staged.map_or_else(|| buffer.array().clone(), |(_, array)| array))?;
-            if new.dims() != buffer.dims() {
-                return Err(Error::mismatch("update", buffer.dims(), new.dims()));
-            }
-            self.staged().push((buffer.id(), new));
+        if !self.is_training() {
+            return Ok(());
         }
+        let _turn = Turn::take(&self.turn);
+        let id = buffer.id();
+        let latest = locked(&self.staged).iter().find(|staged| staged.0 == id).cloned();
+        let new = change(latest.map_or_else(|| buffer.array().clone(), |(_, array)| array))?;
+        if new.dims() != buffer.dims() {
+            return Err(Error::mismatch("update", buffer.dims(), new.dims()));
+        }
+        let mut staged = locked(&self.staged);
+        staged.retain(|(other, _)| *other != id);
+        staged.push((id, new));
         Ok(())
     }
 
-    fn staged(&self) -> MutexGuard<'_, Vec<(Id, Array)>> {
-        self.staged.lock().unwrap_or_else(PoisonError::into_inner)
+    /// For the mode of a copy with new ids.
+    pub(super) fn end_with_its_pass(&mut self) {
+        if let Phase::Training(pass) = &self.phase {
+            self.phase = Phase::TrainingUntilEndOf(pass.clone());
+        }
+    }
+}
+
+thread_local! {
+    static HAS_A_TURN: Cell<bool> = const { Cell::new(false) };
+}
+
+/// A thread's hold on a mode's `turn`.
+struct Turn<'a> {
+    _guard: MutexGuard<'a, ()>,
+}
+
+impl<'a> Turn<'a> {
+    /// `None` for a change that is made from inside another, which would wait for itself.
+    fn take(turn: &'a Mutex<()>) -> Option<Self> {
+        (!HAS_A_TURN.replace(true)).then(|| Self { _guard: locked(turn) })
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        HAS_A_TURN.set(false);
     }
 }
 
@@ -78,43 +154,68 @@ impl Params for Mode {
     }
 }
 
+/// The modes of all parts that are not frozen.
+pub(super) fn modes_mut(model: &mut dyn Params) -> impl Iterator<Item = &mut Mode> {
+    VisitorMut::over(model, Paths::Unnamed).modes.into_iter()
+}
+
 /// A model in training mode. Dropping it restores evaluation, also after a panic.
 pub(super) struct Training<'a, M: Params + ?Sized> {
     pub model: &'a mut M,
-    /// What each mode was before, since passes may nest.
-    before: Vec<bool>,
+    /// Whether what was staged is written at the end.
+    pub succeeded: bool,
+    /// `None` if the model has no mode.
+    pass: Option<TrainingPass>,
 }
 
 impl<'a, M: Params + ?Sized> Training<'a, M> {
     pub fn begin(model: &'a mut M) -> Result<Self> {
-        let before = begin(VisitorMut::over(model, Paths::Unnamed).writable()?);
-        Ok(Self { model, before })
+        let pass = TrainingPass::begin(VisitorMut::over(model, Paths::Unnamed).writable()?);
+        Ok(Self { model, succeeded: false, pass })
     }
 }
 
 impl<M: Params + ?Sized> Drop for Training<'_, M> {
     fn drop(&mut self) {
-        if !self.before.is_empty() {
-            end(VisitorMut::over(self.model, Paths::Unnamed), &self.before);
+        if let Some(pass) = self.pass.take() {
+            pass.end(VisitorMut::over(self.model, Paths::Unnamed), self.succeeded);
         }
     }
 }
 
-fn begin(model: VisitorMut<'_>) -> Vec<bool> {
-    model.modes.into_iter().map(|mode| std::mem::replace(&mut mode.training, true)).collect()
+/// [`Training`] without the model's type, so that it is compiled once.
+struct TrainingPass {
+    _token: Arc<PassToken>,
+    /// What each mode was before, since passes may nest.
+    before: Vec<Phase>,
 }
 
-fn end(model: VisitorMut<'_>, before: &[bool]) {
-    let mut staged = crate::autodiff::IdMap::default();
-    for (n, mode) in model.modes.into_iter().enumerate() {
-        mode.training = before.get(n) == Some(&true);
-        staged.extend(mode.staged().drain(..));
+impl TrainingPass {
+    fn begin(model: VisitorMut<'_>) -> Option<Self> {
+        if model.modes.is_empty() {
+            return None;
+        }
+        let token = Arc::new(PassToken);
+        let train = |mode: &mut Mode| {
+            std::mem::replace(&mut mode.phase, Phase::Training(Arc::downgrade(&token)))
+        };
+        let before = model.modes.into_iter().map(train).collect();
+        Some(Self { _token: token, before })
     }
-    for entry in model.entries {
-        if let Slot::Tensor(var) = entry.slot
-            && let Some(array) = staged.get(&var.id())
-        {
-            *var.array_mut() = array.clone();
+
+    fn end(self, model: VisitorMut<'_>, succeeded: bool) {
+        let mut before = self.before.into_iter();
+        let mut staged = IdMap::default();
+        for mode in model.modes {
+            mode.phase = before.next().unwrap_or_default();
+            staged.extend(locked(&mode.staged).drain(..).filter(|_| succeeded));
+        }
+        for entry in model.entries {
+            if let Slot::Tensor(var) = entry.slot
+                && let Some(array) = staged.get(&var.id())
+            {
+                *var.array_mut() = array.clone();
+            }
         }
     }
 }

@@ -9,8 +9,15 @@ struct Family {
     /// The version of the first old handle.
     version: Option<Id>,
     new: Var,
-    /// Whether it has a handle that is not a tie, and whether it has one that is.
-    has: [bool; 2],
+    has_original: bool,
+    has_tie: bool,
+}
+
+impl Family {
+    /// Whether it has a handle on the side that `var` is on: the original one, or a tie.
+    fn has_side_of(&self, var: &Var) -> bool {
+        if var.is_tied() { self.has_tie } else { self.has_original }
+    }
 }
 
 /// The leaves that one copy has made so far, by the id that they replace.
@@ -30,12 +37,16 @@ impl Successors {
         copy: impl FnOnce(&Array) -> Result<Array>,
     ) -> Result<Var> {
         let families = self.0.entry(old.id()).or_default();
-        let (version, role) = (old.version(), usize::from(old.is_tied()));
+        let version = old.version();
+        let tied = old.is_tied();
         let same = families.iter().position(|family| family.version == version);
-        let new = match same.or_else(|| families.iter().rposition(|family| !family.has[role])) {
+        let stale = || families.iter().rposition(|family| !family.has_side_of(old));
+        let new = match same.or_else(stale) {
             Some(found) => {
-                families[found].has[role] = true;
-                let mut new = families[found].new.clone();
+                let family = &mut families[found];
+                family.has_original |= !tied;
+                family.has_tie |= tied;
+                let mut new = family.new.clone();
                 if same.is_none() {
                     *new.array_mut() = copy(old.array())?;
                 }
@@ -43,10 +54,15 @@ impl Successors {
             }
             None => {
                 let new = Var::leaf(copy(old.array())?, trainable);
-                families.push(Family { version, new: new.clone(), has: [role == 0, role == 1] });
+                families.push(Family {
+                    version,
+                    new: new.clone(),
+                    has_original: !tied,
+                    has_tie: tied,
+                });
                 new
             }
         };
-        Ok(new.with_tie(old.is_tied()))
+        Ok(new.with_tie(tied))
     }
 }

@@ -1,8 +1,9 @@
 //! A model whose weights are the average of another's over time.
 
 use super::member::master;
-use crate::autodiff::{IdMap, Var};
-use crate::error::{Error, OrPanic, Result};
+use crate::array::Array;
+use crate::autodiff::{IdMap, IdSet, Var};
+use crate::error::{Error, OrPanic, Result, catch};
 use crate::module::{Duplicate, Params, Paths, entries, tensors_mut};
 
 /// The running average of a model's trainable tensors, as PyTorch's `AveragedModel` keeps it.
@@ -58,7 +59,8 @@ impl<M: Params + Clone> WeightAverage<M> {
 
     /// Takes in the present weights of `model`. The first update copies them.
     ///
-    /// It is an error, and nothing changes, if its run-time sizes or device are not the first's.
+    /// It is an error, and nothing changes, if its run-time sizes or device are not the first's,
+    /// or if memory runs out. For that, the old and the new average are held together for a moment.
     pub fn update(&mut self, model: &M) -> Result<(), Error> {
         let share = match self.decay {
             Some(decay) if self.count > 0 => 1.0 - decay,
@@ -104,23 +106,43 @@ fn blend(
             "`{path}` is not as in the model that is being averaged"
         )));
     }
-    let vars = tensors_mut(average)?.into_iter();
-    let mut done = IdMap::<&Var>::default();
-    for ((var, master), (latest, trainable)) in vars.zip(masters).zip(new) {
-        if let Some(tied) = done.get(&var.id()) {
-            var.follow(tied);
+    let mut seen = IdSet::default();
+    let mut blended = Vec::with_capacity(old.len());
+    for (((var, _), master), (latest, trainable)) in old.into_iter().zip(&*masters).zip(new) {
+        let share = if trainable { share } else { 1.0 };
+        let next = || catch(|| Ok(Blended::of(var, master.as_ref(), latest, share)));
+        blended.push(seen.insert(var.id()).then(next).transpose()?);
+    }
+
+    let mut written = IdMap::<&Var>::default();
+    for ((var, master), blended) in tensors_mut(average)?.into_iter().zip(masters).zip(blended) {
+        let Some(blended) = blended else {
+            var.follow(written[&var.id()]);
             continue;
+        };
+        if let Some((master, new)) = master.as_mut().zip(blended.master) {
+            *master.array_mut() = new;
         }
-        let mut mean = latest.detach();
-        if trainable && share < 1.0 {
-            let old = master.as_ref().unwrap_or(var).detach();
-            mean = (mean.widen() - old.clone()) * share + old;
-        }
-        if let Some(master) = master {
-            *master.array_mut() = mean.clone().widen().into_array();
-        }
-        *var.array_mut() = mean.cast(var.dtype()).into_array();
-        done.insert(var.id(), var);
+        *var.array_mut() = blended.values;
+        written.insert(var.id(), var);
     }
     Ok(())
+}
+
+/// The next average of one tensor.
+struct Blended {
+    values: Array,
+    master: Option<Array>,
+}
+
+impl Blended {
+    fn of(average: &Var, master: Option<&Var>, latest: &Var, share: f64) -> Self {
+        let mut mean = latest.detach();
+        if share < 1.0 {
+            let old = master.unwrap_or(average).detach();
+            mean = (mean.widen() - old.clone()) * share + old;
+        }
+        let master = master.map(|_| mean.clone().widen().into_array());
+        Self { values: mean.cast(average.dtype()).into_array(), master }
+    }
 }

@@ -1,29 +1,17 @@
-//! What the optimizers share: their state, and the step.
+//! What the optimizers share: their state, and the checks before a step.
 
 use super::member::Member;
 use super::parameters::{Parameter, Refusal, gradient, parameters};
 use super::settings::{ParamGroup, Settings};
-use crate::array::{Array, Place};
-use crate::autodiff::{Gradients, IdMap, Var};
+use super::step::{Composed, Task, composed_step, fused_step};
+use crate::array::Place;
+use crate::autodiff::{Detached, Gradients, IdMap, Var};
 use crate::error::{Error, Result};
-use crate::kernel::{Coefficients, Op, Operand};
+use crate::kernel::Coefficients;
 use crate::module::{Kind, ParamInfo, Params, Paths, Visitor, VisitorMut, trainables};
 use crate::user_line::note_caller;
+use crate::warnings::warn;
 use std::{collections::HashMap, fmt};
-
-/// A user's rule in place of the fused one. From a member, its weight and gradient in the working
-/// type, and the coefficients, it makes the new weight and the new moments.
-pub(super) type Composed<'a> =
-    &'a dyn Fn(&Member, Var, Var, Coefficients<f64>) -> Result<(Array, Vec<Array>)>;
-
-/// One tensor's part in a step.
-struct Task<'a> {
-    parameter: Parameter<'a>,
-    member: &'a mut Member,
-    position: usize,
-    gradient: &'a Array,
-    coefficients: Coefficients<f64>,
-}
 
 #[derive(Clone)]
 pub(super) struct Engine {
@@ -40,11 +28,13 @@ pub(super) struct Engine {
 }
 
 impl Engine {
+    #[track_caller]
     pub fn new(
         model: &dyn Params,
         settings: Settings,
         names: &'static [&'static str],
     ) -> Result<Self> {
+        let _line = note_caller();
         settings.check()?;
         let (groups, members, positions, moved) = Default::default();
         let mut engine =
@@ -59,6 +49,7 @@ impl Engine {
         model: &dyn Params,
         member: impl Fn(ParamInfo, &Var) -> Result<Member>,
     ) -> Result<()> {
+        warn_of_detached_parts(model);
         let enrolled = |(path, var)| member(ParamInfo::of(path, Kind::Trainable, var), var);
         self.members = trainables(model, Paths::Named).map(enrolled).collect::<Result<_>>()?;
         self.positions = self.members.iter().map(|member| member.info.id).zip(0..).collect();
@@ -67,7 +58,9 @@ impl Engine {
         Ok(())
     }
 
+    #[track_caller]
     pub fn attach(&mut self, model: &dyn Params) -> Result<()> {
+        let _line = note_caller();
         let old: HashMap<_, _> =
             self.members.iter().map(|member| (member.info.path.clone(), member.clone())).collect();
         let new: HashMap<_, _> = trainables(model, Paths::Named).collect();
@@ -158,33 +151,71 @@ impl Engine {
         let mut members: Vec<Option<&mut Member>> = self.members.iter_mut().map(Some).collect();
         let mut tasks = Vec::with_capacity(members.len());
         let mut coefficients = next_coefficients(self.settings, &self.groups);
-        for parameter in parameters(model)? {
+        let parameters = parameters(model)?;
+        if parameters.is_empty() {
+            warn(|| {
+                "update: the model has no trainable tensor, so nothing learns. Its tensors are \
+                 frozen, buffers or integers; `thaw` what should learn"
+                    .into()
+            });
+        }
+        for parameter in parameters {
             let id = parameter.var.id();
             let position = *self.positions.get(&id).ok_or(Refusal::Unknown(id))?;
             let member = members[position].take().expect("each parameter comes once");
             if let Some(gradient) = gradient(gradients, parameter.var, self.allow_missing)? {
-                member.catch_up(parameter.var);
+                warn_of_slips(&parameter, &member.info, gradients);
                 let coefficients = coefficients(member);
-                tasks.push(Task { parameter, member, position, gradient, coefficients });
+                tasks.push(Task::prepare(parameter, member, position, gradient, coefficients)?);
             }
         }
-
-        // Everything has been checked, so from here on things change.
         match composed {
-            None => fused_step(&self.settings, &mut tasks)?,
+            None => fused_step(self.settings.rule, &mut tasks)?,
             Some(rule) => composed_step(rule, &mut tasks)?,
         }
         self.moved.clear();
-        for Task { mut parameter, member, position, .. } in tasks {
-            if let Some(master) = &member.master {
-                let weight = writable(parameter.var);
-                weight.write(*weight.layout(), master.array());
-            }
-            (member.step, member.version) = (member.step + 1, parameter.var.version());
-            parameter.restore_ties();
-            self.moved.push(position);
-        }
+        self.moved.extend(tasks.iter_mut().map(Task::finish));
         Ok(())
+    }
+}
+
+/// To hand an optimizer nothing but tensors from `detach` is a way to make parameters of them.
+fn warn_of_detached_parts(model: &dyn Params) {
+    let tensors = || trainables(model, Paths::Named);
+    let all_alone = tensors().all(|(_, var)| var.how_detached() == Some(Detached::Alone));
+    if !all_alone && let Some((path, _)) = tensors().find(|(_, var)| var.how_detached().is_some()) {
+        warn(|| {
+            format!(
+                "`{path}` was detached, but an optimizer trains each float tensor of its model. To \
+                 keep it as it is, use `Frozen`; to train it, use `trainable` or `deep_copy`"
+            )
+        });
+    }
+}
+
+#[inline]
+fn warn_of_slips(
+    parameter: &Parameter<'_>,
+    ParamInfo { path, .. }: &ParamInfo,
+    gradients: &Gradients,
+) {
+    if parameter.var.is_tied_beyond(&parameter.ties) {
+        warn(|| {
+            format!(
+                "update: `{path}` is tied to a tensor outside this model, which keeps the old \
+                 values. Give one optimizer both sides, as in `(&mut actor, &mut critic)`; or untie \
+                 them with `deep_copy`"
+            )
+        });
+    }
+    if gradients.is_stale(parameter.var) {
+        warn(|| {
+            format!(
+                "update: the gradient of `{path}` is from before its last update. Compute it from \
+                 the model itself, since a clone keeps the old values; or put it in with \
+                 `Gradients::set` if the delay is meant"
+            )
+        });
     }
 }
 
@@ -201,45 +232,6 @@ fn next_coefficients(
         }
         last.1
     }
-}
-
-fn writable(var: &mut Var) -> &mut Array {
-    let array = var.array_mut();
-    array.make_writable();
-    array
-}
-
-/// One kernel call for each run of tensors that are on one device.
-fn fused_step(settings: &Settings, tasks: &mut [Task<'_>]) -> Result<()> {
-    let rule = settings.rule;
-    for run in tasks.chunk_by_mut(|a, b| a.gradient.place() == b.gradient.place()) {
-        let coefficients = run.iter().map(|task| task.coefficients).collect();
-        let mut operands = Vec::with_capacity(run.len() * rule.operands());
-        for Task { parameter, member, gradient, .. } in run {
-            parameter.release_ties();
-            let weight = writable(member.master.as_mut().unwrap_or(parameter.var));
-            let gradient = (*gradient).clone().contiguous_as(weight.dtype());
-            operands.extend([Operand::Target(weight), gradient.into()]);
-            operands.extend(member.moments.iter_mut().map(writable).map(Operand::Target));
-        }
-        Op::Update { rule, coefficients }.call(&mut operands)?;
-    }
-    Ok(())
-}
-
-/// Works out every tensor before it writes any, so a rule that fails changes nothing.
-fn composed_step(rule: Composed<'_>, tasks: &mut [Task<'_>]) -> Result<()> {
-    let outcome = |Task { parameter, member, gradient, coefficients, .. }: &Task<'_>| {
-        let weight = member.master.as_ref().unwrap_or(parameter.var).detach();
-        let gradient = (*gradient).clone().cast(weight.dtype());
-        rule(member, weight, gradient.into(), *coefficients)
-    };
-    let outcomes = tasks.iter().map(outcome).collect::<Result<Vec<_>>>()?;
-    for (Task { parameter, member, .. }, (weight, moments)) in tasks.iter_mut().zip(outcomes) {
-        *member.master.as_mut().unwrap_or(parameter.var).array_mut() = weight;
-        member.moments.iter_mut().zip(moments).for_each(|(old, new)| *old.array_mut() = new);
-    }
-    Ok(())
 }
 
 /// On disk: `lr`, `groups.NAME.lr_scale` for each group, and `state.PATH.NAME` for each parameter.

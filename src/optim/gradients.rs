@@ -3,15 +3,16 @@
 //! The gradient of a half-type tensor becomes `f32` when it is changed, so that scaling it down or
 //! adding to it rounds nothing away.
 
-use crate::array::{Array, Place};
+use crate::array::Place;
 use crate::autodiff::{Gradients, Id, Var};
-use crate::element::{DType, Float};
+use crate::element::Float;
 use crate::error::{Error, OrPanic, Result};
 use crate::kernel::Binary;
 use crate::module::{Params, Paths, trainables};
-use crate::shape::{Axes, Dims, SameShape, Shape};
+use crate::shape::{SameShape, Shape};
 use crate::tensor::{Device, IntoTensor, Tensor};
 use crate::user_line::note_caller;
+use crate::warnings::warn;
 
 impl Gradients {
     /// The ids of `model`'s trainable tensors that have a gradient: each once, in the model's order.
@@ -27,29 +28,20 @@ impl Gradients {
         }
     }
 
-    /// The sum of `term` over all elements of these gradients, as an `f64` scalar on their device.
-    pub(super) fn total(&self, ids: &[Id], term: impl Fn(Var) -> Var) -> Result<Var> {
-        let place = ids.first().map_or(Place::Cpu, |id| self.arrays[id].place());
-        let zero = Array::full(place, Dims::default(), DType::F64, 0.into())?;
-        ids.iter().try_fold(zero.into(), |total: Var, id| {
-            let terms = term(Var::from(self.arrays[id].clone()).widen());
-            let axes = Axes::all(terms.rank());
-            let sum = terms.sum(axes).squeeze(axes).cast(DType::F64);
-            Ok(total + Var::from(sum.array().to_place(place)?))
-        })
-    }
-
     /// The L2 norm of the gradients of `model`'s trainable tensors, taken as one vector. A tied
     /// tensor counts once.
     #[track_caller]
     pub fn norm(&self, model: &(impl Params + ?Sized)) -> f64 {
         let _line = note_caller();
-        let squares = self.total(&self.ids_in(&model), Var::square).or_panic();
-        squares.array().item::<f64>().or_panic().sqrt()
+        let norm = self.l2_norm(&self.ids_in(&model)).or_panic();
+        norm.array().item().or_panic()
     }
 
     /// Multiplies the gradients of `model` by `min(1, limit / (norm + 1e-6))`, as PyTorch's
     /// `clip_grad_norm_` does. It does not wait for a GPU, so it returns no [`norm`](Self::norm).
+    ///
+    /// A gradient that is infinite or NaN spoils them all. On the CPU that gets a
+    /// [warning](crate::warnings), unless they come from a [`LossScaler`](super::LossScaler).
     ///
     /// ```
     /// # use shapegrad::prelude::*;
@@ -69,11 +61,11 @@ impl Gradients {
     }
 
     fn try_clip_norm(&mut self, model: &dyn Params, limit: f64) -> Result<()> {
-        let (limit, ids) = (checked("clip_norm", limit)?, self.ids_in(model));
-        let norm = self.total(&ids, Var::square)?.sqrt();
-        let factor = ((norm + 1e-6).recip() * limit).with_scalar(Binary::Minimum, 1.into());
-        // On the host a look costs nothing, and most steps need no clipping.
-        if factor.array().place() == Place::Cpu && factor.array().item::<f64>()? == 1.0 {
+        let limit = checked("clip_norm", limit)?;
+        let ids = self.ids_in(model);
+        let norm = self.l2_norm(&ids)?;
+        let factor = ((norm.clone() + 1e-6).recip() * limit).with_scalar(Binary::Minimum, 1.into());
+        if self.is_seen_to_need_no_clipping(model, &norm, &factor)? {
             return Ok(());
         }
         for id in ids {
@@ -83,6 +75,37 @@ impl Gradients {
             self.change(id, |gradient| gradient * Var::from(factor));
         }
         Ok(())
+    }
+
+    /// The only look that `clip_norm` takes at a value. On the host that costs nothing, and most
+    /// steps need no clipping. To multiply by the `factor` of 1 would give the same bits.
+    fn is_seen_to_need_no_clipping(
+        &self,
+        model: &dyn Params,
+        norm: &Var,
+        factor: &Var,
+    ) -> Result<bool> {
+        if norm.array().place() != Place::Cpu {
+            return Ok(false);
+        }
+        let norm = norm.array().item::<f64>()?;
+        if !norm.is_finite() && !self.may_overflow {
+            warn(|| {
+                format!(
+                    "clip_norm: the norm is {norm}{}, so clipping spoils all the gradients. Find \
+                     the cause with `detect_anomaly`, or skip the step unless `norm` is finite",
+                    self.first_not_finite(model)
+                        .map_or(String::new(), |path| format!(", from the gradient of `{path}`"))
+                )
+            });
+        }
+        Ok(factor.array().item::<f64>()? == 1.0)
+    }
+
+    fn first_not_finite(&self, model: &dyn Params) -> Option<String> {
+        let is_bad =
+            |id| self.arrays.contains_key(&id) && matches!(self.are_finite(&[id]), Ok(false));
+        trainables(model, Paths::Named).find(|(_, var)| is_bad(var.id())).map(|(path, _)| path)
     }
 
     /// Clamps each element of the gradients of `model` to `-limit..=limit`.
@@ -139,6 +162,7 @@ impl Gradients {
         let mut checked = x.detach();
         checked.assign(gradient.into_tensor().detach());
         self.incomplete.retain(|&id| id != x.id());
+        self.tensors.remove(&x.id());
         self.arrays.insert(x.id(), checked.var.into_array());
     }
 }

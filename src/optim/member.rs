@@ -3,7 +3,7 @@
 use crate::array::{Array, Place};
 use crate::autodiff::{Id, Var};
 use crate::element::DType;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, catch};
 use crate::kernel::Binary;
 use crate::module::ParamInfo;
 
@@ -23,7 +23,7 @@ pub(super) struct Member {
 
 /// A new constant leaf with the values of `var`.
 fn copied(var: &Var, place: Place, dtype: DType) -> Result<Var> {
-    Ok(Var::leaf(var.array().to_place(place)?.cast(dtype), false))
+    catch(|| Ok(Var::leaf(var.array().to_place(place)?.cast(dtype), false)))
 }
 
 /// The `f32` twin that `var` needs if it is of a half type, with the values of `source`.
@@ -67,12 +67,17 @@ impl Member {
         Ok(())
     }
 
-    /// Where the user has written the parameter since the last step, the master takes its value.
-    pub fn catch_up(&mut self, var: &Var) {
-        if let Some(master) = self.master.as_mut().filter(|_| self.version != var.version()) {
-            let agrees = master.detach().cast(var.dtype()).binary(Binary::Equal, var.detach());
-            *master.array_mut() =
-                agrees.select(master.detach(), var.detach().cast(DType::F32)).into_array();
-        }
+    /// If the user has written the parameter since the last step: the master, with the new values
+    /// in the places that were changed.
+    #[inline]
+    pub fn caught_up_master(&self, var: &Var) -> Result<Option<Array>> {
+        let master = self.master.as_ref().filter(|_| self.version != var.version());
+        master.map(|master| catch(|| Ok(merged(master, var)))).transpose()
     }
+}
+
+#[cold]
+fn merged(master: &Var, var: &Var) -> Array {
+    let agrees = master.detach().cast(var.dtype()).binary(Binary::Equal, var.detach());
+    agrees.select(master.detach(), var.detach().widen()).into_array().contiguous()
 }

@@ -32,6 +32,7 @@ macro_rules! engine_methods {
         /// path, on that one's device.
         ///
         /// It is an error, and nothing changes, unless the paths and shapes are the same.
+        #[track_caller]
         pub fn attach(&mut self, model: &(impl Params + ?Sized)) -> Result<(), Error> {
             self.engine.attach(&model)
         }

@@ -12,11 +12,13 @@ mod custom;
 mod engine;
 mod gradients;
 mod member;
+mod norm;
 mod parameters;
 mod plateau;
 mod scaler;
 mod schedule;
 mod settings;
+mod step;
 
 pub use average::WeightAverage;
 pub use builtin::{Adagrad, Adam, AdamW, RmsProp, Sgd};
@@ -41,7 +43,10 @@ pub trait Optimizer: Params {
     /// One step on each trainable tensor of `model`, in place.
     ///
     /// It is an error, and nothing changes, if one of them has no gradient, or stands in the model
-    /// twice without `tied`.
+    /// twice without `tied`, or if memory runs out.
+    ///
+    /// It gives a [warning](crate::warnings) if there is none, if one is tied to a tensor outside
+    /// `model`, or if its gradient is from before its last update.
     #[track_caller]
     fn update(&mut self, model: &mut dyn Params, gradients: &Gradients) -> Result<(), Error>;
 

@@ -13,13 +13,7 @@ pub(super) struct Parameter<'a> {
 }
 
 impl Parameter<'_> {
-    /// Has the ties let go of the buffer, so that a write to `var` needs no copy.
-    pub fn release_ties(&mut self) {
-        for tie in &mut self.ties {
-            *tie.array_mut() = tie.array().full_like(Default::default(), 0);
-        }
-    }
-
+    /// Gives the ties the values and the version of `var`.
     pub fn restore_ties(&mut self) {
         self.ties.iter_mut().for_each(|tie| tie.follow(self.var));
     }
@@ -109,11 +103,10 @@ pub(super) fn gradient<'a>(
     var: &Var,
     allow_missing: bool,
 ) -> Result<Option<&'a Array>, Refusal> {
-    match gradients.find(var) {
-        Ok(gradient) => Ok(Some(gradient)),
-        Err(_) if allow_missing => Ok(None),
-        Err(reason) => Err(Refusal::NoGradient(var.id(), reason)),
+    if allow_missing && !gradients.has(var) {
+        return Ok(None);
     }
+    gradients.find(var).map(Some).map_err(|reason| Refusal::NoGradient(var.id(), reason))
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! Dynamic loss scaling, which keeps small `f16` gradients from rounding to zero.
 
 use super::Optimizer;
-use crate::autodiff::{Goal, Gradients, Var};
-use crate::element::{DType, Float};
+use crate::autodiff::{Goal, Gradients};
+use crate::element::Float;
 use crate::error::{Error, OrPanic};
 use crate::module::{Params, trainable_ids};
 use crate::shape::{IsScalar, Shape};
@@ -79,9 +79,10 @@ impl LossScaler {
         model: &(impl Params + ?Sized),
     ) -> Gradients {
         let _line = note_caller();
-        let scaled = loss.var.cast(DType::F64) * self.scale;
-        let mut gradients = Gradients::of(scaled, Goal::Only(&trainable_ids(model))).or_panic();
+        let goal = Goal::Only(&trainable_ids(model));
+        let mut gradients = Gradients::of_scaled(loss.var, self.scale, goal).or_panic();
         gradients.scale(self.scale.recip());
+        gradients.may_overflow = true;
         gradients
     }
 
@@ -97,9 +98,7 @@ impl LossScaler {
         gradients: &Gradients,
     ) -> Result<bool, Error> {
         let _line = note_caller();
-        // Zero times a number is zero, unless that is not finite.
-        let zero = gradients.total(&gradients.ids_in(model), |gradient: Var| gradient * 0.0)?;
-        let finite = zero.array().item::<f64>()? == 0.0;
+        let finite = gradients.are_finite(&gradients.ids_in(model))?;
         if finite {
             optimizer.update(model, gradients)?;
             self.streak += 1;

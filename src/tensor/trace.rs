@@ -91,7 +91,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     #[track_caller]
     pub fn detach(&self) -> Tensor<S, E, D> {
         let _line = note_caller();
-        Tensor::wrap(Ok(self.var.detach()), self.device.clone())
+        Tensor::wrap(Ok(self.var.detach_for_user()), self.device.clone())
     }
 }
 

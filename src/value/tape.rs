@@ -27,7 +27,7 @@ impl Value {
     /// The same numbers as untraced constants, with new ids.
     #[track_caller]
     pub fn detach(&self) -> Value {
-        self.clone().map(|x| Ok(x.detach()))
+        self.clone().map(|x| Ok(x.detach_for_user()))
     }
 
     /// Makes each float tensor a parameter, which gets a gradient whenever it meets a traced one. A

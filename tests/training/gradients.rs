@@ -103,3 +103,48 @@ fn the_scale_backs_off_grows_and_resumes() -> Result<(), Error> {
     assert_eq!(weight.item().to_f32(), -4.0);
     Ok(())
 }
+
+#[test]
+fn the_norm_of_a_huge_or_tiny_gradient_is_right_and_clipping_keeps_its_direction() {
+    fn check<E: Float>(unit: f64) {
+        let dev = Cpu::default();
+        let weight = dev.ones::<Rank1<2>, E>().trainable();
+        let mut gradients = Gradients::default();
+        gradients.set(&weight, dev.tensor([3.0 * unit, 4.0 * unit]).cast::<E>());
+        assert_relative(&[gradients.norm(&weight)], &[5.0 * unit], 1e-6);
+        gradients.clip_norm(&weight, 1.0);
+        let unit = unit.min(0.2);
+        let clipped = gradients.get(&weight).cast::<f64>().array();
+        assert_relative(&clipped, &[3.0 * unit, 4.0 * unit], 1e-6);
+    }
+    [1e19, 1e36, 1e-30].into_iter().for_each(check::<f32>);
+    [1e19, 1e200, 1e305].into_iter().for_each(check::<f64>);
+}
+
+#[test]
+fn the_loss_scale_is_not_capped_by_a_half_loss() {
+    type Layer = LinearNoBias<1, 1, f16>;
+    type Loss = Tensor<(), f16, Cpu, OwnedTape>;
+    let dev = Cpu::default();
+    // The gradient of the weight and the scale, after some steps that change no weight.
+    let run = |mut scaler: LossScaler, x: f32, steps: usize, blend: fn(Loss, Loss) -> Loss| {
+        let mut layer: Layer = dev.build();
+        layer.weight.assign(dev.tensor([[0.5f32]]).cast::<f16>());
+        let mut optimizer = Sgd::new(&layer, SgdConfig { lr: 0.0, ..Default::default() });
+        let x = dev.tensor([x]).cast::<f16>();
+        let mut slope = 0.0;
+        for _ in 0..steps {
+            let [a, b] = [(); 2].map(|()| mse_loss(layer.forward(x.trace()), x.zeros_like()));
+            let gradients = scaler.backward(blend(a, b), &layer);
+            slope = gradients.norm(&layer);
+            assert!(scaler.update(&mut optimizer, &mut layer, &gradients).unwrap());
+        }
+        (slope, scaler.scale())
+    };
+    // The scaled gradients behind the loss stay under 2¹⁵.
+    assert_eq!(run(LossScaler::default(), 0.125, 1, |a, _| a), (0.125 * 0.125, 65536.0));
+    let growing = |blend| run(LossScaler::new(1024.0, 1), 1.0 / 1024.0, 10, blend);
+    let unit = 0.5f64.powi(20);
+    assert_eq!(growing(|a, _| a), (unit, 1048576.0));
+    assert_eq!(growing(|a, b| &a * 20.0 + b * 0.5 - a), (19.5 * unit, 1048576.0));
+}

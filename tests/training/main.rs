@@ -6,11 +6,14 @@ mod common;
 mod batches;
 mod custom;
 mod gradients;
+mod memory;
 mod metrics;
 mod models;
+mod modes;
 mod monitor;
 mod optimizers;
 mod schedules;
+mod slips;
 
 use common::{assert_fails, assert_panics};
 

@@ -178,3 +178,55 @@ fn an_average_blends_weights_copies_buffers_and_resumes() -> Result<(), Error> {
     assert_fails(&["`1` is not as in the model"], average.update(&vec![vector(1.0), vector(2.0)]));
     Ok(())
 }
+
+#[test]
+fn tiny_moments_count_where_epsilon_or_the_weight_is_tiny_too() {
+    /// The weight after two steps with the gradient `slope`.
+    fn after<E: Float, O: Optimizer>(start: f64, slope: f64, new: impl Fn(&Vector<E>) -> O) -> f64 {
+        let mut weight = vector::<E>(start);
+        let mut optimizer = new(&weight);
+        for _ in 0..2 {
+            let gradients = slopes([&weight], slope);
+            optimizer.update(&mut weight, &gradients).unwrap();
+        }
+        weight.get([0]).to()
+    }
+    fn check<E: Float>(slope: f64, eps: f64) {
+        let adam = AdamConfig { lr: 0.01, eps, ..Default::default() };
+        assert_relative(&[after::<E, _>(1.0, slope, |w| Adam::new(w, adam))], &[0.98], 1e-5);
+        for centered in [false, true] {
+            let config = RmsPropConfig { eps, centered, momentum: Some(0.5), ..Default::default() };
+            let [tiny, usual] =
+                [slope, 1.0].map(|g| after::<E, _>(1.0, g, |w| RmsProp::new(w, config)));
+            assert_relative(&[tiny], &[usual], 1e-5);
+        }
+        let momentum = Some(Momentum::Classic(0.5));
+        for (start, lr, end) in [(0.0, 1.0, -2.5e-36), (1.0, 1e35, 0.75)] {
+            let config = SgdConfig { lr, momentum, ..Default::default() };
+            assert_relative(&[after::<E, _>(start, 1e-36, |w| Sgd::new(w, config))], &[end], 1e-5);
+        }
+    }
+    check::<f32>(1e-17, 1e-25);
+    check::<f64>(1e-60, 0.0);
+}
+
+#[test]
+fn a_moment_that_decays_for_long_becomes_zero_and_not_subnormal() -> Result<(), Error> {
+    let mut weight: Vector = vector(1.0);
+    let momentum = Some(Momentum::Classic(0.5));
+    let mut sgd = Sgd::new(&weight, SgdConfig { momentum, ..Default::default() });
+    let mut adam = Adam::new(&weight, AdamConfig { betas: [0.5; 2], ..Default::default() });
+    for step in 0..130 {
+        for optimizer in [&mut sgd as &mut dyn Optimizer, &mut adam] {
+            let gradients = slopes([&weight], if step == 0 { 1.0 } else { 0.0 });
+            optimizer.update(&mut weight, &gradients)?;
+        }
+    }
+    // Without the flush, each would be about 2⁻¹³⁰.
+    let saved = (&sgd, &adam).save_bytes()?;
+    let file = safetensors::SafeTensors::deserialize(&saved).unwrap();
+    for name in ["0.state.momentum_buffer", "1.state.exp_avg", "1.state.exp_avg_sq"] {
+        assert_eq!(file.tensor(name).unwrap().data(), [0; 8], "{name}");
+    }
+    Ok(())
+}

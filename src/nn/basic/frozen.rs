@@ -3,8 +3,9 @@
 use crate::error::Error;
 use crate::module::{
     AsModel, Build, Convert, Converter, Differentiable, Mapping, Module, Params, Paths, Visitor,
-    VisitorMut, renew, trainables,
+    VisitorMut, start_afresh, trainables,
 };
+use crate::user_line::note_caller;
 use std::ops::Deref;
 
 /// `M`, with parameters that get no gradient and that no optimizer changes. Gradients still flow
@@ -26,19 +27,23 @@ pub struct Frozen<M>(M);
 
 impl<M: Params> Frozen<M> {
     /// Freezes `module`. Its tensors get new ids, so a clone made before can still be trained.
+    /// A tie to a tensor outside `module` comes apart, with a [warning](crate::warnings).
     ///
     /// # Panics
     /// If `module` borrows a part with `&`.
     #[track_caller]
     pub fn new(mut module: M) -> Self {
-        renew(&mut module, false);
+        let _line = note_caller();
+        start_afresh("Frozen::new", &mut module);
         Self(module)
     }
 
     /// The module, with parameters that learn again. They have new ids, so make a new optimizer.
+    #[track_caller]
     pub fn thaw(self) -> M {
+        let _line = note_caller();
         let Self(mut module) = self;
-        renew(&mut module, false);
+        start_afresh("thaw", &mut module);
         trainables(&module, Paths::Unnamed).for_each(|(_, var)| var.make_trainable());
         module
     }

@@ -15,7 +15,8 @@ use shapegrad_derive::Params;
 /// axis `AXIS` and the statistics are over all the others.
 ///
 /// Training uses the batch's own statistics, and moves the running ones toward them; it needs
-/// more than one value a channel. Evaluation uses the running ones.
+/// more than one value a channel. Evaluation uses the running ones. A channel whose batch has an
+/// infinity or a NaN keeps its running statistics, so a step that overflows leaves no trace.
 ///
 /// ```
 /// # use shapegrad::prelude::*;
@@ -114,19 +115,24 @@ impl Pass<'_> {
         }
         let (y, BatchStatistics { mean, variance, count }) = batch_norm(x, weight, bias, self.eps)?;
         if count > 0 {
-            self.blend(self.running[0], mean, 1.0)?;
-            self.blend(self.running[1], variance, count as f64 / (count - 1) as f64)?;
+            let [running_mean, running_variance] = self.running;
+            let finite = variance.clone().binary(Binary::Less, f64::INFINITY);
+            self.blend(running_mean, mean, 1.0, &finite)?;
+            self.blend(running_variance, variance, count as f64 / (count - 1) as f64, &finite)?;
         }
         self.mode.stage(self.batches, |batches| Ok(batches.binary(Binary::Add, 1)))?;
         Ok(y)
     }
 
-    /// Moves `running` toward `batch * factor`.
-    fn blend(&self, running: &Var, batch: Array, factor: f64) -> Result<(), Error> {
-        let (dtype, share) = (batch.dtype(), batch.binary(Binary::Mul, self.momentum * factor));
+    /// Moves `running` toward `batch * factor`, in the channels that are `finite`.
+    fn blend(&self, running: &Var, batch: Array, factor: f64, finite: &Array) -> Result<(), Error> {
+        let dtype = batch.dtype();
+        let share = batch.binary(Binary::Mul, self.momentum * factor);
         self.mode.stage(running, |old| {
-            let mut operands = [old.into(), (1.0 - self.momentum).into(), share.into()];
-            Ok(Array::map(Formula::MulAdd, &mut operands, dtype, dtype))
+            let mut terms = [(&old).into(), (1.0 - self.momentum).into(), share.into()];
+            let moved = Array::map(Formula::MulAdd, &mut terms, dtype, dtype);
+            let mut choices = [finite.into(), moved.into(), (&old).into()];
+            Ok(Array::map(Formula::Select, &mut choices, dtype, dtype))
         })
     }
 }

@@ -1,0 +1,165 @@
+//! One step on a model's tensors. All that can fail comes before the first write.
+
+use super::member::Member;
+use super::parameters::Parameter;
+use crate::array::Array;
+use crate::autodiff::Var;
+use crate::error::Result;
+use crate::kernel::{Coefficients, Op, Operand, Rule};
+use crate::shape::Layout;
+
+/// A user's rule in place of the fused one. From a member, its weight and gradient in the working
+/// type, and the coefficients, it makes the new weight and the new moments.
+pub(super) type Composed<'a> =
+    &'a dyn Fn(&Member, Var, Var, Coefficients<f64>) -> Result<(Array, Vec<Array>)>;
+
+/// One tensor's part in a step.
+pub(super) struct Task<'a> {
+    parameter: Parameter<'a>,
+    member: &'a mut Member,
+    /// Among the optimizer's members.
+    position: usize,
+    gradient: &'a Array,
+    coefficients: Coefficients<f64>,
+    /// The gradient as the kernel takes it, if that is a copy.
+    packed_gradient: Option<Array>,
+    /// A buffer for the weight, if its own cannot be written.
+    new_buffer: Option<Array>,
+    /// The master with what the user has written to the weight, if there is any such.
+    new_master: Option<Array>,
+}
+
+/// A contiguous copy of `array`, unless it is contiguous and has just that many `holders`.
+#[inline]
+fn copy_unless_writable(array: &Array, holders: usize) -> Result<Option<Array>> {
+    if array.holders() == holders && array.layout().is_contiguous() {
+        return Ok(None);
+    }
+    array.try_copy(Layout::contiguous(*array.dims()), array.dtype()).map(Some)
+}
+
+impl<'a> Task<'a> {
+    #[inline]
+    pub fn prepare(
+        parameter: Parameter<'a>,
+        member: &'a mut Member,
+        position: usize,
+        gradient: &'a Array,
+        coefficients: Coefficients<f64>,
+    ) -> Result<Self> {
+        Ok(Self {
+            new_master: member.caught_up_master(parameter.var)?,
+            packed_gradient: None,
+            new_buffer: None,
+            parameter,
+            member,
+            position,
+            gradient,
+            coefficients,
+        })
+    }
+
+    fn reserve_weight(&mut self) -> Result<()> {
+        let Parameter { var, ties } = &self.parameter;
+        let sharing = ties.iter().filter(|tie| tie.array().is_same(var.array())).count();
+        self.new_buffer = copy_unless_writable(var.array(), 1 + sharing)?;
+        Ok(())
+    }
+
+    /// Gets all the memory that the fused kernel needs, and changes no value.
+    fn reserve_all(&mut self) -> Result<()> {
+        self.reserve_weight()?;
+        let working = self.parameter.var.dtype().working();
+        if self.gradient.dtype() != working || !self.gradient.layout().is_contiguous() {
+            let layout = Layout::contiguous(*self.gradient.dims());
+            self.packed_gradient = Some(self.gradient.try_copy(layout, working)?);
+        }
+        for state in self.member.moments.iter_mut().chain(&mut self.member.master) {
+            if let Some(copy) = copy_unless_writable(state.array(), 1)? {
+                *state.array_mut() = copy;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts the reserved buffers in place. The ties let go of the weight's, and hold the gradient
+    /// for the time being, since any other stand-in would have to be allocated.
+    fn begin_writing(&mut self) {
+        for tie in &mut self.parameter.ties {
+            *tie.array_mut() = self.gradient.clone();
+        }
+        if let Some(buffer) = self.new_buffer.take() {
+            *self.parameter.var.array_mut() = buffer;
+        }
+        if let Some((master, new)) = self.member.master.as_mut().zip(self.new_master.take()) {
+            *master.array_mut() = new;
+        }
+    }
+
+    /// Rounds the master into the weight, counts the step, and returns the member's position.
+    #[inline]
+    pub fn finish(&mut self) -> usize {
+        if let Some(master) = &self.member.master {
+            let weight = writable(self.parameter.var);
+            weight.write(*weight.layout(), master.array());
+        }
+        self.member.step += 1;
+        self.member.version = self.parameter.var.version();
+        self.parameter.var.note_update();
+        self.parameter.restore_ties();
+        self.position
+    }
+}
+
+/// The memory has been reserved, so this copies only if `holders` missed a clone of a tie's own view.
+fn writable(var: &mut Var) -> &mut Array {
+    let array = var.array_mut();
+    array.make_writable();
+    array
+}
+
+/// One kernel call for each run of tensors that are on one device.
+pub(super) fn fused_step(rule: Rule, tasks: &mut [Task<'_>]) -> Result<()> {
+    tasks.iter_mut().try_for_each(Task::reserve_all)?;
+    let mut runs = tasks.chunk_by_mut(|a, b| a.gradient.place() == b.gradient.place());
+    let outcome = runs.try_for_each(|run| run_kernel(rule, run));
+    if outcome.is_err() {
+        tasks.iter_mut().for_each(|task| task.parameter.restore_ties());
+    }
+    outcome
+}
+
+fn run_kernel(rule: Rule, tasks: &mut [Task<'_>]) -> Result<()> {
+    let coefficients = tasks.iter().map(|task| task.coefficients).collect();
+    let mut operands = Vec::with_capacity(tasks.len() * rule.operands());
+    for task in tasks {
+        task.begin_writing();
+        let Task { parameter, member, gradient, packed_gradient, .. } = task;
+        let weight = writable(member.master.as_mut().unwrap_or(parameter.var));
+        let gradient = packed_gradient.as_ref().unwrap_or(gradient);
+        operands.extend([Operand::Target(weight), gradient.into()]);
+        operands.extend(member.moments.iter_mut().map(|state| Operand::Target(state.array_mut())));
+    }
+    Op::Update { rule, coefficients }.call(&mut operands).map(drop)
+}
+
+/// Works out every tensor before it writes any, so a rule that fails changes nothing.
+pub(super) fn composed_step(rule: Composed<'_>, tasks: &mut [Task<'_>]) -> Result<()> {
+    let outcome = |task: &mut Task<'_>| {
+        if task.member.master.is_some() {
+            task.reserve_weight()?;
+        }
+        let current = task.member.master.as_ref().unwrap_or(task.parameter.var).array();
+        let weight = task.new_master.take().unwrap_or_else(|| current.clone());
+        let gradient = task.gradient.clone().cast(weight.dtype());
+        rule(task.member, weight.into(), gradient.into(), task.coefficients)
+    };
+    let outcomes = tasks.iter_mut().map(outcome).collect::<Result<Vec<_>>>()?;
+    for (task, (weight, moments)) in tasks.iter_mut().zip(outcomes) {
+        task.begin_writing();
+        let Task { parameter, member, .. } = task;
+        *member.master.as_mut().unwrap_or(parameter.var).array_mut() = weight;
+        member.moments.iter_mut().zip(moments).for_each(|(old, new)| *old.array_mut() = new);
+    }
+    Ok(())
+}
