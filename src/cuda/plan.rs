@@ -3,8 +3,8 @@
 use super::state::{assign, copy_of, uncapturable};
 use crate::array::{Array, Place};
 use crate::autodiff::Var;
-use crate::backend::cuda::{Gpu, Graph, Home, Live};
-use crate::element::{Generator, random::Key, replay::watch_draws};
+use crate::backend::cuda::{Address, Gpu, Graph, Live};
+use crate::element::{Generator, random::Key, watch_draws};
 use crate::error::Result;
 use crate::kernel::Coefficients;
 use crate::module::{Params, Paths, entries, tensors_mut};
@@ -30,18 +30,18 @@ pub fn own_copies(value: &mut dyn Params) -> Result<Vec<Array>> {
 
 /// Writes `source` where `target` is, whoever else holds that.
 fn overwrite(target: &Array, source: &Array) {
-    Home::of(target).array().write(*target.layout(), source);
+    Address::of(target).array().write(*target.layout(), source);
 }
 
 /// Where each tensor of `state` on the GPU at `place` is.
-fn homes(state: &mut dyn Params, place: Place) -> Result<Vec<Option<Home>>> {
-    let home = |var: &mut Var| (var.array().place() == place).then(|| Home::of(var.array()));
+fn homes(state: &mut dyn Params, place: Place) -> Result<Vec<Option<Address>>> {
+    let home = |var: &mut Var| (var.array().place() == place).then(|| Address::of(var.array()));
     Ok(tensors_mut(state)?.into_iter().map(home).collect())
 }
 
 /// The graph reads each tensor where it was at the start. So one that the step has replaced, such as
 /// a running mean, is copied back there, as the graph's last work.
-fn carry_over(state: &mut dyn Params, homes: &[Option<Home>], place: Place) -> Result<()> {
+fn carry_over(state: &mut dyn Params, homes: &[Option<Address>], place: Place) -> Result<()> {
     let mut vars = tensors_mut(state)?;
     let differently = || uncapturable("it changes the state in another way on each call");
     if vars.len() != homes.len() {

@@ -1,7 +1,7 @@
 //! Collectives on arrays, by the engine that suits their device. The ranks have agreed on them.
 
 use crate::array::{Array, Place};
-use crate::element::{DType, Number};
+use crate::element::{DType, Number, Working};
 use crate::error::Result;
 use crate::kernel::Reduction;
 use crate::shape::Layout;
@@ -47,17 +47,17 @@ impl Transport {
     /// The elementwise reduction of every rank's `x`: in `f32` for a half type, and in `i64` for
     /// integers.
     pub fn all_reduce(&self, x: Array, reduction: Reduction) -> Result<Array> {
-        let dtype = if x.dtype().is_float() { x.dtype().working() } else { DType::I64 };
+        let dtype = x.dtype().working();
         let x = x.contiguous_as(dtype);
         #[cfg(feature = "cuda")]
         if x.place() != Place::Cpu {
             return self.nccl(x.place())?.all_reduce(&x, reduction);
         }
         let mut total = Array::empty(Place::Cpu, Layout::contiguous(*x.dims()), dtype)?;
-        match dtype {
-            DType::F64 => self.reduce_as::<f64>(&x, &mut total, reduction),
-            DType::F32 => self.reduce_as::<f32>(&x, &mut total, reduction),
-            _ => self.reduce_as::<i64>(&x, &mut total, reduction),
+        match dtype.working_type() {
+            Working::F64 => self.reduce_as::<f64>(&x, &mut total, reduction),
+            Working::F32 => self.reduce_as::<f32>(&x, &mut total, reduction),
+            Working::I64 => self.reduce_as::<i64>(&x, &mut total, reduction),
         }
         Ok(total)
     }

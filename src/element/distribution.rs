@@ -1,7 +1,9 @@
 //! The distributions whose draws are a function of a key and an index.
 
+use super::dtype::DType;
 use super::random::Key;
-use super::{DType, Element, with_element};
+use super::table::with_element;
+use super::traits::Element;
 use crate::error::{Error, Result};
 use std::f64::consts::TAU;
 

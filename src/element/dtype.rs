@@ -1,24 +1,8 @@
-//! Element types and single numbers, as run-time values.
+//! Element types, as run-time values.
 
-use super::Element;
+use super::table::with_element_types;
+use num_traits::AsPrimitive;
 use std::fmt;
-
-/// An element type, as a value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-#[allow(missing_docs)] // each is the Rust type of its name
-pub enum DType {
-    F64,
-    F32,
-    F16,
-    BF16,
-    I64,
-    I32,
-    I16,
-    I8,
-    U8,
-    Bool,
-}
 
 /// How finely an element type resolves real numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,48 +18,128 @@ pub enum Precision {
     Other,
 }
 
+/// The types that arithmetic is carried out in. A kernel matches on this, and so serves every
+/// element type with no wildcard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Working {
+    F64,
+    F32,
+    I64,
+}
+
+/// The numbers that an element type holds.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub least: f64,
+    pub greatest: f64,
+    /// The binary digits that it holds exactly.
+    pub digits: u32,
+}
+
+macro_rules! limits {
+    (Float $Type:ty) => {
+        limits!($Type, <$Type>::MANTISSA_DIGITS)
+    };
+    (Int $Type:ty) => {
+        limits!($Type, <$Type>::MAX.count_ones())
+    };
+    (Bool $Type:ty) => {
+        Limits { least: 0.0, greatest: 1.0, digits: 1 }
+    };
+    ($Type:ty, $digits:expr) => {
+        Limits { least: <$Type>::MIN.as_(), greatest: <$Type>::MAX.as_(), digits: $digits }
+    };
+}
+
+macro_rules! define_dtype {
+    ([] $($Variant:ident: $Type:ty, $name:literal, $Kind:ident $Precision:ident, $safetensors:ident, $numpy:literal;)*) => {
+        /// An element type, as a value.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum DType {
+            $(#[doc = concat!("`", $name, "`")] $Variant,)*
+        }
+
+        impl DType {
+            /// In the order of the table.
+            pub(crate) const ALL: &[Self] = &[$(Self::$Variant),*];
+
+            /// The bytes in one element.
+            pub const fn size(self) -> usize {
+                match self {
+                    $(Self::$Variant => size_of::<$Type>(),)*
+                }
+            }
+
+            /// Double, full or half for floats.
+            pub const fn precision(self) -> Precision {
+                match self {
+                    $(Self::$Variant => Precision::$Precision,)*
+                }
+            }
+
+            pub(crate) const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$Variant => $name,)*
+                }
+            }
+
+            pub(crate) fn limits(self) -> Limits {
+                match self {
+                    $(Self::$Variant => limits!($Kind $Type),)*
+                }
+            }
+
+            pub(crate) fn in_safetensors(self) -> safetensors::Dtype {
+                match self {
+                    $(Self::$Variant => safetensors::Dtype::$safetensors,)*
+                }
+            }
+
+            #[cfg(feature = "npy")]
+            pub(crate) fn numpy_code(self) -> &'static str {
+                match self {
+                    $(Self::$Variant => $numpy,)*
+                }
+            }
+        }
+    };
+}
+with_element_types!(define_dtype);
+
 impl DType {
-    /// The bytes in one element.
-    pub const fn size(self) -> usize {
-        match self {
-            Self::F64 | Self::I64 => 8,
-            Self::F32 | Self::I32 => 4,
-            Self::F16 | Self::BF16 | Self::I16 => 2,
-            Self::I8 | Self::U8 | Self::Bool => 1,
-        }
-    }
-
-    /// Double, full or half for floats.
-    pub const fn precision(self) -> Precision {
-        match self {
-            Self::F64 => Precision::Double,
-            Self::F32 => Precision::Full,
-            Self::F16 | Self::BF16 => Precision::Half,
-            _ => Precision::Other,
-        }
-    }
-
     /// Whether this is one of the four float types.
     pub const fn is_float(self) -> bool {
         !matches!(self.precision(), Precision::Other)
     }
 
-    /// The binary digits of a uniform draw in this type: as many as it holds exactly.
-    pub(crate) const fn fraction_bits(self) -> u32 {
-        match self {
-            Self::F32 => f32::MANTISSA_DIGITS,
-            Self::F16 => half::f16::MANTISSA_DIGITS,
-            Self::BF16 => half::bf16::MANTISSA_DIGITS,
-            _ => f64::MANTISSA_DIGITS,
+    /// The binary digits of a uniform draw in this type: as many as it holds exactly. An integer is
+    /// drawn as an `f64`.
+    pub(crate) fn fraction_bits(self) -> u32 {
+        if self.is_float() { self.limits().digits } else { f64::MANTISSA_DIGITS }
+    }
+
+    /// Whether each value of `other`, which is of the same kind, is one of this type too.
+    pub(crate) fn holds(self, other: Self) -> bool {
+        let [own, other] = [self, other].map(Self::limits);
+        own.least <= other.least && own.greatest >= other.greatest && own.digits >= other.digits
+    }
+
+    /// The type that arithmetic on this one is carried out in, to match on.
+    pub(crate) const fn working_type(self) -> Working {
+        match self.precision() {
+            Precision::Double => Working::F64,
+            Precision::Full | Precision::Half => Working::F32,
+            Precision::Other => Working::I64,
         }
     }
 
-    /// The type that arithmetic on this one is carried out in.
+    /// The same, as an element type.
     pub(crate) const fn working(self) -> Self {
-        match self.precision() {
-            Precision::Double => Self::F64,
-            Precision::Full | Precision::Half => Self::F32,
-            Precision::Other => Self::I64,
+        match self.working_type() {
+            Working::F64 => Self::F64,
+            Working::F32 => Self::F32,
+            Working::I64 => Self::I64,
         }
     }
 }
@@ -83,27 +147,6 @@ impl DType {
 /// The name of the Rust type.
 impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
-/// One number, held without loss whatever its element type.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Scalar {
-    Float(f64),
-    Int(i64),
-}
-
-impl Scalar {
-    #[inline]
-    pub fn to<E: Element>(self) -> E {
-        E::from_scalar(self)
-    }
-}
-
-impl<E: Element> From<E> for Scalar {
-    #[inline]
-    fn from(value: E) -> Self {
-        value.to_scalar()
+        f.pad(self.name())
     }
 }

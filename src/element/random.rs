@@ -2,7 +2,6 @@
 //! number and `i`. So the result is the same on any number of threads, and on any device.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// SplitMix64's step: the golden ratio in 64 bits.
@@ -70,48 +69,15 @@ impl rand::TryRng for Words {
     }
 }
 
-/// A device's stream of random numbers. Clones share the stream.
-#[derive(Clone, Debug)]
-pub struct Generator(Arc<Stream>);
-
+/// An endless sequence of keys, one for each draw.
 #[derive(Debug)]
-struct Stream {
-    seed: AtomicU64,
-    draws: AtomicU64,
+pub(super) struct Stream {
+    pub seed: AtomicU64,
+    pub draws: AtomicU64,
 }
 
-impl Generator {
-    /// A new stream.
-    pub fn seeded(seed: u64) -> Self {
-        Self(Arc::new(Stream { seed: seed.into(), draws: 0.into() }))
-    }
-
-    /// An independent stream, seeded by one draw from this one.
-    pub fn fork(&self) -> Self {
-        Self::seeded(self.draw().0)
-    }
-
-    /// A generator for the `rand` crate, seeded by one draw from this stream.
-    pub fn rng(&self) -> impl rand::Rng + Clone + Send + Sync + use<> {
-        self.draw().rng()
-    }
-
-    /// The key of the next draw. A whole tensor takes one.
-    pub(crate) fn draw(&self) -> Key {
-        super::replay::next_key(self)
-    }
-
-    pub(super) fn advance(&self) -> Key {
-        Key(Key(mix(self.0.seed.load(Relaxed))).word(self.0.draws.fetch_add(1, Relaxed)))
-    }
-
-    /// The seed, and the number of draws so far.
-    pub(crate) fn state(&self) -> [u64; 2] {
-        [self.0.seed.load(Relaxed), self.0.draws.load(Relaxed)]
-    }
-
-    pub(crate) fn restore(&self, [seed, draws]: [u64; 2]) {
-        self.0.seed.store(seed, Relaxed);
-        self.0.draws.store(draws, Relaxed);
+impl Stream {
+    pub fn advance(&self) -> Key {
+        Key(Key(mix(self.seed.load(Relaxed))).word(self.draws.fetch_add(1, Relaxed)))
     }
 }

@@ -1,20 +1,23 @@
 //! Recording the random draws of some code, and handing the same ones out again.
 
-use super::random::{Generator, Key};
+use super::random::{Key, Stream};
 use crate::error::{Error, Result};
 use std::cell::RefCell;
+use std::sync::Arc;
 
 /// The draws of a stretch of code, from whichever streams, so that it can be run again alike.
 #[derive(Default)]
 pub(crate) struct Draws(Vec<Key>);
+
+/// Each key that was handed out, and the stream that it advanced, if any.
+type Log = Vec<(Option<Arc<Stream>>, Key)>;
 
 /// What becomes of this thread's draws while some code runs.
 #[derive(Default)]
 struct Script {
     /// Keys to hand out in place of the streams' own.
     replay: Option<std::vec::IntoIter<Key>>,
-    /// Each key that was handed out, and the stream that it advanced, if any.
-    log: Vec<(Option<Generator>, Key)>,
+    log: Log,
 }
 
 thread_local! {
@@ -22,25 +25,25 @@ thread_local! {
     static SCRIPTS: RefCell<Vec<Script>> = const { RefCell::new(Vec::new()) };
 }
 
-/// The key of `generator`'s next draw, as this thread's scripts have it.
-pub(super) fn next_key(generator: &Generator) -> Key {
-    SCRIPTS.with_borrow_mut(|scripts| scripted(scripts, generator).0)
+/// The key of `stream`'s next draw, as this thread's scripts have it.
+pub(super) fn next_key(stream: &Arc<Stream>) -> Key {
+    SCRIPTS.with_borrow_mut(|scripts| scripted(scripts, stream).0)
 }
 
-/// The next key, and whether `generator` advanced for it. Scripts outside a replay see nothing.
-fn scripted(scripts: &mut [Script], generator: &Generator) -> (Key, bool) {
+/// The next key, and whether `stream` advanced for it. Scripts outside a replay see nothing.
+fn scripted(scripts: &mut [Script], stream: &Arc<Stream>) -> (Key, bool) {
     let Some((script, outer)) = scripts.split_last_mut() else {
-        return (generator.advance(), true);
+        return (stream.advance(), true);
     };
     let replayed = script.replay.as_mut().and_then(Iterator::next);
-    let (key, advanced) = replayed.map_or_else(|| scripted(outer, generator), |key| (key, false));
-    script.log.push((advanced.then(|| generator.clone()), key));
+    let (key, advanced) = replayed.map_or_else(|| scripted(outer, stream), |key| (key, false));
+    script.log.push((advanced.then(|| stream.clone()), key));
     (key, advanced)
 }
 
 impl Script {
     /// Runs `code` under this script, which ends also if that panics, and returns the log.
-    fn direct<R>(self, code: impl FnOnce() -> R) -> (R, Vec<(Option<Generator>, Key)>) {
+    fn direct<R>(self, code: impl FnOnce() -> R) -> (R, Log) {
         struct Ends(usize);
         impl Drop for Ends {
             fn drop(&mut self) {
@@ -53,10 +56,15 @@ impl Script {
     }
 }
 
+/// Runs `code`, and returns the log of its draws on this thread.
+pub(super) fn logged<R>(code: impl FnOnce() -> R) -> (R, Log) {
+    Script::default().direct(code)
+}
+
 impl Draws {
     /// Runs `code`, and notes what it draws on this thread.
     pub(crate) fn record<R>(code: impl FnOnce() -> R) -> (R, Self) {
-        let (result, log) = Script::default().direct(code);
+        let (result, log) = logged(code);
         (result, Self(log.into_iter().map(|(_, key)| key).collect()))
     }
 
@@ -77,11 +85,4 @@ impl Draws {
             ))
         })
     }
-}
-
-/// Runs `code`, and lists each of its draws on this thread that advanced a stream.
-#[cfg(feature = "cuda")]
-pub(crate) fn watch_draws<R>(code: impl FnOnce() -> R) -> (R, Vec<(Generator, Key)>) {
-    let (result, log) = Script::default().direct(code);
-    (result, log.into_iter().filter_map(|(stream, key)| Some((stream?, key))).collect())
 }

@@ -17,19 +17,10 @@ const HEADER_LIMIT: u32 = 10_000;
 /// A plain array's header opens two brackets. Each one more can double the time to parse it.
 const BRACKET_LIMIT: usize = 8;
 
-/// NumPy has no `bf16`. The package ml_dtypes adds one, which is saved as two raw bytes.
-const CODES: [(DType, &str); 10] = [
-    (DType::F64, "f8"),
-    (DType::F32, "f4"),
-    (DType::F16, "f2"),
-    (DType::BF16, "V2"),
-    (DType::I64, "i8"),
-    (DType::I32, "i4"),
-    (DType::I16, "i2"),
-    (DType::I8, "i1"),
-    (DType::U8, "u1"),
-    (DType::Bool, "b1"),
-];
+/// NumPy has no `bf16`. The package ml_dtypes adds such types, which are saved as raw bytes.
+fn is_raw(dtype: DType) -> bool {
+    dtype.numpy_code().starts_with('V')
+}
 
 /// Reads a `.npy` file, in either byte order and in C or Fortran order.
 ///
@@ -67,8 +58,8 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
 }
 
 pub(super) fn write(array: &Array, sink: &mut dyn Write) -> Result<(), Fault> {
-    let dtype = if array.dtype() == DType::BF16 { DType::F32 } else { array.dtype() };
-    let (_, code) = CODES.iter().find(|pair| pair.0 == dtype).expect("all are listed");
+    let dtype = if is_raw(array.dtype()) { array.dtype().working() } else { array.dtype() };
+    let code = dtype.numpy_code();
     let byte_order = if dtype.size() == 1 { '|' } else { '<' };
     let descr = format!("{byte_order}{code}").parse().expect("npyz knows NumPy's codes");
     let shape: Vec<u64> = array.dims().iter().map(|&size| size as u64).collect();
@@ -104,9 +95,9 @@ fn encoding(header: &NpyHeader, wanted: DType) -> Result<Encoding, Fault> {
         return Err(refuse("the array is structured; save each field as an array".into()));
     };
     let code = format!("{}{}", descr.type_char().to_str(), descr.size_field());
-    let known = CODES.iter().find(|pair| pair.1 == code).map(|pair| pair.0);
+    let mut known = DType::ALL.iter().copied().filter(|dtype| dtype.numpy_code() == code);
     // Raw bytes could be anything, so they are `bf16` only for a caller who says so.
-    let Some(dtype) = known.filter(|&dtype| dtype != DType::BF16 || wanted == dtype) else {
+    let Some(dtype) = known.find(|&dtype| !is_raw(dtype) || wanted == dtype) else {
         return Err(refuse(format!(
             "the elements are '{descr}', not {wanted}; use `astype` first"
         )));

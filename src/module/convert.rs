@@ -4,7 +4,9 @@ use super::Mode;
 use super::successors::Successors;
 use crate::array::{Array, Place};
 use crate::autodiff::Var;
-use crate::element::{BoolKind, DType, Element, Float, FloatKind, Generator, IntKind};
+use crate::element::{
+    BoolKind, DType, Element, Float, FloatKind, Generator, IntKind, with_element,
+};
 use crate::error::Result;
 use crate::shape::Shape;
 use crate::tensor::{Device, OnPlace, Tensor};
@@ -100,6 +102,11 @@ pub struct Converter<M> {
 }
 
 impl<M: Mapping> Converter<M> {
+    /// What becomes of the element type `old`.
+    pub(crate) fn dtype(old: DType) -> DType {
+        with_element!(old, E => <<E as Element>::Kind as sealed::MapsKind<E>>::To::<M>::DTYPE)
+    }
+
     /// A fresh leaf with the values and the kind of `old`.
     pub(crate) fn leaf(&mut self, old: &Var, dtype: DType, place: Place) -> Result<Var> {
         let copy = |array: &Array| array.clone().cast(dtype).to_place(place);

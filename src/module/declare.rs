@@ -1,5 +1,7 @@
 //! The one mechanism behind `derive(Params)` and the declaration macros.
 
+use crate::element::with_rust_types;
+
 /// Implements `Params` and `Differentiable`, from `[generics] [type] [where clauses] role` and a
 /// list of fields. Each field is a method of the visitor, the field itself, and its name.
 #[doc(hidden)]
@@ -47,8 +49,8 @@ macro_rules! plain {
         __no_params!([] [$Type] []);
     )*};
 }
-plain!(f32, f64, half::f16, half::bf16, i8, i16, i32, i64, i128, isize);
-plain!(u8, u16, u32, u64, u128, usize, bool, char, String);
+with_rust_types!(plain);
+plain!(i128, isize, u16, u32, u64, u128, usize, char, String);
 
 /// Parses `impl<generics> Type { fields } where clauses`, of which only the type is required, and
 /// calls the macro in brackets with `[generics,] [Type] [clauses] { fields }`.
@@ -138,7 +140,7 @@ macro_rules! __fields {
 }
 
 /// Declares that a type holds nothing to differentiate. It can then be a field of a model, and a
-/// reference to it passes through `grad` and its kin, with `()` for a gradient. Numbers, `bool` and
+/// reference to it passes through any transform, with `()` for a gradient. Numbers, `bool` and
 /// `String` are like that already.
 ///
 /// ```

@@ -3,7 +3,7 @@
 use super::checks::broadcast_dims;
 use crate::array::Array;
 use crate::autodiff::Var;
-use crate::element::{DType, Element, Scalar, bf16, f16};
+use crate::element::{DType, Element, Precision, Scalar, with_element};
 use crate::error::Result;
 use crate::kernel::{Binary, Formula, Operand, Reduction};
 use crate::shape::Axes;
@@ -47,11 +47,10 @@ pub fn compare_scalar(op: Comparison, x: &Var, scalar: Scalar) -> Var {
 /// `scalar` as a half type would hold it, so that a tensor made from 0.1 equals 0.1. A number
 /// that would become 0 or infinite stays as it is.
 pub(super) fn as_stored(scalar: Scalar, dtype: DType) -> Scalar {
-    let rounded: f64 = match dtype {
-        DType::F16 => scalar.to::<f16>().to(),
-        DType::BF16 => scalar.to::<bf16>().to(),
-        _ => return scalar,
-    };
+    if dtype.precision() != Precision::Half {
+        return scalar;
+    }
+    let rounded: f64 = with_element!(dtype, E => scalar.to::<E>().to());
     if rounded.is_normal() { rounded.into() } else { scalar }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::array::Array;
 use crate::autodiff::{Record, Save, Var};
-use crate::element::{DType, Scalar, bf16, f16};
+use crate::element::{DType, Scalar};
 use crate::kernel::pointwise::with_pointwise_ops;
 use crate::kernel::{Binary, Formula, Instruction, MAX_OPERANDS, Operand, Program, Unary};
 use crate::shape::Dims;
@@ -110,13 +110,10 @@ impl Var {
 
     /// `nan` for each NaN, and the finite number nearest to each infinity.
     pub fn nan_to_num(self, nan: Scalar) -> Var {
-        let largest: f64 = match self.dtype() {
-            DType::F64 => f64::MAX,
-            DType::F32 => f32::MAX.into(),
-            DType::F16 => f16::MAX.into(),
-            DType::BF16 => bf16::MAX.into(),
-            _ => return self,
-        };
+        if !self.dtype().is_float() {
+            return self;
+        }
+        let largest = self.dtype().limits().greatest;
         self.is_nan().fill_where(self.clamp(-largest, largest), nan)
     }
 

@@ -6,7 +6,7 @@ use super::member::Member;
 use super::settings::Settings;
 use crate::array::Array;
 use crate::autodiff::{Gradients, Var};
-use crate::element::{DType, Float};
+use crate::element::{Float, Working};
 use crate::error::{Error, OrPanic, Result};
 use crate::kernel::{Coefficients, Rule};
 use crate::module::{Convert, Converter, Mapping, ParamInfo, Params};
@@ -135,9 +135,13 @@ fn apply<E: Float, D: Device>(
 impl<R: UpdateRule, D: Device> Optimizer for CustomOptimizer<R, D> {
     fn update(&mut self, model: &mut dyn Params, gradients: &Gradients) -> Result<(), Error> {
         let own = (&self.rule, &self.device);
-        let rule = |member: &Member, weight: Var, gradient, coefficients| match weight.dtype() {
-            DType::F64 => apply::<f64, D>(own, member, weight, gradient, coefficients),
-            _ => apply::<f32, D>(own, member, weight, gradient, coefficients),
+        let rule = |member: &Member, weight: Var, gradient, coefficients| match weight
+            .dtype()
+            .working_type()
+        {
+            Working::F64 => apply::<f64, D>(own, member, weight, gradient, coefficients),
+            Working::F32 => apply::<f32, D>(own, member, weight, gradient, coefficients),
+            Working::I64 => unreachable!("parameters are floats"),
         };
         self.engine.update(model, gradients, Some(&rule))
     }

@@ -3,7 +3,7 @@
 use super::call::Call;
 use super::frame::{Frame, ModelFrame, TensorFrame, for_tuples, into_array};
 use crate::autodiff::Var;
-use crate::element::{Float, bf16, f16};
+use crate::element::{Float, with_rust_types};
 use crate::error::Result;
 use crate::module::{AsConstant, AsModel, Differentiable, Params};
 use crate::shape::Shape;
@@ -117,8 +117,8 @@ passed_on! {
     [M: Differentiable<Role: Role> + Params + ?Sized] &M as M::Role;
     [M: Differentiable<Role: Role> + Params + ?Sized] &mut M as M::Role;
 }
-passed_on!(f32, f64, f16, bf16, i8, i16, i32, i64, i128, isize);
-passed_on!(u8, u16, u32, u64, u128, usize, bool, char, String);
+with_rust_types!(passed_on);
+passed_on!(i128, isize, u16, u32, u64, u128, usize, char, String);
 
 /// Enters each of `items`.
 fn enter_each<I: Inputs>(

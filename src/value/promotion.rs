@@ -10,13 +10,13 @@ use std::iter::repeat_n;
 
 /// The smallest type of the higher kind that holds both.
 fn join(a: DType, b: DType) -> DType {
-    let size = |dtype| (ValueKind::of(dtype), DType::size(dtype));
-    match (a, b) {
-        (DType::F16, DType::BF16) | (DType::BF16, DType::F16) => DType::F32,
-        (DType::U8, DType::I8) | (DType::I8, DType::U8) => DType::I16,
-        _ if size(a) < size(b) => b,
-        _ => a,
+    let kind = ValueKind::of(a);
+    if a == b || kind != ValueKind::of(b) {
+        return overrule(a, b);
     }
+    let suits = |dtype: &&DType| ValueKind::of(**dtype) == kind && dtype.holds(a) && dtype.holds(b);
+    let smallest = DType::ALL.iter().filter(suits).min_by_key(|dtype| dtype.size());
+    *smallest.expect("the widest type of a kind holds all the others")
 }
 
 /// `strong`, unless `weak` is of a higher kind.
@@ -116,7 +116,8 @@ impl Value {
         let side = |side: usize| {
             Self::combine_all("promote", pair.to_vec(), |leaves| {
                 let mut vars = unify("promote", leaves)?;
-                let (rank, x) = (vars[0].rank().max(vars[1].rank()), vars.swap_remove(side));
+                let rank = vars[0].rank().max(vars[1].rank());
+                let x = vars.swap_remove(side);
                 let dims = repeat_n(1, rank - x.rank()).chain(x.dims().iter().copied()).collect();
                 Ok(x.reshape(dims))
             })

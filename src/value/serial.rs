@@ -9,15 +9,26 @@ use serde::ser::{self, Serializer};
 use serde::{Deserialize, Deserializer, Serialize};
 use std::fmt;
 
-/// The variants: one for each of `DTYPES`, and then these two. Their order is part of the format.
-const NAMES: &[&str] =
-    &["f64", "f32", "f16", "bf16", "i64", "i32", "i16", "i8", "u8", "bool", "list", "error"];
-const DTYPES: [DType; 10] = {
-    use DType::*;
-    [F64, F32, F16, BF16, I64, I32, I16, I8, U8, Bool]
+/// The positions of the two variants that are not element types. They are part of the format.
+const LIST: usize = 10;
+const ERROR: usize = 11;
+
+/// The position of the variant for row `n` of the table of element types.
+const fn position(n: usize) -> usize {
+    if n < LIST { n } else { n + 2 }
+}
+
+/// Each variant's name, by position.
+const NAMES: &[&str] = &{
+    let mut names = ["list"; DType::ALL.len() + 2];
+    names[ERROR] = "error";
+    let mut n = 0;
+    while n < DType::ALL.len() {
+        names[position(n)] = DType::ALL[n].name();
+        n += 1;
+    }
+    names
 };
-const LIST: usize = DTYPES.len();
-const ERROR: usize = LIST + 1;
 
 /// A float. JSON has no number for one that is not finite, so in a text format that is a string.
 struct Real<F>(F);
@@ -125,16 +136,16 @@ impl Serialize for Value {
             Content::List { items, .. } => return variant(serializer, LIST, items),
             Content::Error(error) => return variant(serializer, ERROR, error.to_string()),
         };
-        let n = DTYPES.iter().position(|&known| known == dtype).expect("each is listed");
+        let n = position(dtype as usize);
         match dtype.precision() {
             Precision::Double => variant(serializer, n, (dims, elements(self, Real::<f64>)?)),
             Precision::Full | Precision::Half => {
                 variant(serializer, n, (dims, elements(self, Real::<f32>)?))
             }
-            _ if dtype == DType::Bool => {
+            Precision::Other if dtype == DType::Bool => {
                 variant(serializer, n, (dims, elements(self, |x: bool| x)?))
             }
-            _ => variant(serializer, n, (dims, elements(self, |x: i64| x)?)),
+            Precision::Other => variant(serializer, n, (dims, elements(self, |x: i64| x)?)),
         }
     }
 }
@@ -205,7 +216,10 @@ impl<'de> Visitor<'de> for Item {
                 content.newtype_variant_seed(Items(Item { room }))
             }
             (ERROR, content) => content.newtype_variant::<String>().map(Value::error),
-            (n, content) => tensor(DTYPES[n], content),
+            (n, content) => {
+                let dtype = DType::ALL.iter().find(|&&dtype| position(dtype as usize) == n);
+                tensor(*dtype.expect("`Name` has checked it"), content)
+            }
         }
     }
 }
@@ -223,8 +237,10 @@ fn tensor<'de, A: VariantAccess<'de>>(dtype: DType, content: A) -> Result<Value,
         Precision::Full | Precision::Half => {
             unwrapped(content.newtype_variant()?, |x: Real<f32>| x.0)
         }
-        _ if dtype == DType::Bool => unwrapped(content.newtype_variant()?, |x: bool| x),
-        _ => {
+        Precision::Other if dtype == DType::Bool => {
+            unwrapped(content.newtype_variant()?, |x: bool| x)
+        }
+        Precision::Other => {
             let (Sequence(dims), Sequence(data)): Stored<i64> = content.newtype_variant()?;
             let fits = |x: i64| with_element!(dtype, E => x.to::<E>().to::<i64>() == x);
             if let Some(odd) = data.iter().find(|&&x| !fits(x)) {

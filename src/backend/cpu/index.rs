@@ -3,7 +3,7 @@
 use super::memory;
 use super::threads::{self, PIECE};
 use crate::array::Array;
-use crate::element::{DType, Number};
+use crate::element::{DType, Number, Working};
 use crate::error::{Error, Result};
 use crate::shape::{Dims, Layout, Walk};
 
@@ -170,10 +170,10 @@ pub fn scatter_add(target: Array, index: &Array, source: &Array, axis: usize) ->
     let source = source.clone().cast(dtype.working());
     let mut totals = target.cast(dtype.working());
     totals.make_writable();
-    match dtype.working() {
-        DType::F32 => scatter_floats(&mut totals, index, &source, axis)?,
-        DType::F64 => scatter_as(&mut totals, index, &source, axis, Some, |a: f64, b: f64| a + b),
-        _ => scatter_as(&mut totals, index, &source, axis, Some, i64::wrapping_add),
+    match dtype.working_type() {
+        Working::F32 => scatter_floats(&mut totals, index, &source, axis)?,
+        Working::F64 => scatter_as(&mut totals, index, &source, axis, Some, |a: f64, b: f64| a + b),
+        Working::I64 => scatter_as(&mut totals, index, &source, axis, Some, i64::wrapping_add),
     }
     Ok(totals.cast(dtype))
 }

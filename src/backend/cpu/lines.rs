@@ -5,7 +5,7 @@
 use super::threads::{self, PIECE};
 use super::{cast, memory};
 use crate::array::Array;
-use crate::element::{DType, Element, Number, with_element};
+use crate::element::{DType, Element, Number, Working, with_element};
 use crate::shape::Layout;
 
 /// The elements that an arg-extreme widens at a time.
@@ -120,10 +120,10 @@ fn extreme_of<T: Number>(
 }
 
 pub fn arg_extreme(x: &Array, axis: usize, largest: bool) -> Array {
-    match x.dtype().working() {
-        DType::F32 => extreme_of(x, axis, largest, [f32::NEG_INFINITY, f32::INFINITY]),
-        DType::F64 => extreme_of(x, axis, largest, [f64::NEG_INFINITY, f64::INFINITY]),
-        _ => extreme_of(x, axis, largest, [i64::MIN, i64::MAX]),
+    match x.dtype().working_type() {
+        Working::F32 => extreme_of(x, axis, largest, [f32::NEG_INFINITY, f32::INFINITY]),
+        Working::F64 => extreme_of(x, axis, largest, [f64::NEG_INFINITY, f64::INFINITY]),
+        Working::I64 => extreme_of(x, axis, largest, [i64::MIN, i64::MAX]),
     }
 }
 

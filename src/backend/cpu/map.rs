@@ -9,7 +9,7 @@ use super::memory;
 use super::simd::{Simd, with_simd};
 use super::threads::{self, PIECE, Shared};
 use crate::array::Array;
-use crate::element::{DType, Scalar};
+use crate::element::{DType, Scalar, Working};
 use crate::kernel::{Binary, Evaluate, Formula, Input, Instantiate, MAX_OPERANDS, Operand};
 use crate::shape::Layout;
 use std::mem::MaybeUninit;
@@ -117,12 +117,12 @@ impl Stretch {
     }
 
     fn evaluate(self, formula: Formula, working: DType) {
-        match (working, formula) {
-            (DType::F32, _) => {
+        match (working.working_type(), formula) {
+            (Working::F32, _) => {
                 with_simd!(token simd => formula.instantiate(Vectors { simd, stretch: self }))
             }
-            (DType::F64, _) => formula.instantiate(self),
-            (_, Formula::Binary(op)) => {
+            (Working::F64, _) => formula.instantiate(self),
+            (Working::I64, Formula::Binary(op)) => {
                 // Naming an op compiles a loop for it alone.
                 macro_rules! loops {
                     ($($Op:ident)*) => {

@@ -1,7 +1,6 @@
 //! Arrays in main memory, and typed access to them.
 
 use super::allocator::{self, Block, slack};
-use super::scratch;
 use crate::array::{Array, Memory, Place};
 use crate::element::{DType, Element, Number};
 use crate::error::{Error, OrPanic, Result};
@@ -51,12 +50,6 @@ pub fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Vec<T> {
     let mut list = vec_with_capacity(items.len());
     list.extend(items);
     list
-}
-
-/// Gives the idle blocks, and this thread's scratch buffers, back to the system.
-pub fn release_memory() {
-    scratch::release();
-    allocator::release();
 }
 
 impl Array {

@@ -34,7 +34,6 @@ mod threads;
 mod update;
 
 pub use conv::allow_winograd;
-pub use memory::release_memory;
 pub use simd::instruction_set;
 
 use crate::array::Array;
@@ -45,6 +44,12 @@ use crate::kernel::{Update, arrays, broadcast_layout};
 use crate::shape::{Dims, Layout};
 use arrange::{heads, image, overwritable, rows, weight_or_ones};
 use channel_norm::Pooling;
+
+/// Gives the idle blocks, and this thread's scratch buffers, back to the system.
+pub fn release_memory() {
+    scratch::release();
+    allocator::release();
+}
 
 pub struct CpuBackend;
 

@@ -5,7 +5,7 @@ use super::scratch::with_scratch;
 use super::simd::{Simd, Vector, with_simd};
 use super::{cast, memory, threads};
 use crate::array::Array;
-use crate::element::{DType, Distribution, Element, Number, random::Key};
+use crate::element::{DType, Distribution, Element, Number, Working, random::Key};
 use crate::error::Result;
 use crate::kernel::Real;
 use crate::shape::{Dims, Layout};
@@ -92,22 +92,26 @@ pub fn random(dims: Dims, dtype: DType, from: Distribution, key: Key) -> Result<
     let bits = dtype.fraction_bits();
     let ceiling = from.ceiling(dtype);
     let at = move |index| from.at(key, index, bits).at_most(ceiling);
-    match (dtype.working(), from) {
+    match (dtype.working_type(), from) {
         // Dropout draws these on every step, so they get a loop of their own.
-        (DType::F32, Distribution::Bernoulli(probability)) => draw(dims, dtype, |start, piece| {
-            with_simd!(simd => bernoullis(start, piece, probability, key));
-        }),
-        (DType::F32, Distribution::Normal { mean, std }) => {
+        (Working::F32, Distribution::Bernoulli(probability)) => {
+            draw(dims, dtype, |start, piece| {
+                with_simd!(simd => bernoullis(start, piece, probability, key));
+            })
+        }
+        (Working::F32, Distribution::Normal { mean, std }) => {
             draw(dims, dtype, |start, piece| normals(start, piece, mean, std, key))
         }
-        (DType::F32, Distribution::Uniform { low, high }) => {
+        (Working::F32, Distribution::Uniform { low, high }) => {
             // Naming the distribution takes its `match` out of the loop.
             let at = move |index| {
                 Distribution::Uniform { low, high }.at(key, index, bits).at_most(ceiling)
             };
             draw::<f32>(dims, dtype, |start, piece| each(start, piece, at))
         }
-        (DType::F64, _) => draw::<f64>(dims, dtype, |start, piece| each(start, piece, at)),
-        _ => draw::<i64>(dims, dtype, |start, piece| each(start, piece, |index| at(index).floor())),
+        (Working::F64, _) => draw::<f64>(dims, dtype, |start, piece| each(start, piece, at)),
+        (Working::I64, _) => {
+            draw::<i64>(dims, dtype, |start, piece| each(start, piece, |index| at(index).floor()))
+        }
     }
 }

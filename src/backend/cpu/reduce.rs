@@ -9,7 +9,7 @@ use super::simd::{Simd, with_simd};
 use super::threads::{self, PIECE, Shared};
 use super::{cast, memory};
 use crate::array::Array;
-use crate::element::{DType, Number};
+use crate::element::{DType, Number, Working};
 use crate::kernel::Reduction;
 use crate::shape::{Axes, Dims, Layout};
 use std::ops::Range;
@@ -244,14 +244,18 @@ pub fn reduce(reduction: Reduction, x: &Array, axes: Axes) -> Array {
             let pass = Pass::new(outer, len, inner);
             let is_last = outer * pass.blocks * inner == dims.count();
             let output = if rounds && !is_last { working } else { dtype };
-            partial = match working {
-                DType::F32 => pass.run::<f32>(&partial, &layout, output, |rows, stride, totals| {
-                    with_simd!(simd => fold(reduction, rows, stride, totals, |a, b| a + b));
-                }),
-                DType::F64 => pass.run::<f64>(&partial, &layout, output, |rows, stride, totals| {
-                    fold(reduction, rows, stride, totals, |a, b| a + b);
-                }),
-                _ => pass.run(&partial, &layout, output, |rows, stride, totals| {
+            partial = match dtype.working_type() {
+                Working::F32 => {
+                    pass.run::<f32>(&partial, &layout, output, |rows, stride, totals| {
+                        with_simd!(simd => fold(reduction, rows, stride, totals, |a, b| a + b));
+                    })
+                }
+                Working::F64 => {
+                    pass.run::<f64>(&partial, &layout, output, |rows, stride, totals| {
+                        fold(reduction, rows, stride, totals, |a, b| a + b);
+                    })
+                }
+                Working::I64 => pass.run(&partial, &layout, output, |rows, stride, totals| {
                     fold(reduction, rows, stride, totals, i64::wrapping_add)
                 }),
             };

@@ -3,7 +3,7 @@
 use super::memory;
 use super::simd::{Simd, Vector, with_simd};
 use super::threads::{self, PIECE, Shared};
-use crate::element::DType;
+use crate::element::{DType, Working};
 use crate::kernel::{Coefficients, MAX_STATE, Rule, Update};
 use std::ops::Range;
 
@@ -138,9 +138,10 @@ impl Piece<'_> {
     }
 
     fn run(&self, rule: Rule) {
-        match self.buffers.dtype {
-            DType::F64 => self.doubles(rule),
-            _ => with_simd!(simd => self.floats(simd, rule)),
+        match self.buffers.dtype.working_type() {
+            Working::F64 => self.doubles(rule),
+            Working::F32 => with_simd!(simd => self.floats(simd, rule)),
+            Working::I64 => unreachable!("the contract asks for floats"),
         }
     }
 }

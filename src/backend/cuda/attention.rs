@@ -4,7 +4,7 @@ use super::gpu::Gpu;
 use super::launch::{Argument, Words};
 use super::source::Module;
 use crate::array::Array;
-use crate::element::{DType, Precision};
+use crate::element::DType;
 use crate::error::OrPanic;
 use crate::kernel::Attention;
 use crate::shape::{Dims, Layout};
@@ -56,12 +56,12 @@ impl<'a> Problem<'a> {
     fn new(given: Attention<'a>) -> Option<Self> {
         let Attention { query, key, value, .. } = given;
         let depth = query.dims()[3];
-        let fits = query.dtype().precision() == Precision::Half
+        let fits = matches!(query.dtype(), DType::F16 | DType::BF16)
             && depth == value.dims()[3]
             && depth % 16 == 0
             && depth <= 128
             && query.dims()[2].max(key.dims()[2]) < 1 << 30;
-        let module = Module::Attention(query.dtype(), depth);
+        let module = Module::Attention { dtype: query.dtype(), depth };
         fits.then(|| Self { given, inputs: [query, key, value].map(Heads::of), module })
     }
 }
@@ -84,8 +84,8 @@ fn per_query(gpu: &Gpu, query: &Array) -> Array {
 
 pub fn forward(gpu: &Gpu, attention: Attention<'_>) -> Option<[Array; 2]> {
     let problem = Problem::new(attention)?;
-    let (output, normalizers) =
-        (Heads::like(gpu, attention.query), per_query(gpu, attention.query));
+    let output = Heads::like(gpu, attention.query);
+    let normalizers = per_query(gpu, attention.query);
     gpu.launch((problem.module, c"attention"), output.grid(), &[&problem, &output, &normalizers]);
     Some([output.0, normalizers])
 }
@@ -97,8 +97,11 @@ pub fn backward(
     normalizers: &Array,
     dy: &Array,
 ) -> Option<[Array; 3]> {
-    let (problem, Attention { query, key, value, .. }) = (Problem::new(attention)?, attention);
-    let (output, dy, dots) = (Heads::of(output), Heads::of(dy), per_query(gpu, query));
+    let problem = Problem::new(attention)?;
+    let Attention { query, key, value, .. } = attention;
+    let output = Heads::of(output);
+    let dy = Heads::of(dy);
+    let dots = per_query(gpu, query);
     let [dquery, dkey, dvalue] = [query, key, value].map(|x| Heads::like(gpu, x));
     gpu.launch(
         (problem.module, c"query_gradient"),

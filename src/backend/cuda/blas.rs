@@ -1,23 +1,22 @@
-//! Matrix products, by cuBLASLt.
+//! Describes a matrix product to cuBLASLt, and keeps the algorithm that it chooses.
 //!
 //! It is column-major, and so sees each row-major matrix as its transpose. It is therefore asked
 //! for `cᵀ = bᵀ aᵀ`.
 
-use super::gpu::Gpu;
-use super::library::{Handle, Owned, Plans, Status, obtain, with_scales};
+use super::library::{Handle, Owned, PlanCache, Status, library_type, obtain};
 use crate::array::Array;
-use crate::element::DType;
-use crate::error::{Error, OrPanic, Result};
-use crate::kernel::Binary;
-use crate::shape::{Dims, Layout};
+use crate::element::{DType, Working};
+use crate::error::Result;
+use crate::shape::Layout;
 use cudarc::cublas::sys::cublasOperation_t as Operation;
 use cudarc::cublaslt::sys::{
     self, cublasComputeType_t as Compute, cublasLtMatmulDescAttributes_t as Setting,
     cublasLtMatmulPreferenceAttributes_t as Preference, cublasLtMatrixLayoutAttribute_t as Shape,
-    cublasStatus_t, cudaDataType_t as Type,
+    cublasStatus_t,
 };
 use std::ffi::c_void;
 use std::ptr::from_ref;
+use std::sync::Arc;
 
 /// The most scratch memory that a product may use: what NVIDIA advises from Hopper on.
 const WORKSPACE: u64 = 32 << 20;
@@ -29,21 +28,26 @@ impl Status for cublasStatus_t {
 }
 
 pub struct Blas {
-    handle: Handle<sys::cublasLtContext>,
-    plans: Plans<Problem, Plan>,
+    pub handle: Handle<sys::cublasLtContext>,
+    plans: PlanCache<MatmulProblem, MatmulPlan>,
 }
 
 impl Blas {
     pub fn new() -> Result<Self> {
         // SAFETY: the library is there, and the call writes the handle.
         let handle = unsafe { obtain("start cuBLAS", |out| sys::cublasLtCreate(out)) }?;
-        Ok(Self { handle: Handle(handle), plans: Plans::new() })
+        Ok(Self { handle: Handle(handle), plans: PlanCache::new() })
+    }
+
+    /// `None` if cuBLAS has no kernel for `problem`.
+    pub fn plan(&mut self, problem: MatmulProblem) -> Result<Option<Arc<MatmulPlan>>> {
+        self.plans.get(problem, || problem.plan(self.handle.0))
     }
 }
 
 /// A `[batch, rows, columns]` array, as lines of neighbouring elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Matrices {
+pub struct Matrices {
     /// Whether the lines are columns.
     transposed: bool,
     lines: usize,
@@ -56,10 +60,11 @@ struct Matrices {
 
 impl Matrices {
     /// `None` if neither the rows nor the columns are such lines, or if they overlap.
-    fn of(x: &Array) -> Option<Self> {
+    pub fn of(x: &Array) -> Option<Self> {
         let Layout { dims, strides, offset } = *x.layout();
         [(1, 2), (2, 1)].into_iter().find_map(|(across, along)| {
-            let (lines, len) = (dims[across], dims[along]);
+            let lines = dims[across];
+            let len = dims[along];
             let line_step = if lines == 1 { len } else { strides[across] };
             ((len == 1 || strides[along] == 1) && line_step >= len).then_some(Self {
                 transposed: along == 1,
@@ -74,19 +79,33 @@ impl Matrices {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Problem {
-    /// In cuBLAS's order: `b`, `a` and the result.
-    operands: [Matrices; 3],
-    batch: i32,
-    dtype: DType,
-    bias: bool,
-    tf32: bool,
+pub struct MatmulProblem {
+    pub a: Matrices,
+    pub b: Matrices,
+    pub result: Matrices,
+    pub batch: i32,
+    pub dtype: DType,
+    pub bias: bool,
+    pub tf32: bool,
 }
 
-struct Plan {
-    product: Owned<sys::cublasLtMatmulDescOpaque_t, cublasStatus_t>,
-    layouts: [Owned<sys::cublasLtMatrixLayoutOpaque_t, cublasStatus_t>; 3],
-    choice: sys::cublasLtMatmulHeuristicResult_t,
+type MatrixLayout = Owned<sys::cublasLtMatrixLayoutOpaque_t, cublasStatus_t>;
+
+pub struct MatmulPlan {
+    pub product: Owned<sys::cublasLtMatmulDescOpaque_t, cublasStatus_t>,
+    pub a: MatrixLayout,
+    pub b: MatrixLayout,
+    pub result: MatrixLayout,
+    pub choice: sys::cublasLtMatmulHeuristicResult_t,
+}
+
+impl MatmulPlan {
+    /// For a plan that was made with a bias: where that is.
+    pub fn set_bias(&self, address: u64) -> Result<()> {
+        let pointer = Setting::CUBLASLT_MATMUL_DESC_BIAS_POINTER;
+        // SAFETY: the attribute is a pointer.
+        unsafe { set(sys::cublasLtMatmulDescSetAttribute, &self.product, pointer, address) }
+    }
 }
 
 /// Sets one attribute of a descriptor.
@@ -104,27 +123,22 @@ unsafe fn set<D, A, V>(
         .check("describe a product")
 }
 
-fn element(dtype: DType) -> Type {
-    match dtype {
-        DType::F64 => Type::CUDA_R_64F,
-        DType::F32 => Type::CUDA_R_32F,
-        DType::F16 => Type::CUDA_R_16F,
-        DType::BF16 => Type::CUDA_R_16BF,
-        _ => unreachable!("products are of floats"),
-    }
-}
-
-impl Problem {
-    fn layout(
-        &self,
-        of: Matrices,
-    ) -> Result<Owned<sys::cublasLtMatrixLayoutOpaque_t, cublasStatus_t>> {
-        let (rows, columns, step) = (of.len as u64, of.lines as u64, of.line_step as i64);
+impl MatmulProblem {
+    fn layout(&self, of: Matrices) -> Result<MatrixLayout> {
+        let rows = of.len as u64;
+        let columns = of.lines as u64;
+        let step = of.line_step as i64;
         let setter = sys::cublasLtMatrixLayoutSetAttribute;
         // SAFETY: the count is an `int32_t`, and the offset an `int64_t`.
         unsafe {
             let create = |out| {
-                sys::cublasLtMatrixLayoutCreate(out, element(self.dtype), rows, columns, step)
+                sys::cublasLtMatrixLayoutCreate(
+                    out,
+                    library_type(self.dtype).blas,
+                    rows,
+                    columns,
+                    step,
+                )
             };
             let layout = Owned::new(create, sys::cublasLtMatrixLayoutDestroy)?;
             set(setter, &layout, Shape::CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, self.batch)?;
@@ -139,12 +153,15 @@ impl Problem {
     }
 
     fn product(&self) -> Result<Owned<sys::cublasLtMatmulDescOpaque_t, cublasStatus_t>> {
-        let compute = match self.dtype {
-            DType::F64 => Compute::CUBLAS_COMPUTE_64F,
-            DType::F32 if self.tf32 => Compute::CUBLAS_COMPUTE_32F_FAST_TF32,
-            _ => Compute::CUBLAS_COMPUTE_32F,
+        let compute = match self.dtype.working_type() {
+            Working::F64 => Compute::CUBLAS_COMPUTE_64F,
+            Working::F32 if self.tf32 && self.dtype == DType::F32 => {
+                Compute::CUBLAS_COMPUTE_32F_FAST_TF32
+            }
+            Working::F32 => Compute::CUBLAS_COMPUTE_32F,
+            Working::I64 => unreachable!("products are of floats"),
         };
-        let operation = |n: usize| match self.operands[n].transposed {
+        let operation = |of: Matrices| match of.transposed {
             true => Operation::CUBLAS_OP_T as i32,
             false => Operation::CUBLAS_OP_N as i32,
         };
@@ -152,11 +169,12 @@ impl Problem {
         // SAFETY: the operations are `int32_t`s, and the epilogue a `uint32_t`. The search looks
         // only at the alignment of the bias's pointer.
         unsafe {
-            let create =
-                |out| sys::cublasLtMatmulDescCreate(out, compute, element(self.dtype.working()));
+            let create = |out| {
+                sys::cublasLtMatmulDescCreate(out, compute, library_type(self.dtype.working()).blas)
+            };
             let product = Owned::new(create, sys::cublasLtMatmulDescDestroy)?;
-            set(setter, &product, Setting::CUBLASLT_MATMUL_DESC_TRANSA, operation(0))?;
-            set(setter, &product, Setting::CUBLASLT_MATMUL_DESC_TRANSB, operation(1))?;
+            set(setter, &product, Setting::CUBLASLT_MATMUL_DESC_TRANSA, operation(self.b))?;
+            set(setter, &product, Setting::CUBLASLT_MATMUL_DESC_TRANSB, operation(self.a))?;
             if self.bias {
                 let epilogue = sys::cublasLtEpilogue_t::CUBLASLT_EPILOGUE_BIAS as u32;
                 set(setter, &product, Setting::CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue)?;
@@ -171,9 +189,11 @@ impl Problem {
         }
     }
 
-    fn plan(&self, handle: sys::cublasLtHandle_t) -> Result<Option<Plan>> {
-        let ([b, a, c], product) = (self.operands, self.product()?);
-        let layouts = [self.layout(b)?, self.layout(a)?, self.layout(c)?];
+    fn plan(&self, handle: sys::cublasLtHandle_t) -> Result<Option<MatmulPlan>> {
+        let product = self.product()?;
+        let a = self.layout(self.a)?;
+        let b = self.layout(self.b)?;
+        let result = self.layout(self.result)?;
         let setter = sys::cublasLtMatmulPreferenceSetAttribute;
         // Partial sums of half types stay in `f32`.
         let scheme = sys::cublasLtReductionScheme_t::CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE as u32;
@@ -188,25 +208,24 @@ impl Problem {
                 setter,
                 &wish,
                 Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
-                b.alignment,
+                self.b.alignment,
             )?;
             set(
                 setter,
                 &wish,
                 Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
-                a.alignment,
+                self.a.alignment,
             )?;
-            let ([b, a, c], mut choice, mut found) =
-                (layouts.each_ref().map(Owned::get), std::mem::zeroed(), 0);
-            let (wanted, wish) = (product.get(), wish.get());
+            let mut choice = std::mem::zeroed();
+            let mut found = 0;
             match sys::cublasLtMatmulAlgoGetHeuristic(
                 handle,
-                wanted,
-                b,
-                a,
-                c,
-                c,
-                wish,
+                product.get(),
+                b.get(),
+                a.get(),
+                result.get(),
+                result.get(),
+                wish.get(),
                 1,
                 &mut choice,
                 &mut found,
@@ -214,73 +233,7 @@ impl Problem {
                 cublasStatus_t::CUBLAS_STATUS_NOT_SUPPORTED => return Ok(None),
                 status => status.check("plan a product")?,
             }
-            Ok((found > 0).then_some(Plan { product, layouts, choice }))
+            Ok((found > 0).then_some(MatmulPlan { product, a, b, result, choice }))
         }
     }
-}
-
-/// Queues `c = a b + bias`, and says whether cuBLAS has a kernel for that. All three are
-/// `Matrices`; `c` and the bias are contiguous, and start their blocks.
-fn multiply(gpu: &Gpu, [a, b, c]: [&Array; 3], bias: Option<&Array>) -> Result<bool> {
-    let Ok(batch) = c.dims()[0].try_into() else { return Ok(false) };
-    let operands = [b, a, c].map(|x| Matrices::of(x).expect("it has been arranged"));
-    let mut state = gpu.enter()?;
-    let problem =
-        Problem { operands, batch, dtype: c.dtype(), bias: bias.is_some(), tf32: state.tf32 };
-    let handle = state.blas.handle.0;
-    let Some(plan) = state.blas.plans.get(problem, || problem.plan(handle))? else {
-        return Ok(false);
-    };
-    drop(state);
-
-    let size = plan.choice.workspaceSize;
-    let workspace = gpu.output(&[size], DType::U8);
-    let mut state = gpu.enter()?;
-    let [a, b, c, workspace] = [a, b, c, &workspace].map(|x| state.address(x) as *mut c_void);
-    let [b_layout, a_layout, c_layout] = plan.layouts.each_ref().map(Owned::get);
-    let (product, algorithm, stream) = (plan.product.get(), &plan.choice.algo, gpu.stream.0.cast());
-    // SAFETY: the layouts describe these arrays, and the bias has an element for each column of `c`.
-    unsafe {
-        if let Some(bias) = bias {
-            let pointer = Setting::CUBLASLT_MATMUL_DESC_BIAS_POINTER;
-            set(sys::cublasLtMatmulDescSetAttribute, &plan.product, pointer, state.address(bias))?;
-        }
-        with_scales(problem.dtype, |one, zero| {
-            sys::cublasLtMatmul(
-                handle, product, one, b, b_layout, a, a_layout, zero, c, c_layout, c, c_layout,
-                algorithm, workspace, size, stream,
-            )
-        })
-        .check("multiply matrices")?;
-    }
-    Ok(true)
-}
-
-/// With the leading axes as one, copied only if cuBLAS cannot take the strides.
-fn stacked(x: &Array) -> Array {
-    let (leading, matrix) = x.dims().split_at(x.rank() - 2);
-    let x = x.clone().reshape(Dims::new(&[leading.iter().product(), matrix[0], matrix[1]]));
-    if Matrices::of(&x).is_some() { x } else { x.contiguous() }
-}
-
-pub fn matmul(gpu: &Gpu, a: &Array, b: &Array, bias: Option<&Array>) -> Array {
-    let (last, dtype) = (a.rank() - 1, a.dtype());
-    let dims = a.dims().with(last, b.dims()[last]);
-    let biased = |c: Array| match bias {
-        Some(bias) => c.binary(Binary::Add, bias.clone()),
-        None => c,
-    };
-    let c = gpu.output(&dims, dtype);
-    let operands = [a, b, &c].map(stacked);
-    let at_start = |bias: &Array| bias.clone().aligned(Layout::contiguous(*bias.dims()));
-    if let Some(bias) = bias.map(at_start)
-        && multiply(gpu, operands.each_ref(), Some(&bias)).or_panic()
-    {
-        return c;
-    }
-    if !multiply(gpu, operands.each_ref(), None).or_panic() {
-        Error::Device(format!("cuBLAS cannot multiply {a:?} by {b:?}")).panic();
-    }
-    drop(operands);
-    biased(c)
 }

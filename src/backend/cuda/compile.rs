@@ -70,7 +70,8 @@ fn hash(value: impl Hash) -> u64 {
 /// A file is the code and its checksum, so one that is damaged or half written is only a miss.
 pub fn cached(folder: Option<&Path>, source: &str, architecture: i32) -> Result<Vec<u8>> {
     let Some(folder) = folder else { return compile(source, architecture) };
-    let (mut major, mut minor) = (0, 0);
+    let mut major = 0;
+    let mut minor = 0;
     // SAFETY: the call writes two `int`s.
     unsafe { sys::nvrtcVersion(&mut major, &mut minor) }.check("tell NVRTC's version")?;
     let key = hash((source, OPTIONS));
@@ -92,7 +93,8 @@ const OPTIONS: [&CStr; 2] = [c"--std=c++17", c"--device-as-default-execution-spa
 
 pub fn compile(source: &str, architecture: i32) -> Result<Vec<u8>> {
     let text = |text: &str| CString::new(text).expect("it has no NUL");
-    let (source, target) = (text(source), text(&format!("--gpu-architecture=sm_{architecture}")));
+    let source = text(source);
+    let target = text(&format!("--gpu-architecture=sm_{architecture}"));
     let options = [OPTIONS[0], OPTIONS[1], &target].map(CStr::as_ptr);
     // SAFETY: the strings outlive the calls, and each buffer has the size that NVRTC asked for.
     unsafe {
@@ -126,8 +128,6 @@ mod tests {
     use crate::kernel::{Binary, Formula, Rule, Unary};
     use rayon::prelude::*;
 
-    const TYPES: [DType; 10] = [F64, F32, F16, BF16, I64, I32, I16, I8, U8, Bool];
-
     fn map(formula: Option<Formula>, input: DType, output: DType, width: usize) -> Module {
         let inputs = [Some(input), Some(input), None, None];
         Module::Map(Map { formula, working: input.working(), output, inputs, width })
@@ -137,17 +137,17 @@ mod tests {
     fn modules() -> Vec<Module> {
         use Binary::*;
         let mut all = Vec::new();
-        for dtype in TYPES {
+        for &dtype in DType::ALL {
             all.extend([Module::Random(dtype), Module::Lines(dtype), Module::Index(dtype)]);
-            all.extend([Module::Fold(dtype, dtype), Module::Fold(dtype.working(), dtype)]);
+            all.extend([dtype, dtype.working()].map(|input| Module::Fold { input, output: dtype }));
             all.extend([map(None, F32, dtype, 4), map(None, dtype, I16, 1)]);
         }
-        for dtype in [F64, F32, F16, BF16] {
+        for &dtype in DType::ALL.iter().filter(|dtype| dtype.is_float()) {
             all.extend([Module::Softmax(dtype), Module::Norm(dtype), Module::Pool(dtype)]);
         }
         all.extend(
             [(F16, 16), (BF16, 64), (BF16, 128)]
-                .map(|(dtype, depth)| Module::Attention(dtype, depth)),
+                .map(|(dtype, depth)| Module::Attention { dtype, depth }),
         );
         let shared =
             [Add, Sub, Mul, Div, Rem, Maximum, Minimum, Less, LessOrEqual, Equal, NotEqual];
@@ -176,14 +176,18 @@ mod tests {
             ));
         });
         for architecture in [90, 120] {
-            assert!(is_elf(compile(&Module::Attention(BF16, 32).source(), architecture).unwrap()));
+            assert!(is_elf(
+                compile(&Module::Attention { dtype: BF16, depth: 32 }.source(), architecture)
+                    .unwrap()
+            ));
         }
     }
 
     #[test]
     #[ignore = "needs NVRTC on the library path"]
     fn nvrtc_output_is_cached_and_a_damaged_file_is_replaced() {
-        let (folder, source) = (tempfile::tempdir().unwrap(), Module::Index(F32).source());
+        let folder = tempfile::tempdir().unwrap();
+        let source = Module::Index(F32).source();
         let fetch = || cached(Some(folder.path()), &source, 80).unwrap();
         let code = fetch();
         let path = fs::read_dir(&folder).unwrap().next().unwrap().unwrap().path();

@@ -14,15 +14,18 @@ const DEPTH: usize = 32;
 
 /// The kernels' `Tiling` of `[outer, rows, columns]`.
 pub struct Tiling {
-    sizes: [usize; 3],
+    outer: usize,
+    rows: usize,
+    columns: usize,
     width: usize,
     threads: usize,
 }
 
 impl Tiling {
-    pub fn new(sizes @ [_, rows, columns]: [usize; 3]) -> Self {
+    pub fn new([outer, rows, columns]: [usize; 3]) -> Self {
         let width = columns.next_power_of_two().min(32);
-        Self { sizes, width, threads: (width * (rows / 4).next_power_of_two()).clamp(32, 1024) }
+        let threads = (width * (rows / 4).next_power_of_two()).clamp(32, 1024);
+        Self { outer, rows, columns, width, threads }
     }
 
     fn height(&self) -> usize {
@@ -31,13 +34,14 @@ impl Tiling {
 
     /// The rows that are left after one pass.
     pub fn bands(&self) -> usize {
-        self.sizes[1].div_ceil(self.height())
+        self.rows.div_ceil(self.height())
     }
 
     /// A block for each tile. The kernel's first parameter is this tiling.
     pub fn launch(&self, gpu: &Gpu, kernel: Kernel, arguments: &[&dyn Argument]) {
-        let [outer, rows, columns] = self.sizes;
-        let (bands, strips) = (self.bands(), columns.div_ceil(self.width));
+        let Self { outer, rows, columns, .. } = *self;
+        let bands = self.bands();
+        let strips = columns.div_ceil(self.width);
         let tiling = [rows, columns, self.height(), self.width, bands, strips];
         let arguments = [&[&tiling as &dyn Argument], arguments].concat();
         gpu.launch(kernel, [outer * bands * strips, self.threads], &arguments);
@@ -45,7 +49,9 @@ impl Tiling {
 }
 
 pub fn reduce(gpu: &Gpu, reduction: Reduction, x: &Array, axes: Axes) -> Array {
-    let (dims, dtype, order) = (x.dims().reduced(axes), x.dtype(), x.layout().order());
+    let dims = x.dims().reduced(axes);
+    let dtype = x.dtype();
+    let order = x.layout().order();
     let name = match reduction {
         Reduction::Sum => c"sum",
         Reduction::Max => c"maximum",
@@ -65,7 +71,7 @@ pub fn reduce(gpu: &Gpu, reduction: Reduction, x: &Array, axes: Axes) -> Array {
         let folded = gpu.output(&sizes, if finished { dtype } else { dtype.working() });
         tiling.launch(
             gpu,
-            (Module::Fold(partial.dtype(), folded.dtype()), name),
+            (Module::Fold { input: partial.dtype(), output: folded.dtype() }, name),
             &[&partial, &folded],
         );
         partial = folded;

@@ -1,6 +1,7 @@
 //! The fused kernels. Each arranges its operands as its `.cu` file expects them, and launches it.
 
-use super::conv::{self, Direction};
+use super::conv;
+use super::dnn::Direction;
 use super::fold::{self, Tiling};
 use super::launch::{Argument, Words};
 use super::{attention, gpu::Gpu, source::Module};
@@ -128,17 +129,26 @@ impl Argument for Labels {
     }
 }
 
-/// The kernels' two `Side`s.
-fn sides(window: &Window, image: [usize; 2]) -> [[usize; 6]; 2] {
-    let Window { kernel, stride, padding, dilation } = window;
-    [0, 1].map(|n| {
-        [kernel[n], stride[n], padding[n], dilation[n], image[n], window.output(n, image[n])]
-    })
+/// The kernels' two `WindowAxis`es: down, and across.
+struct WindowAxes<'a> {
+    window: &'a Window,
+    image: [usize; 2],
+}
+
+impl Argument for WindowAxes<'_> {
+    fn pack(&self, words: &mut Words<'_>) {
+        let Window { kernel, stride, padding, dilation } = self.window;
+        for (n, input) in self.image.into_iter().enumerate() {
+            let output = self.window.output(n, input);
+            [kernel[n], stride[n], padding[n], dilation[n], input, output].pack(words);
+        }
+    }
 }
 
 /// The gradients of `x`, the weight and the bias, from the result of `column_sums`.
 fn with_affine(dx: Array, sums: Array) -> Outputs {
-    let (sums, columns) = (sums.clone().cast(dx.dtype()), Dims::new(&sums.dims()[2..]));
+    let columns = Dims::new(&sums.dims()[2..]);
+    let sums = sums.cast(dx.dtype());
     let row = |n| sums.clone().slice(0, n, 1, 1).reshape(columns);
     [dx, row(0), row(1)].into()
 }
@@ -179,7 +189,8 @@ fn softmax_gradient(gpu: &Gpu, [dy, y]: [&Array; 2], log: bool) -> Array {
 }
 
 fn cross_entropy(gpu: &Gpu, [logits, labels]: [&Array; 2], ignore: Option<i64>) -> [Array; 2] {
-    let (count, working) = (logits.dims()[0], logits.dtype().working());
+    let count = logits.dims()[0];
+    let working = logits.dtype().working();
     let losses = gpu.output(&[count], working);
     let statistics = gpu.output(&[count, 2], working);
     let labels = Labels { labels: contiguous(labels), ignore, fault: gpu.fault };
@@ -272,7 +283,13 @@ fn max_pool(gpu: &Gpu, x: &Array, window: &Window) -> [Array; 2] {
     gpu.launch_each(
         (Module::Pool(x.dtype()), c"max_pool"),
         y.count(),
-        &[&dims[1], &sides(window, [dims[2], dims[3]]), &conv::arranged(x), &y, &winners],
+        &[
+            &dims[1],
+            &WindowAxes { window, image: [dims[2], dims[3]] },
+            &conv::arranged(x),
+            &y,
+            &winners,
+        ],
     );
     [y, winners]
 }
@@ -289,7 +306,7 @@ fn max_pool_gradient(
     gpu.launch_each(
         (Module::Pool(dy.dtype()), c"max_pool_gradient"),
         dx.count(),
-        &[&dims[1], &sides(window, image), &conv::arranged(dy), &dx, &winners],
+        &[&dims[1], &WindowAxes { window, image }, &conv::arranged(dy), &dx, &winners],
     );
     dx
 }

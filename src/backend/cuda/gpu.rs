@@ -1,9 +1,11 @@
 //! One GPU: its context, its one stream, and the lock that threads take turns at.
 
-use super::graph::Recording;
-use super::library::{Handle, Status, obtain, require};
-use super::memory::Pool;
-use super::{blas::Blas, compile::Functions, conv::Dnn};
+use super::allocator::Allocator;
+use super::blas::Blas;
+use super::compile::Functions;
+use super::dnn::Dnn;
+use super::library::{Handle, Status, lock, obtain, require};
+use super::recording::Recording;
 use crate::array::Place;
 use crate::error::{Error, Result};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
@@ -20,10 +22,6 @@ const CUBLAS: &str = "the CUDA 13 toolkit or PyPI's nvidia-cublas";
 const CUDNN: &str = "cuDNN 9 for CUDA 13, such as PyPI's nvidia-cudnn-cu13";
 
 static GPUS: [OnceLock<Gpu>; MAX_GPUS] = [const { OnceLock::new() }; MAX_GPUS];
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// What only the thread that has entered the GPU may touch.
 pub struct State {
@@ -44,7 +42,7 @@ pub struct Gpu {
     pub(super) architecture: i32,
     /// The address of the kernels' `Fault`.
     pub(super) fault: u64,
-    pub(super) pool: Mutex<Pool>,
+    pub(super) allocator: Mutex<Allocator>,
     state: Mutex<State>,
     /// Signalled when a recording ends.
     pub(super) recorded: Condvar,
@@ -59,7 +57,8 @@ impl Gpu {
         unsafe {
             let version = obtain("tell its version", |out| sys::cuDriverGetVersion(out))?;
             if version < OLDEST_DRIVER {
-                let (major, minor) = (version / 1000, version % 1000 / 10);
+                let major = version / 1000;
+                let minor = version % 1000 / 10;
                 let message =
                     format!("the driver has CUDA {major}.{minor}, not 13. Install {remedy}");
                 return Err(Error::Device(message));
@@ -113,7 +112,8 @@ impl Gpu {
             let stream = obtain("make a stream", |out| sys::cuStreamCreate(out, flags))?;
             let fault = obtain("allocate memory", |out| sys::cuMemAlloc_v2(out, FAULT_BYTES))?;
             sys::cuMemsetD8Async(fault, 0, FAULT_BYTES, stream).check("clear memory")?;
-            let (blas, dnn) = (Blas::new()?, Dnn::new(stream)?);
+            let blas = Blas::new()?;
+            let dnn = Dnn::new(stream)?;
             let state =
                 State { recording: None, functions: Functions::default(), blas, dnn, tf32: false };
             Ok(Self {
@@ -122,7 +122,7 @@ impl Gpu {
                 context: Handle(context),
                 stream: Handle(stream),
                 architecture: 10 * major + minor,
-                pool: Mutex::default(),
+                allocator: Mutex::default(),
                 state: Mutex::new(state),
                 recorded: Condvar::new(),
             })

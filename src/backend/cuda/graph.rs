@@ -1,93 +1,28 @@
 //! Records the stream's work as a CUDA graph, and replays it.
 
+use super::allocator::DeviceBlock;
 use super::gpu::Gpu;
 use super::library::{Owned, Status};
-use super::memory::Block;
-use crate::element::{DType, random::Key};
+use super::recording::{Live, Recording};
+use crate::element::DType;
 use crate::error::{Error, Result};
-use crate::kernel::Coefficients;
 use crate::shape::Dims;
 use cudarc::driver::sys::{self, CUresult, CUstreamCaptureMode};
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::thread::{self, ThreadId};
 
 /// The most 8-byte words that a graph's live values take: enough for 14,000 parameter tensors.
 const TABLE_WORDS: usize = 1 << 17;
-
-/// A value that changes between replays. The kernel reads it from a table on the GPU.
-#[derive(Clone, Copy)]
-pub enum Live {
-    Key(Key),
-    Coefficients(Coefficients<f64>),
-}
-
-impl Live {
-    pub(super) fn append_to(self, words: &mut Vec<u64>) {
-        match self {
-            Self::Key(key) => words.push(key.0),
-            Self::Coefficients(coefficients) => _ = coefficients.map(|x| words.push(x.to_bits())),
-        }
-    }
-}
-
-/// What is kept while the stream's work is recorded and not run.
-pub struct Recording {
-    thread: ThreadId,
-    /// Every block that the graph touches, by address. None may return to the pool before it goes.
-    held: HashMap<u64, Arc<Block>>,
-    /// The addresses, by size, of those that were allocated for the graph's own results.
-    owned: HashMap<usize, Vec<u64>>,
-    /// Bytes to be sent to these addresses once, when the recording ends.
-    constants: Vec<(u64, Vec<u8>)>,
-    table: Arc<Block>,
-    live: Vec<Live>,
-    words: Vec<u64>,
-}
-
-impl Recording {
-    pub fn is_foreign(&self) -> bool {
-        self.thread != thread::current().id()
-    }
-
-    pub fn hold(&mut self, block: &Arc<Block>) {
-        self.held.entry(block.address).or_insert_with(|| block.clone());
-    }
-
-    pub fn own(&mut self, block: &Arc<Block>) {
-        self.hold(block);
-        self.owned.entry(block.size).or_default().push(block.address);
-    }
-
-    /// One of the graph's own blocks that no array uses any more.
-    pub fn spare(&self, size: usize) -> Option<Arc<Block>> {
-        let mut blocks = self.owned.get(&size)?.iter().map(|address| &self.held[address]);
-        blocks.find(|block| Arc::strong_count(block) == 1).cloned()
-    }
-
-    pub fn constant(&mut self, block: &Arc<Block>, bytes: Vec<u8>) {
-        self.hold(block);
-        self.constants.push((block.address, bytes));
-    }
-
-    /// The address that each replay will find its own `value` at.
-    pub fn enlist(&mut self, value: Live) -> u64 {
-        let address = self.table.address + size_of_val(&self.words[..]) as u64;
-        value.append_to(&mut self.words);
-        self.live.push(value);
-        address
-    }
-}
 
 /// Recorded work, with the memory that it runs in.
 pub struct Graph {
     gpu: &'static Gpu,
     executable: Owned<sys::CUgraphExec_st, CUresult>,
-    table: Arc<Block>,
+    table: Arc<DeviceBlock>,
     /// In the order of the kernels that read them. They start as the recorded values.
     live: Vec<Live>,
-    _held: HashMap<u64, Arc<Block>>,
+    _held: HashMap<u64, Arc<DeviceBlock>>,
 }
 
 fn nested() -> Error {
@@ -115,9 +50,7 @@ impl Graph {
         let mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: the stream is never destroyed.
         unsafe { sys::cuStreamBeginCapture_v2(gpu.stream.0, mode) }.check("begin a capture")?;
-        let (held, owned, constants, live, words) = Default::default();
-        let thread = thread::current().id();
-        state.recording = Some(Recording { thread, held, owned, constants, table, live, words });
+        state.recording = Some(Recording::new(table));
         Ok(())
     }
 

@@ -2,8 +2,8 @@
 
 use super::compile::Kernel;
 use super::gpu::{Gpu, State};
-use super::graph::Live;
 use super::library::Status;
+use super::recording::Live;
 use crate::array::Array;
 use crate::error::{Error, OrPanic, Result};
 use crate::shape::Walk;
@@ -128,7 +128,8 @@ impl Gpu {
             from_mut(&mut size).cast(),
             without_provenance_mut(sys::CU_LAUNCH_PARAM_END_AS_INT as usize),
         ];
-        let (stream, extra) = (self.stream.0, extra.as_mut_ptr());
+        let stream = self.stream.0;
+        let extra = extra.as_mut_ptr();
         // SAFETY: see the `impl`. The driver copies the words before it returns.
         unsafe {
             sys::cuLaunchKernel(

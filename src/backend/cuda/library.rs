@@ -1,11 +1,16 @@
 //! What calls to NVIDIA's C libraries have in common: statuses, handles and descriptors.
 
-use crate::element::DType;
+use crate::element::{DType, Working};
 use crate::error::{Error, Result};
+use cudarc::cublaslt::sys::cudaDataType_t as BlasType;
+use cudarc::cudnn::sys::cudnnDataType_t as DnnType;
 use cudarc::driver::sys::CUresult;
-use std::{
-    collections::HashMap, ffi::c_void, hash::Hash, mem::MaybeUninit, ptr::from_ref, sync::Arc,
-};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{collections::HashMap, ffi::c_void, hash::Hash, mem::MaybeUninit, ptr::from_ref};
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// A pointer that one of NVIDIA's libraries gave out.
 pub struct Handle<T>(pub *mut T);
@@ -74,9 +79,9 @@ impl<T, S> Drop for Owned<T, S> {
 
 /// What a library has decided for each problem. It starts afresh when it has grown large, so that
 /// sizes which never repeat do not leak.
-pub struct Plans<P, T>(HashMap<P, Option<Arc<T>>>);
+pub struct PlanCache<P, T>(HashMap<P, Option<Arc<T>>>);
 
-impl<P: Copy + Eq + Hash, T> Plans<P, T> {
+impl<P: Copy + Eq + Hash, T> PlanCache<P, T> {
     pub fn new() -> Self {
         Self(HashMap::new())
     }
@@ -97,11 +102,31 @@ impl<P: Copy + Eq + Hash, T> Plans<P, T> {
     }
 }
 
+/// What cuBLAS and cuDNN call a float type.
+pub struct LibraryType {
+    pub blas: BlasType,
+    pub dnn: DnnType,
+}
+
+pub fn library_type(dtype: DType) -> LibraryType {
+    let (blas, dnn) = match dtype {
+        DType::F64 => (BlasType::CUDA_R_64F, DnnType::CUDNN_DATA_DOUBLE),
+        DType::F32 => (BlasType::CUDA_R_32F, DnnType::CUDNN_DATA_FLOAT),
+        DType::F16 => (BlasType::CUDA_R_16F, DnnType::CUDNN_DATA_HALF),
+        DType::BF16 => (BlasType::CUDA_R_16BF, DnnType::CUDNN_DATA_BFLOAT16),
+        DType::I64 | DType::I32 | DType::I16 | DType::I8 | DType::U8 | DType::Bool => {
+            unreachable!("products and convolutions are of floats")
+        }
+    };
+    LibraryType { blas, dnn }
+}
+
 /// Calls `with` on a one and a zero of `dtype`'s working type: the libraries' `alpha` and `beta`.
 pub fn with_scales<R>(dtype: DType, with: impl FnOnce(*const c_void, *const c_void) -> R) -> R {
-    match dtype {
-        DType::F64 => with(from_ref(&1f64).cast(), from_ref(&0f64).cast()),
-        _ => with(from_ref(&1f32).cast(), from_ref(&0f32).cast()),
+    match dtype.working_type() {
+        Working::F64 => with(from_ref(&1f64).cast(), from_ref(&0f64).cast()),
+        Working::F32 => with(from_ref(&1f32).cast(), from_ref(&0f32).cast()),
+        Working::I64 => unreachable!("products and convolutions are of floats"),
     }
 }
 

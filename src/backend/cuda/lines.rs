@@ -30,7 +30,9 @@ pub fn arg_extreme(gpu: &Gpu, x: &Array, axis: usize, largest: bool) -> Array {
 pub fn arg_sort(gpu: &Gpu, x: &Array, axis: usize, descending: bool) -> Array {
     let (x, _, len) = lines_of(x, axis);
     let positions = || gpu.output_as(Layout::lines(*x.dims(), axis), DType::I64);
-    let (module, mut order, mut run) = (Module::Lines(x.dtype()), positions(), RUN);
+    let module = Module::Lines(x.dtype());
+    let mut order = positions();
+    let mut run = RUN;
     gpu.launch_each((module, c"sort_runs"), x.count(), &[&len, &run, &x, &order, &descending]);
     while run < len {
         let merged = positions();

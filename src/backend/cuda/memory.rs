@@ -1,47 +1,22 @@
-//! Device memory: a caching allocator, and the buffers behind arrays.
-//!
-//! All work is on one stream, so a block may be given out again as soon as the host lets go of it:
-//! whatever is queued for its new owner runs after whatever was queued for the old one.
+//! The buffers behind arrays on a GPU.
 
-use super::gpu::{Gpu, State, lock};
-use super::library::Status;
+use super::allocator::{DeviceBlock, size_class};
+use super::gpu::{Gpu, State};
+use super::library::lock;
 use crate::array::{Array, Memory};
 use crate::element::DType;
 use crate::error::{Error, OrPanic, Result};
 use crate::shape::{Dims, Layout};
-use cudarc::driver::sys::{self, CUresult};
-use std::collections::HashMap;
+use cudarc::driver::sys;
 use std::sync::Arc;
-
-/// The blocks that nobody holds, by size.
-#[derive(Default)]
-pub struct Pool {
-    free: HashMap<usize, Vec<u64>>,
-    /// The bytes taken from the driver, free blocks included.
-    reserved: usize,
-    peak: usize,
-}
-
-/// One allocation of the driver's, aligned to 256 bytes. It goes back to the pool when dropped.
-pub struct Block {
-    gpu: &'static Gpu,
-    pub address: u64,
-    pub size: usize,
-}
-
-impl Drop for Block {
-    fn drop(&mut self) {
-        lock(&self.gpu.pool).free.entry(self.size).or_default().push(self.address);
-    }
-}
 
 /// An array's memory. A graph holds the block and not the buffer, so the array stays unique.
 struct Buffer {
-    block: Arc<Block>,
+    block: Arc<DeviceBlock>,
 }
 
-fn array_in(block: Arc<Block>, layout: Layout, dtype: DType) -> Array {
-    let place = block.gpu.place();
+fn array_in(block: Arc<DeviceBlock>, layout: Layout, dtype: DType) -> Array {
+    let place = block.place;
     Array::new(Arc::new(Buffer { block }), layout, dtype, place)
 }
 
@@ -52,13 +27,13 @@ impl Memory for Buffer {
 }
 
 /// Where an array is. It keeps the memory, but does not count as one of the buffer's owners.
-pub struct Home {
-    block: Arc<Block>,
+pub struct Address {
+    block: Arc<DeviceBlock>,
     layout: Layout,
     dtype: DType,
 }
 
-impl Home {
+impl Address {
     /// `array` is on a GPU.
     pub fn of(array: &Array) -> Self {
         Self {
@@ -84,12 +59,6 @@ impl Home {
     }
 }
 
-/// Sixteen sizes to each doubling, so that shapes which vary a little share their blocks.
-fn size_class(bytes: usize) -> Option<usize> {
-    let step = 1 << bytes.max(1).ilog2().saturating_sub(4).max(9);
-    bytes.max(1).checked_next_multiple_of(step)
-}
-
 impl State {
     /// Where the first element of `array` is, for work that is about to be queued.
     pub fn address(&mut self, array: &Array) -> u64 {
@@ -102,34 +71,19 @@ impl State {
 }
 
 impl Gpu {
-    /// A block from the pool or the driver, or `None` if memory has run out.
-    pub(super) fn block(&self, state: &State, bytes: usize) -> Result<Option<Arc<Block>>> {
+    /// A block of at least `bytes`, or `None` if memory has run out.
+    pub(super) fn block(&self, state: &State, bytes: usize) -> Result<Option<Arc<DeviceBlock>>> {
         let Some(size) = size_class(bytes) else { return Ok(None) };
-        let mut pool = lock(&self.pool);
-        let mut address = pool.free.get_mut(&size).and_then(Vec::pop);
-        if address.is_none() {
-            address = pool.reserve(size)?;
-        }
+        let allocator = &Gpu::at(self.ordinal).allocator;
+        let mut locked = lock(allocator);
+        let mut address = locked.take(size)?;
         // Freeing waits for the stream, which a recording forbids.
         if address.is_none() && state.recording.is_none() {
-            self.release(&mut pool)?;
-            address = pool.reserve(size)?;
+            locked.release(&self.stream)?;
+            address = locked.take(size)?;
         }
-        Ok(address.map(|address| Arc::new(Block { gpu: Gpu::at(self.ordinal), address, size })))
-    }
-
-    /// Hands the free blocks back to the driver.
-    fn release(&self, pool: &mut Pool) -> Result<()> {
-        // SAFETY: the stream is never destroyed.
-        unsafe { sys::cuStreamSynchronize(self.stream.0) }.check("finish its work")?;
-        for (size, addresses) in pool.free.drain() {
-            pool.reserved -= size * addresses.len();
-            for address in addresses {
-                // SAFETY: nobody holds the block, and the work that used it is done.
-                unsafe { sys::cuMemFree_v2(address) }.check("free memory")?;
-            }
-        }
-        Ok(())
+        let place = self.place();
+        Ok(address.map(|address| Arc::new(DeviceBlock { allocator, place, address, size })))
     }
 
     pub(super) fn try_empty(&self, layout: Layout, dtype: DType) -> Result<Array> {
@@ -163,47 +117,31 @@ impl Gpu {
 
     #[cold]
     pub(super) fn exhausted(&self, dims: &Dims, dtype: DType) -> Error {
-        let (mut free, mut total) = (0, 0);
+        let mut free = 0;
+        let mut total = 0;
         // SAFETY: the caller has entered the GPU. On failure both stay zero.
         unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) };
-        let (bytes, held) =
-            (dims.count() as u128 * dtype.size() as u128, lock(&self.pool).reserved);
+        let bytes = dims.count() as u128 * dtype.size() as u128;
+        let held = lock(&self.allocator).reserved;
         Error::Allocation(format!(
             "the GPU is out of memory: {dtype}{dims:?} needs {bytes} bytes, {free} of {total} are \
              free, and this process holds {held}"
         ))
     }
 
-    /// Hands the free blocks back to the driver, unless a step is being captured.
+    /// Hands the idle blocks back to the driver, unless a step is being captured.
     pub fn release_memory(&self) -> Result<()> {
         let state = self.enter()?;
         if state.recording.is_some() {
             let message = "release_memory waits for the GPU, so a captured step cannot call it";
             return Err(Error::Device(message.into()));
         }
-        self.release(&mut lock(&self.pool))
+        lock(&self.allocator).release(&self.stream)
     }
 
     /// The most bytes that the allocator has held at once.
     pub fn peak_memory(&self) -> usize {
-        lock(&self.pool).peak
-    }
-}
-
-impl Pool {
-    fn reserve(&mut self, size: usize) -> Result<Option<u64>> {
-        let mut address = 0;
-        // SAFETY: the caller has entered the GPU.
-        match unsafe { sys::cuMemAlloc_v2(&mut address, size) } {
-            // The second is the answer to a size that no GPU could have.
-            CUresult::CUDA_ERROR_OUT_OF_MEMORY | CUresult::CUDA_ERROR_INVALID_VALUE => {
-                return Ok(None);
-            }
-            status => status.check("allocate memory")?,
-        }
-        self.reserved += size;
-        self.peak = self.peak.max(self.reserved);
-        Ok(Some(address))
+        lock(&self.allocator).peak
     }
 }
 

@@ -3,10 +3,12 @@
 //! Each primitive queues work on the GPU's one stream and returns; only `download` waits. The
 //! kernels are in `kernels/`, and are compiled on first use for the types at hand.
 
+mod allocator;
 mod attention;
 mod blas;
 mod compile;
 mod conv;
+mod dnn;
 mod fold;
 mod fused;
 mod gpu;
@@ -15,18 +17,21 @@ mod launch;
 mod library;
 mod lines;
 mod map;
+mod matmul;
 mod memory;
 #[cfg(feature = "mpi")]
 mod nccl;
+mod recording;
 mod source;
 mod step;
 mod transfer;
 
 pub use gpu::Gpu;
-pub use graph::{Graph, Live};
-pub use memory::Home;
+pub use graph::Graph;
+pub use memory::Address;
 #[cfg(feature = "mpi")]
 pub use nccl::Communicator;
+pub use recording::Live;
 pub use transfer::waits_for_results;
 
 use crate::array::Array;
@@ -81,7 +86,7 @@ impl Backend for Gpu {
                 lines::scatter_add(self, x, index, source, axis)
             }
             Op::Matmul => {
-                blas::matmul(self, input(0), input(1), operands.get(2).and_then(Operand::array))
+                matmul::matmul(self, input(0), input(1), operands.get(2).and_then(Operand::array))
             }
             Op::Update { rule, ref coefficients } => {
                 step::update(self, rule, &Update::each(rule, coefficients, operands));

@@ -3,7 +3,7 @@
 use super::gpu::Gpu;
 use super::library::{Handle, Status, obtain, require};
 use crate::array::{Array, Place};
-use crate::element::DType;
+use crate::element::Working;
 use crate::error::{Error, Result};
 use crate::kernel::Reduction;
 use crate::shape::{Dims, Layout};
@@ -43,8 +43,8 @@ impl Communicator {
             return Err(Error::Device("NCCL joins GPUs, but the tensors are on the CPU".into()));
         };
         require_nccl()?;
-        let (gpu, id) =
-            (Gpu::at(ordinal), sys::ncclUniqueId { internal: id.map(|byte| byte as c_char) });
+        let gpu = Gpu::at(ordinal);
+        let id = sys::ncclUniqueId { internal: id.map(|byte| byte as c_char) };
         let _entered = gpu.enter()?;
         // SAFETY: the context is current, and the call writes the handle.
         let handle = unsafe {
@@ -55,17 +55,19 @@ impl Communicator {
 
     /// The elementwise sum, maximum or minimum of all ranks' arrays.
     pub fn all_reduce(&self, x: &Array, reduction: Reduction) -> Result<Array> {
-        let (dtype, element) = match x.dtype() {
-            DType::F64 => (DType::F64, Type::ncclFloat64),
-            dtype if dtype.is_float() => (DType::F32, Type::ncclFloat32),
-            _ => (DType::I64, Type::ncclInt64),
+        let dtype = x.dtype().working();
+        let element = match dtype.working_type() {
+            Working::F64 => Type::ncclFloat64,
+            Working::F32 => Type::ncclFloat32,
+            Working::I64 => Type::ncclInt64,
         };
         let op = match reduction {
             Reduction::Sum => Op::ncclSum,
             Reduction::Max => Op::ncclMax,
             Reduction::Min => Op::ncclMin,
         };
-        let (count, handle) = (x.count(), self.handle.0);
+        let count = x.count();
+        let handle = self.handle.0;
         // SAFETY: both buffers hold `count` elements of that type.
         let total =
             self.exchange(&x.clone().cast(dtype), *x.dims(), |from, to, stream| unsafe {
@@ -76,7 +78,8 @@ impl Communicator {
 
     /// The array of the rank `root`.
     pub fn broadcast(&self, x: &Array, root: usize) -> Result<Array> {
-        let (bytes, handle) = (x.count() * x.dtype().size(), self.handle.0);
+        let bytes = x.count() * x.dtype().size();
+        let handle = self.handle.0;
         // SAFETY: both buffers hold `bytes` bytes.
         self.exchange(x, *x.dims(), |from, to, stream| unsafe {
             sys::ncclBroadcast(from, to, bytes, Type::ncclUint8, root as i32, handle, stream)
@@ -86,7 +89,8 @@ impl Communicator {
     /// All ranks' arrays, along a new first axis.
     pub fn all_gather(&self, x: &Array) -> Result<Array> {
         let dims = Dims::checked(&[&[self.size], &x.dims()[..]].concat())?;
-        let (bytes, handle) = (x.count() * x.dtype().size(), self.handle.0);
+        let bytes = x.count() * x.dtype().size();
+        let handle = self.handle.0;
         // SAFETY: the source holds `bytes` bytes, and the target as many for each rank.
         self.exchange(x, dims, |from, to, stream| unsafe {
             sys::ncclAllGather(from, to, bytes, Type::ncclUint8, handle, stream)
@@ -101,7 +105,8 @@ impl Communicator {
         call: impl FnOnce(*const c_void, *mut c_void, sys::cudaStream_t) -> ncclResult_t,
     ) -> Result<Array> {
         if x.place() != self.gpu.place() {
-            let (group, place) = (self.gpu.place(), x.place());
+            let group = self.gpu.place();
+            let place = x.place();
             return Err(Error::Device(format!(
                 "the group is on {group:?}, but a tensor is on {place:?}"
             )));
@@ -109,7 +114,8 @@ impl Communicator {
         let source = x.clone().contiguous();
         let target = self.gpu.try_empty(Layout::contiguous(dims), x.dtype())?;
         let mut state = self.gpu.enter()?;
-        let (from, to) = (state.address(&source), state.address(&target));
+        let from = state.address(&source);
+        let to = state.address(&target);
         call(from as _, to as _, self.gpu.stream.0.cast())
             .check("exchange with the other ranks")?;
         Ok(target)

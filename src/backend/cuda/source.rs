@@ -30,15 +30,13 @@ pub enum Module {
     Map(Map),
     Update(DType, Rule),
     Random(DType),
-    /// With the type of the results.
-    Fold(DType, DType),
+    Fold { input: DType, output: DType },
     Lines(DType),
     Index(DType),
     Softmax(DType),
     Norm(DType),
     Pool(DType),
-    /// With the depth of a head.
-    Attention(DType, usize),
+    Attention { dtype: DType, depth: usize },
 }
 
 macro_rules! files {
@@ -57,15 +55,15 @@ impl Module {
                 let bits = constants(&[("FRACTION_BITS", dtype.fraction_bits() as usize)]);
                 (dtype, format!("constexpr u64 GAMMA = {GAMMA}ull;\n{bits}"), files!("random"))
             }
-            Self::Fold(dtype, output) => {
-                (dtype, format!("using Output = {output};\n"), files!("fold"))
+            Self::Fold { input, output } => {
+                (input, format!("using Output = {output};\n"), files!("fold"))
             }
             Self::Lines(dtype) => (dtype, none(), files!("lines")),
             Self::Index(dtype) => (dtype, none(), files!("index")),
             Self::Softmax(dtype) => (dtype, none(), files!("softmax")),
             Self::Norm(dtype) => (dtype, none(), files!("norm")),
             Self::Pool(dtype) => (dtype, none(), files!("pool")),
-            Self::Attention(dtype, depth) => {
+            Self::Attention { dtype, depth } => {
                 (dtype, constants(&[("DEPTH", depth)]), files!("tiles", "attention"))
             }
         };

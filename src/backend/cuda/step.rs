@@ -1,8 +1,8 @@
 //! Random draws and optimizer updates: the kernels whose arguments differ from step to step.
 
 use super::gpu::Gpu;
-use super::graph::Live;
 use super::launch::{Argument, THREADS, Words};
+use super::recording::Live;
 use super::source::{COEFFICIENTS, MEMBERS, Module, PIECE};
 use crate::array::Array;
 use crate::element::{DType, Distribution, random::Key};

@@ -21,7 +21,8 @@ pub fn waits_for_results<T>(run: impl FnOnce() -> T) -> (T, bool) {
 }
 
 fn host_bytes(dims: &Dims, dtype: DType) -> Result<Vec<u8>> {
-    let (mut bytes, len) = (Vec::new(), dims.count().saturating_mul(dtype.size()));
+    let mut bytes = Vec::new();
+    let len = dims.count().saturating_mul(dtype.size());
     bytes.try_reserve_exact(len).map_err(|_| {
         Error::Allocation(format!("the host has no room for the {len} bytes of {dtype}{dims:?}"))
     })?;
@@ -79,7 +80,8 @@ impl Gpu {
     /// # Safety
     /// This thread has entered the GPU, and there is room for the values at `target`.
     pub(super) unsafe fn send<T>(&self, target: u64, values: &[T]) -> Result<()> {
-        let (source, len) = (values.as_ptr().cast(), size_of_val(values));
+        let source = values.as_ptr().cast();
+        let len = size_of_val(values);
         // SAFETY: the caller's promise.
         unsafe { sys::cuMemcpyHtoDAsync_v2(target, source, len, self.stream.0) }
             .check("copy to the GPU")

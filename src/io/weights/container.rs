@@ -2,13 +2,13 @@
 //!
 //! The data is streamed here, because the `safetensors` crate wants the whole file in memory.
 
-use super::header::Header;
+use super::header::{HEADER_LIMIT, Header, METADATA_KEY, Source};
 use crate::array::Array;
 use crate::element::DType;
 use crate::error::{Error, Result};
 use crate::fallible;
 use crate::io::{Fault, about, stream};
-use safetensors::tensor::{Dtype, TensorInfo};
+use safetensors::tensor::TensorInfo;
 use serde_json::json;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -19,24 +19,8 @@ use std::path::{Path, PathBuf};
 /// The version of our names and layouts, and its key in the metadata.
 const VERSION: u64 = 1;
 const VERSION_KEY: &str = "shapegrad.format";
-pub(super) const METADATA_KEY: &str = "__metadata__";
-/// The most bytes in a header or an index. The format's own readers have the same limit.
-pub(super) const HEADER_LIMIT: u64 = 100_000_000;
 /// What errors call a file that has no path.
 pub(super) const IN_MEMORY: &str = "safetensors bytes";
-
-const DTYPES: [(DType, Dtype); 10] = [
-    (DType::F64, Dtype::F64),
-    (DType::F32, Dtype::F32),
-    (DType::F16, Dtype::F16),
-    (DType::BF16, Dtype::BF16),
-    (DType::I64, Dtype::I64),
-    (DType::I32, Dtype::I32),
-    (DType::I16, Dtype::I16),
-    (DType::I8, Dtype::I8),
-    (DType::U8, Dtype::U8),
-    (DType::Bool, Dtype::BOOL),
-];
 
 /// A file that is ready to be written.
 pub(super) struct Contents<'a> {
@@ -61,8 +45,7 @@ impl<'a> Contents<'a> {
         let mut header = BTreeMap::from([(METADATA_KEY, json!(metadata))]);
         let mut end = 0usize;
         for (name, array) in &tensors {
-            let (_, dtype) =
-                *DTYPES.iter().find(|pair| pair.0 == array.dtype()).expect("all are listed");
+            let dtype = array.dtype().in_safetensors();
             let start = end;
             let bytes = array.count().checked_mul(array.dtype().size());
             end = (bytes.and_then(|bytes| start.checked_add(bytes))).ok_or_else(|| {
@@ -94,9 +77,6 @@ impl<'a> Contents<'a> {
         self.write(&mut bytes).map(|()| bytes)
     }
 }
-
-pub(super) trait Source: Read + Seek {}
-impl<T: Read + Seek> Source for T {}
 
 /// One tensor in an [`Archive`].
 pub(super) struct Record {
@@ -166,9 +146,9 @@ impl<'a> Archive<'a> {
             if self.records.contains_key(&name) {
                 return Err(Fault::format(format!("`{name}` is in another shard too")));
             }
-            let ours = DTYPES.iter().find(|pair| pair.1 == info.dtype);
+            let ours = DType::ALL.iter().find(|dtype| dtype.in_safetensors() == info.dtype);
             let dtype = match (unknown_types.remove(&name), ours) {
-                (None, Some(&(dtype, _))) => Ok(dtype),
+                (None, Some(&dtype)) => Ok(dtype),
                 (unknown, _) => Err(unknown.unwrap_or(info.dtype.to_string()).to_lowercase()),
             };
             let (file, start) = (self.files.0.len(), data_start + info.data_offsets.0 as u64);

@@ -1,12 +1,18 @@
 //! Reading the header of a safetensors file, which the `safetensors` crate defines and validates.
 
-use super::container::{HEADER_LIMIT, METADATA_KEY, Source};
 use crate::io::stream::check_length;
 use crate::io::{Fault, signature};
 use safetensors::tensor::{Dtype, Metadata};
 use serde_json::{Map, Value, json};
 use std::collections::HashMap;
-use std::io::{Read, SeekFrom};
+use std::io::{Read, Seek, SeekFrom};
+
+pub(super) const METADATA_KEY: &str = "__metadata__";
+/// The most bytes in a header or an index. The format's own readers have the same limit.
+pub(super) const HEADER_LIMIT: u64 = 100_000_000;
+
+pub(super) trait Source: Read + Seek {}
+impl<T: Read + Seek> Source for T {}
 
 pub(super) struct Header {
     pub contents: Metadata,

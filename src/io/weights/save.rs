@@ -1,6 +1,7 @@
 //! From a model to named arrays, and from those to a file.
 
-use super::container::{Contents, IN_MEMORY, METADATA_KEY};
+use super::container::{Contents, IN_MEMORY};
+use super::header::METADATA_KEY;
 use super::{Safetensors, shards};
 use crate::array::Array;
 use crate::autodiff::IdMap;

@@ -1,6 +1,7 @@
 //! One set of tensors in several files, with the index that Hugging Face's tools use.
 
-use super::container::{Archive, Contents, HEADER_LIMIT};
+use super::container::{Archive, Contents};
+use super::header::HEADER_LIMIT;
 use crate::array::Array;
 use crate::error::Result;
 use crate::io::{Fault, about, atomic};

@@ -1,7 +1,7 @@
 //! Layer norm and RMS norm.
 
 use crate::autodiff::Var;
-use crate::element::{DType, Float};
+use crate::element::Float;
 use crate::error::{Error, OrPanic};
 use crate::module::{Build, Module};
 use crate::nn::{Bias, NoBias};
@@ -54,10 +54,10 @@ impl<C: Dim, const CENTRE: bool, E: Float, D: Device, B: Bias<C, E, D>>
 {
     /// A layer of this width, which may be a run-time one.
     pub fn new(device: &D, width: C) -> Result<Self, Error> {
-        let eps = match E::DTYPE {
-            _ if CENTRE => super::EPSILON,
-            DType::F64 => f64::EPSILON,
-            _ => f32::EPSILON.into(),
+        let eps = match CENTRE {
+            true => super::EPSILON,
+            // The gap between 1 and the next number of the working type.
+            false => 0.5f64.powi(E::DTYPE.working().limits().digits as i32 - 1),
         };
         let bias = B::create(|| Ok(device.zeros_shaped((width,))?.trainable()))?;
         Ok(Self { weight: device.ones_shaped((width,))?.trainable(), bias, eps })

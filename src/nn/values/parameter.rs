@@ -1,7 +1,6 @@
 //! A [`Value`] as a part of a model.
 
 use crate::autodiff::{Goal, Gradients};
-use crate::element::{DType, Element, bf16, f16};
 use crate::error::Error;
 use crate::module::{AsModel, Convert, Converter, Differentiable, Mapping, Params};
 use crate::module::{Visitor, VisitorMut, trainable_ids};
@@ -36,24 +35,13 @@ impl Differentiable for Value {
     type Role = AsModel;
 }
 
-/// What `M` makes of an element type.
-fn mapped<M: Mapping>(dtype: DType) -> DType {
-    match dtype {
-        DType::F64 => M::Float::<f64>::DTYPE,
-        DType::F32 => M::Float::<f32>::DTYPE,
-        DType::F16 => M::Float::<f16>::DTYPE,
-        DType::BF16 => M::Float::<bf16>::DTYPE,
-        _ => dtype,
-    }
-}
-
 /// The copy is made of new leaves, so a traced value gives an error.
 impl Convert for Value {
     type To<M: Mapping> = Self;
 
     fn convert<M: Mapping>(&self, converter: &mut Converter<M>) -> Self {
-        let (place, device) =
-            (converter.mapping.place(), converter.mapping.device(&Cpu::default()));
+        let place = converter.mapping.place();
+        let device = converter.mapping.device(&Cpu::default());
         let converter = RefCell::new(converter);
         self.clone().map_leaves(|Leaf { var: old, device: home, .. }| {
             if old.is_traced() {
@@ -61,7 +49,8 @@ impl Convert for Value {
                 return Err(Error::Gradient(message.into()));
             }
             let device = if place.is_some() { Some(Arc::new(device.clone()) as _) } else { home };
-            let (dtype, place) = (mapped::<M>(old.dtype()), place.unwrap_or(old.array().place()));
+            let dtype = Converter::<M>::dtype(old.dtype());
+            let place = place.unwrap_or(old.array().place());
             Leaf { var: converter.borrow_mut().leaf(&old, dtype, place)?, device, number: None }
                 .published()
         })

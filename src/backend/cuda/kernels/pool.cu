@@ -1,7 +1,7 @@
 // Max pooling of channels-last images, a thread for each element. Given: T and W.
 
 // One direction of a `Window`, with the sizes of the input and the output.
-struct Side { i64 kernel, stride, padding, dilation, input, output; };
+struct WindowAxis { i64 kernel, stride, padding, dilation, input, output; };
 
 // A position in `[image, row, column, channel]`.
 struct Pixel {
@@ -14,7 +14,7 @@ struct Pixel {
 };
 
 // A winner is the number of its tap, or -1 for a window that is all padding.
-KERNEL(256) max_pool(i64 count, i64 channels, Side down, Side across, const T* x, T* y, i32* winners) {
+KERNEL(256) max_pool(i64 count, i64 channels, WindowAxis down, WindowAxis across, const T* x, T* y, i32* winners) {
     i64 n = thread_number();
     if (n >= count) return;
     Pixel here = Pixel::at(n, down.output, across.output, channels);
@@ -38,12 +38,12 @@ KERNEL(256) max_pool(i64 count, i64 channels, Side down, Side across, const T* x
 }
 
 // The output position whose `tap` reads input `position`, or -1.
-inline i64 reader(Side side, i64 position, i64 tap) {
+inline i64 reader(WindowAxis side, i64 position, i64 tap) {
     i64 start = position + side.padding - tap * side.dilation;
     return start >= 0 && start % side.stride == 0 && start / side.stride < side.output ? start / side.stride : -1;
 }
 
-KERNEL(256) max_pool_gradient(i64 count, i64 channels, Side down, Side across, const T* dy, T* dx, const i32* winners) {
+KERNEL(256) max_pool_gradient(i64 count, i64 channels, WindowAxis down, WindowAxis across, const T* dy, T* dx, const i32* winners) {
     i64 n = thread_number();
     if (n >= count) return;
     Pixel here = Pixel::at(n, down.input, across.input, channels);
