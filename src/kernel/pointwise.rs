@@ -24,7 +24,9 @@ pub fn gelu_gate<R: Real>(x: R) -> R {
     (x * (x.square() * GELU_TANH[1] + GELU_TANH[0])).sigmoid()
 }
 
-/// Hands the table to the macro `$callback`.
+/// Hands the table to the macro `$callback`. The tests take their rows from it too.
+#[doc(hidden)]
+#[macro_export]
 macro_rules! with_pointwise_ops {
     ($callback:ident) => {
         $callback! {

@@ -1,7 +1,8 @@
-//! What a type is to `grad` and its kin.
+//! What a type is to `grad` and the other transforms.
 
-/// How a borrowed value enters [`grad`](crate::transform::grad) and its kin. `derive(Params)` and
-/// the declaration macros implement it; name it in code that is generic over a model.
+/// How a borrowed value enters [`grad`](crate::transform::grad) or another transform.
+/// `derive(Params)` and the declaration macros implement it; name it in code that is generic over
+/// a model.
 ///
 /// ```
 /// use shapegrad::module::{AsModel, Differentiable};

@@ -103,7 +103,9 @@ macro_rules! visitor {
 
         impl<'a> $Visitor<'a> {
             pub(super) fn over(value: &'a $($mut)? (impl Params + ?Sized), paths: Paths) -> Self {
-                let (path, entries, modes) = (String::new(), Vec::with_capacity(16), Vec::new());
+                let path = String::new();
+                let entries = Vec::with_capacity(16);
+                let modes = Vec::new();
                 let mut visitor = Self { paths, path, kind: Kind::Trainable, entries, modes, borrowed: false };
                 value.$visit(&mut visitor);
                 visitor

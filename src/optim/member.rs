@@ -28,16 +28,19 @@ fn copied(var: &Var, place: Place, dtype: DType) -> Result<Var> {
 
 /// The `f32` twin that `var` needs if it is of a half type, with the values of `source`.
 pub(super) fn master(var: &Var, source: &Var) -> Result<Option<Var>> {
-    let (place, working) = (var.array().place(), var.dtype().working());
+    let place = var.array().place();
+    let working = var.dtype().working();
     (working != var.dtype()).then(|| copied(source, place, working)).transpose()
 }
 
 impl Member {
     pub fn new(info: ParamInfo, var: &Var, moments: usize) -> Result<Self> {
-        let (place, working) = (var.array().place(), var.dtype().working());
+        let place = var.array().place();
+        let working = var.dtype().working();
         let zeros = |_| Ok(Var::leaf(Array::full(place, *var.dims(), working, 0.into())?, false));
         let moments = (0..moments).map(zeros).collect::<Result<_>>()?;
-        let (master, version) = (master(var, var)?, var.version());
+        let master = master(var, var)?;
+        let version = var.version();
         Ok(Self { info, group: None, step: 0, moments, master, version })
     }
 
@@ -47,7 +50,8 @@ impl Member {
         if *dims != info.dims {
             return Err(Error::mismatch(&format!("attach `{path}`"), dims, &info.dims));
         }
-        let (place, working) = (var.array().place(), var.dtype().working());
+        let place = var.array().place();
+        let working = var.dtype().working();
         let moments = self.moments.iter().map(|moment| copied(moment, place, working));
         Ok(Self {
             info,

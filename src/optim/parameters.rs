@@ -73,7 +73,8 @@ pub(super) fn parameters(model: &mut dyn Params) -> Result<Vec<Parameter<'_>>, R
     let mut positions = IdMap::with_capacity_and_hasher(entries.len(), Default::default());
     for entry in entries {
         let Slot::Tensor(var) = entry.slot else { continue };
-        let (id, new) = (var.id(), (entry.kind == Kind::Trainable).then_some(found.len()));
+        let id = var.id();
+        let new = (entry.kind == Kind::Trainable).then_some(found.len());
         match (*positions.entry(id).or_insert(new), new) {
             (None, None) => {}
             (Some(_), None) | (None, Some(_)) => return Err(Refusal::PartlyFrozen(id)),

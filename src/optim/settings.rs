@@ -47,7 +47,8 @@ impl Settings {
     }
 
     pub fn check(&self) -> Result<()> {
-        let ([first, second], [l2, decoupled]) = (self.decays, self.weight_decays());
+        let [first, second] = self.decays;
+        let [l2, decoupled] = self.weight_decays();
         let ranges = [
             ("lr", self.lr, f64::INFINITY),
             ("eps", self.eps, f64::INFINITY),
@@ -71,7 +72,8 @@ impl Settings {
             Rule::Adam => self.decays.map(|decay| 1.0 - decay.powf(step as f64)),
             _ => [1.0; 2],
         };
-        let (rate, keep) = (self.lr / first_bias, 1.0 - self.lr * decoupled);
+        let rate = self.lr / first_bias;
+        let keep = 1.0 - self.lr * decoupled;
         Coefficients {
             rate,
             l2,

@@ -77,7 +77,8 @@ pub trait Indexing<S: Shape, E: Element, D: Device, T: Tape + Merge<Y::Tape>, Y:
         E: Number,
         Y: IntoTensor<Shape: HasAxis<I>, Element = E>,
     {
-        let (index, source) = (index.into_tensor().var.detach(), source.into_tensor().var);
+        let index = index.into_tensor().var.detach();
+        let source = source.into_tensor().var;
         self.into_tensor().apply(|x| index::scatter_add(x, &index, source, S::INDEX))
     }
 }
@@ -158,7 +159,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
         Tensor::wrap(index::one_hot(&self.var, classes.size(), F::DTYPE), self.device.clone())
     }
 
-    /// Draws a class along axis `I` with the chances `softmax(self / temperature)`, from the
+    /// Draws a class along axis `I` with the probabilities `softmax(self / temperature)`, from the
     /// device's generator. Temperature 0 takes the largest, and a logit of −∞ is never drawn.
     ///
     /// # Panics
@@ -175,7 +176,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
         Tensor::wrap(classes, self.device.clone())
     }
 
-    /// Draws a class along axis `I` with chances in proportion to these weights, from the
+    /// Draws a class along axis `I` with probabilities in proportion to these weights, from the
     /// device's generator. A weight of 0 is never drawn.
     ///
     /// # Panics

@@ -22,7 +22,8 @@ macro_rules! comparisons {
                 S: Broadcast<Y::Shape>,
             {
                 let _line = note_caller();
-                let (op, x) = (Comparison::$Comparison, &self.var);
+                let op = Comparison::$Comparison;
+                let x = &self.var;
                 let truth = match other.erase() {
                     Erased::Number(number) => Ok(logic::compare_scalar(op, x, number)),
                     Erased::Tensor(y) => check_broadcast::<S, Y::Shape>(stringify!($method), x, &y)
@@ -160,7 +161,8 @@ macro_rules! operators {
             fn $method(self, other: Y) -> Self::Output {
                 let _line = note_caller();
                 let other = other.into_tensor();
-                let (x, y) = (&self.var, &other.var);
+                let x = &self.var;
+                let y = &other.var;
                 let checked = check_broadcast::<S, Y::Shape>(stringify!($method), x, y);
                 Tensor::wrap(checked.and_then(|()| logic::logic(Logic::$Logic, x, y)), other.device)
             }

@@ -86,7 +86,8 @@ fn words(array: &Array, abbreviate: bool, precision: usize) -> Result<Vec<String
 /// With their points in line, and no more digits than tell each from its neighbours in `dtype`.
 fn floats(values: &[f64], dtype: DType, precision: usize) -> Vec<String> {
     let sizes = || values.iter().map(|x| x.abs()).filter(|x| x.is_finite() && *x > 0.0);
-    let (least, most) = (sizes().fold(f64::INFINITY, f64::min), sizes().fold(0.0, f64::max));
+    let least = sizes().fold(f64::INFINITY, f64::min);
+    let most = sizes().fold(0.0, f64::max);
     let scientific = most >= 1e8 || least < 1e-4 || most / least > 1e3;
     let write = |x: f64, digits: usize| match scientific {
         true => format!("{x:.digits$e}"),
@@ -105,7 +106,8 @@ fn floats(values: &[f64], dtype: DType, precision: usize) -> Vec<String> {
             return x.to_string().to_lowercase();
         }
         let digits = if scientific { longest } else { needed(x) };
-        let (word, point) = (write(x, digits), if digits == 0 { "." } else { "" });
+        let word = write(x, digits);
+        let point = if digits == 0 { "." } else { "" };
         match word.split_once('e') {
             Some((mantissa, exponent)) => {
                 let exponent: i32 = exponent.parse().expect("an exponent is an integer");

@@ -41,7 +41,8 @@ fn product(leaves: [Leaf; 2]) -> Result<Var> {
     if dtype.is_float() {
         return matmul(a, b);
     }
-    let (bound, limit) = (matmul(a.clone().abs(), b.clone().abs())?, 2f64.powi(53).into());
+    let bound = matmul(a.clone().abs(), b.clone().abs())?;
+    let limit = 2f64.powi(53).into();
     if logic::holds_anywhere(logic::compare_scalar(Comparison::GreaterOrEqual, &bound, limit))? {
         return Err(Error::Argument("matmul: a sum of integer products reaches 2^53".into()));
     }
@@ -106,9 +107,10 @@ impl Value {
     pub fn choose(self, then: impl Into<Value>, otherwise: impl Into<Value>) -> Value {
         Self::combine("choose", [self, then.into(), otherwise.into()], |[mask, then, otherwise]| {
             require("choose", "mask", ValueKind::Bool, &mask.var)?;
-            let (place, branches) = (mask.var.array().place(), [then, otherwise]);
-            let (dtype, numbers) =
-                (common_type(&branches), branches.iter().all(|x| x.number.is_some()));
+            let place = mask.var.array().place();
+            let branches = [then, otherwise];
+            let dtype = common_type(&branches);
+            let numbers = branches.iter().all(|x| x.number.is_some());
             let [then, otherwise] = unify_pair("choose", branches, dtype)?;
             let moved =
                 |x: Var| if numbers { x.array().to_place(place).map(Var::from) } else { Ok(x) };

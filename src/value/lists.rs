@@ -140,7 +140,8 @@ impl Value {
         };
         let other = other.into();
         attempt(|| {
-            let ((mut items, depth), (more, other_depth)) = (parts(self)?, parts(other)?);
+            let (mut items, depth) = parts(self)?;
+            let (more, other_depth) = parts(other)?;
             fallible::reserve(&mut items, more.len())?;
             items.extend(more);
             Ok(Self(Content::List { items, depth: depth.max(other_depth) }))
@@ -186,7 +187,8 @@ impl Value {
     #[track_caller]
     pub fn rebuild(self, shape: &ValueShape) -> Value {
         attempt(|| {
-            let (value, mut counts) = (self.into_result()?, Vec::new());
+            let value = self.into_result()?;
+            let mut counts = Vec::new();
             shape.count(Self::MAX_DEPTH, &mut counts)?;
             let needed = counts.iter().fold(0usize, |total, &count| total.saturating_add(count));
             if needed != value.num_elements() {

@@ -73,7 +73,8 @@ impl Value {
             let axis = resolve_axis("cross_entropy", axis, x.var.dims())?;
             let [x, mut target] =
                 share_tape("cross_entropy", [x.var, target.var.into_target("cross_entropy")]);
-            let (dims, soft) = (*x.dims(), target.dtype().is_float());
+            let dims = *x.dims();
+            let soft = target.dtype().is_float();
             if *target.dims() != if soft { dims } else { dims.without(Axes::one(axis)) } {
                 return Err(Error::mismatch(
                     &format!("cross_entropy on axis {axis}"),

@@ -178,7 +178,8 @@ impl Value {
 
     /// Every tensor, depth first.
     fn leaves(&self) -> Result<Vec<&Leaf>> {
-        let (mut leaves, mut pending) = (Vec::new(), vec![self]);
+        let mut leaves = Vec::new();
+        let mut pending = vec![self];
         while let Some(value) = pending.pop() {
             match &value.0 {
                 Content::Tensor(leaf) => leaves.push(leaf),

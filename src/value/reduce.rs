@@ -110,7 +110,7 @@ impl Value {
         self.along("discounted_sum", axis, |x, axis| scan::discounted_sum(as_float(x), axis, gamma))
     }
 
-    /// Draws an `i64` class along `axis`, which is removed, with the chances
+    /// Draws an `i64` class along `axis`, which is removed, with the probabilities
     /// `softmax(self / temperature)`, from `device`'s stream. Temperature 0 takes the largest.
     #[track_caller]
     pub fn sample_logits(&self, axis: isize, temperature: f64, device: &impl Device) -> Value {
@@ -128,7 +128,7 @@ impl Value {
         self.clone().along("sample_logits", axis, draw)
     }
 
-    /// The same with chances in proportion to these weights, which are not negative.
+    /// The same with probabilities in proportion to these weights, which are not negative.
     #[track_caller]
     pub fn sample_weights(&self, axis: isize, device: &impl Device) -> Value {
         let draw = |x, axis| sample::from_weights(&x, axis, device.generator());

@@ -49,7 +49,8 @@ impl Value {
     fn into_loss(self, op: &str) -> Result<Var> {
         let loss = self.into_leaf(op)?.var;
         if loss.rank() > 0 || !loss.dtype().is_float() {
-            let (dtype, dims) = (loss.dtype(), loss.dims());
+            let dtype = loss.dtype();
+            let dims = loss.dims();
             return Err(Error::Shape(format!("{op} needs a float scalar, not {dtype}{dims:?}")));
         }
         loss.is_traced().then_some(loss).ok_or_else(|| {

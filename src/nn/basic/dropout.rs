@@ -8,7 +8,7 @@ use crate::ops::layers::dropout::{check_rate, dropout};
 use crate::shape::{Shape, assertions};
 use crate::tensor::{Device, Tape, Tensor};
 
-/// In training, zeroes each element with the chance `rate`, and divides the others by `1 − rate`.
+/// In training, zeroes each element with the probability `rate`, and divides the others by `1 − rate`.
 /// In evaluation it does nothing. `PERCENT` is only the rate that `build` starts with.
 ///
 /// It draws from the stream of the device that made it. That stream is saved with the device and
@@ -63,7 +63,8 @@ impl<const PERCENT: usize> Convert for Dropout<PERCENT> {
     type To<M: Mapping> = Self;
 
     fn convert<M: Mapping>(&self, converter: &mut Converter<M>) -> Self {
-        let (mode, generator) = (self.mode.convert(converter), self.generator.convert(converter));
+        let mode = self.mode.convert(converter);
+        let generator = self.generator.convert(converter);
         Self { rate: self.rate, mode, generator }
     }
 }

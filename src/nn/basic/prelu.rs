@@ -19,7 +19,8 @@ fn prelu(x: Var, slopes: Var) -> Result<Var, Error> {
         _ => return Err(Error::mismatch("prelu", x.dims(), slopes.dims())),
     }
     let [x, slopes] = share_tape("prelu", [x, slopes]);
-    let (dtype, x) = (x.dtype(), x.widen());
+    let dtype = x.dtype();
+    let x = x.widen();
     // At 0 the value is the same for any slope, and PyTorch's mixed second derivative is 0.
     let slopes = slopes.widen().reshape(dims);
     let leaked = x.clone() * x.is_zero().select(slopes.detach(), slopes);

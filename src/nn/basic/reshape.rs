@@ -96,7 +96,8 @@ where
 
     fn try_forward(&self, x: Tensor<S, E, D, T>) -> Result<Self::Output, Error> {
         const {
-            let (given, needed) = (assertions::count::<S::Without>(), assertions::count::<R>());
+            let given = assertions::count::<S::Without>();
+            let needed = assertions::count::<R>();
             assertions::equal("cannot reshape items of # elements into #", given, needed);
         }
         x.try_apply(|x| self.run(x))

@@ -9,7 +9,8 @@ use crate::shape::{HasAxis, resolve_axis};
 use crate::tensor::{Device, Tape, Tensor};
 
 fn softmax(x: Var, axis: isize, temperature: f64, log: bool) -> Result<Var, Error> {
-    let (dtype, axis) = (x.dtype(), resolve_axis("softmax", axis, x.dims())?);
+    let dtype = x.dtype();
+    let axis = resolve_axis("softmax", axis, x.dims())?;
     Ok(at_temperature("softmax", x, temperature)?.softmax(axis, log).cast(dtype))
 }
 

@@ -71,9 +71,11 @@ impl<C: Dim, const AXIS: isize, E: Float, D: Device> BatchNorm<C, AXIS, E, D> {
     }
 
     pub(crate) fn run(&self, x: Var) -> Result<Var, Error> {
-        let pass = Pass {
-            affine: [&self.weight.var, &self.bias.var],
-            running: [&self.running_mean.var, &self.running_var.var],
+        let pass = ErasedBatchNorm {
+            weight: &self.weight.var,
+            bias: &self.bias.var,
+            running_mean: &self.running_mean.var,
+            running_variance: &self.running_var.var,
             batches: &self.num_batches_tracked.var,
             momentum: self.momentum,
             eps: self.eps,
@@ -84,30 +86,33 @@ impl<C: Dim, const AXIS: isize, E: Float, D: Device> BatchNorm<C, AXIS, E, D> {
 }
 
 /// The layer without its types, so that the pass is compiled once.
-struct Pass<'a> {
-    affine: [&'a Var; 2],
-    running: [&'a Var; 2],
+struct ErasedBatchNorm<'a> {
+    weight: &'a Var,
+    bias: &'a Var,
+    running_mean: &'a Var,
+    running_variance: &'a Var,
     batches: &'a Var,
     momentum: f64,
     eps: f64,
     mode: &'a Mode,
 }
 
-impl Pass<'_> {
+impl ErasedBatchNorm<'_> {
     fn along(&self, x: Var, axis: isize) -> Result<Var, Error> {
         let dims = *x.dims();
         let axis = resolve_axis("batch_norm", axis, &dims)?;
         if axis == 1 {
             return self.run(x);
         }
-        let (batch, rest) = (dims[..axis].iter().product(), dims[axis + 1..].iter().product());
+        let batch = dims[..axis].iter().product();
+        let rest = dims[axis + 1..].iter().product();
         Ok(self.run(x.reshape(Dims::new(&[batch, dims[axis], rest])))?.reshape(dims))
     }
 
     fn run(&self, x: Var) -> Result<Var, Error> {
-        let ([weight, bias], momentum) = (self.affine, self.momentum);
+        let Self { weight, bias, running_mean, running_variance, momentum, .. } = *self;
         if !self.mode.is_training() {
-            return batch_norm_by(x, weight, bias, self.running, self.eps);
+            return batch_norm_by(x, weight, bias, [running_mean, running_variance], self.eps);
         }
         if !(0.0..=1.0).contains(&momentum) {
             let message = format!("batch_norm: the momentum must be from 0 to 1, not {momentum}");
@@ -115,7 +120,6 @@ impl Pass<'_> {
         }
         let (y, BatchStatistics { mean, variance, count }) = batch_norm(x, weight, bias, self.eps)?;
         if count > 0 {
-            let [running_mean, running_variance] = self.running;
             let finite = variance.clone().binary(Binary::Less, f64::INFINITY);
             self.blend(running_mean, mean, 1.0, &finite)?;
             self.blend(running_variance, variance, count as f64 / (count - 1) as f64, &finite)?;

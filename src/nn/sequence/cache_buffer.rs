@@ -40,7 +40,8 @@ impl CacheBuffer {
     /// Does all that can fail in appending `new`, and changes no value. Afterwards the buffer has
     /// room for it, and no other owner.
     pub fn make_room(&mut self, new: &Var) -> Result<()> {
-        let (old, dtype) = (*self.values.dims(), self.values.dtype());
+        let old = *self.values.dims();
+        let dtype = self.values.dtype();
         same_device("the key-value cache", &self.values, new)?;
         if dtype != new.dtype() {
             let message = format!("a key-value cache of {dtype} is given {}", new.dtype());

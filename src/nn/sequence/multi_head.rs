@@ -21,7 +21,7 @@ use shapegrad_derive::{Convert, Params};
 /// | `(x, memory)`, or `(x, memory, options)` | `memory` |
 ///
 /// `x` and the output are `[batch, length, C]`, `memory` is `[batch, keys, C]`, and `options` is an
-/// [`AttentionOptions`]. A query that sees no key mixes zeros.
+/// [`AttentionOptions`]. A query that sees no key gets zeros.
 ///
 /// ```
 /// # use shapegrad::prelude::*;
@@ -50,7 +50,7 @@ pub struct MultiHead<
     pub in_proj_weight: Tensor<(usize, C), E, D>,
     /// One for each of those rows, or [`NoBias`].
     pub in_proj_bias: P,
-    /// Mixes the heads.
+    /// Projects the joined heads.
     pub out_proj: Dense<C, C, E, D, O>,
     /// Acts on the attention weights. Training with a rate above 0 holds the whole score matrix.
     pub dropout: Dropout<0>,
@@ -122,7 +122,7 @@ impl<C: Dim, H: Dim, G: Dim, E: Float, D: Device, P: Bias<usize, E, D>, O: Bias<
         memory: Option<Var>,
         options: AttentionOptions<'_>,
     ) -> Result<Var, Error> {
-        let pass = Pass {
+        let pass = ErasedAttention {
             weight: &self.in_proj_weight.var,
             bias: self.in_proj_bias.var(),
             heads: self.heads.0.size(),
@@ -143,7 +143,7 @@ fn packed_rows(width: usize, heads: usize, groups: usize) -> Result<usize, Error
 }
 
 /// The layer up to its output projection, without its types, so that it is compiled once.
-struct Pass<'a> {
+struct ErasedAttention<'a> {
     weight: &'a Var,
     bias: Option<&'a Var>,
     heads: usize,
@@ -153,14 +153,15 @@ struct Pass<'a> {
     dropout: Option<&'a Dropout<0>>,
 }
 
-impl Pass<'_> {
+impl ErasedAttention<'_> {
     fn run(
         &self,
         x: Var,
         memory: Option<Var>,
         options: AttentionOptions<'_>,
     ) -> Result<Var, Error> {
-        let (dims, cached) = (*x.dims(), options.cache.as_ref().map_or(0, |cache| cache.len()));
+        let dims = *x.dims();
+        let cached = options.cache.as_ref().map_or(0, |cache| cache.len());
         let keys = memory.as_ref().map_or(cached + dims[1], |memory| memory.dims()[1]);
         let visible = Visible { allowed: options.mask(&x, keys)?, causal: self.causal };
         let memory = memory.map(|memory| uncached(memory, &dims, cached)).transpose()?;
@@ -180,7 +181,8 @@ impl Pass<'_> {
     /// The queries, keys and values, as `[batch, heads, length, depth]` views.
     fn project(&self, x: Var, memory: Option<Var>) -> Result<[Var; 3], Error> {
         let width = self.weight.dims()[1];
-        let (depth, rows) = (width / self.heads, packed_rows(width, self.heads, self.groups)?);
+        let depth = width / self.heads;
+        let rows = packed_rows(width, self.heads, self.groups)?;
         let packed = self.bias.map_or(rows, |bias| bias.dims()[0]);
         if let Some(given) = [self.weight.dims()[0], packed].into_iter().find(|&n| n != rows) {
             let message =
@@ -197,7 +199,8 @@ impl Pass<'_> {
                         .traced_if(traced, "attention", "a projection's weight or bias")
                         .split(0, &[width, 2 * shared])
                 };
-                let (weights, biases) = (split(self.weight), self.bias.map(split));
+                let weights = split(self.weight);
+                let biases = self.bias.map(split);
                 let project = |x, n: usize| linear(x, &weights[n], biases.as_ref().map(|b| &b[n]));
                 [vec![project(x, 0)?], project(memory, 1)?.split(2, &[shared, shared])].concat()
             }

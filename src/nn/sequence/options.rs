@@ -47,7 +47,8 @@ impl<'a> AttentionOptions<'a> {
 
     /// Both masks as one that broadcasts to `[batch, heads, queries, keys]`, for the input `x`.
     pub(super) fn mask(&self, x: &Var, keys: usize) -> Result<Option<Array>, Error> {
-        let (batch, queries) = (x.dims()[0], x.dims()[1]);
+        let batch = x.dims()[0];
+        let queries = x.dims()[1];
         for (name, mask, rows) in
             [("padding", &self.padding, batch), ("allowed", &self.allowed, queries)]
         {

@@ -133,7 +133,8 @@ impl<K: RecurrentCell, I: Dim, H: Dim, E: Float, D: Device> Recurrent<K, I, H, E
     /// A layer of these sizes, which may be run-time ones. Each parameter is drawn evenly from
     /// `±1 / √hidden`.
     pub fn new(device: &D, (inputs, hidden): (I, H)) -> Result<Self, Error> {
-        let (rows, fan_in) = (K::STEP.gates().saturating_mul(hidden.size()), hidden.size());
+        let rows = K::STEP.gates().saturating_mul(hidden.size());
+        let fan_in = hidden.size();
         Ok(Self {
             weight_ih: fan_in_uniform(device, (rows, inputs), fan_in)?,
             weight_hh: fan_in_uniform(device, (rows, hidden), fan_in)?,

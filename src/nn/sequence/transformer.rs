@@ -48,7 +48,8 @@ impl<C: Dim, F: Dim, A, E: Float, D: Device> FeedForward<C, F, A, E, D> {
     where
         A: Module<Hidden<F, E, D, T>, Output = Hidden<F, E, D, T>>,
     {
-        let (dims, Self { linear1, linear2, .. }) = (*x.dims(), self);
+        let dims = *x.dims();
+        let Self { linear1, linear2, .. } = self;
         let hidden = linear(x.into_rows(), &linear1.weight.var, Some(&linear1.bias.var));
         let hidden = Tensor::try_wrap(hidden, linear1.weight.device.clone())?;
         let hidden = self.dropout.run(self.activation.try_forward(hidden)?.var)?;
@@ -153,7 +154,8 @@ impl<C: Dim, H: Dim, F: Dim, A, E: Float, D: Device> EncoderBlock<C, H, F, A, E,
     where
         A: Module<Hidden<F, E, D, T>, Output = Hidden<F, E, D, T>>,
     {
-        let (first, dropout) = (self.norm_first, &self.dropout);
+        let first = self.norm_first;
+        let dropout = &self.dropout;
         let x =
             residual(x, (&self.norm1, first), dropout, |x| self.self_attn.run(x, None, options))?;
         residual(x, (&self.norm2, first), dropout, |x| self.feed_forward.run(x))
@@ -206,8 +208,8 @@ impl<C: Dim, H: Dim, F: Dim, A, E: Float, D: Device> DecoderBlock<C, H, F, A, E,
     {
         let EncoderBlock { self_attn, feed_forward, norm1, norm2, dropout, norm_first } =
             EncoderBlock::new(device, (width, heads, hidden))?;
-        let (multihead_attn, norm3) =
-            (attention(device, width, heads)?, RowNorm::new(device, width)?);
+        let multihead_attn = attention(device, width, heads)?;
+        let norm3 = RowNorm::new(device, width)?;
         Ok(Self {
             self_attn,
             multihead_attn,
@@ -236,8 +238,9 @@ impl<C: Dim, H: Dim, F: Dim, A, E: Float, D: Device> DecoderBlock<C, H, F, A, E,
     where
         A: Module<Hidden<F, E, D, T>, Output = Hidden<F, E, D, T>>,
     {
-        let ([x, memory], first, dropout) =
-            (share_tape("the decoder layer", inputs), self.norm_first, &self.dropout);
+        let [x, memory] = share_tape("the decoder layer", inputs);
+        let first = self.norm_first;
+        let dropout = &self.dropout;
         let recall = |x| self.multihead_attn.run(x, Some(memory), other);
         let x = residual(x, (&self.norm1, first), dropout, |x| self.self_attn.run(x, None, own))?;
         let x = residual(x, (&self.norm2, first), dropout, recall)?;

@@ -88,7 +88,8 @@ impl Addend<Value> for Value {
     fn try_add(self, other: Value) -> Result<Value> {
         const OP: &str = "the sum of two branches";
         let checked = Value::combine(OP, [self, other.clone()], |[a, b]| {
-            let (left, right) = (*a.var.dims(), *b.var.dims());
+            let left = *a.var.dims();
+            let right = *b.var.dims();
             (left == right).then_some(a.var).ok_or_else(|| Error::mismatch(OP, &left, &right))
         });
         Ok(checked + other)
@@ -101,6 +102,7 @@ impl Addend<(Value, Value)> for (Value, Value) {
     type Output = Self;
 
     fn try_add(self, (other, _): Self) -> Result<Self> {
-        Ok((self.0.try_add(other)?, self.1))
+        let (value, rest) = self;
+        Ok((value.try_add(other)?, rest))
     }
 }

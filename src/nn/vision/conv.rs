@@ -247,7 +247,8 @@ impl<S: Shape, E: Float, D: Device, T: Tape> Tensor<S, E, D, T> {
         T: Merge<Y::Tape>,
     {
         const { W::FITS };
-        let (weight, bias) = (weight.into_tensor().var, bias.map(|bias| &bias.var));
+        let weight = weight.into_tensor().var;
+        let bias = bias.map(|bias| &bias.var);
         self.apply(|x| filter(&weight, bias, windows, groups).conv(x))
     }
 }

@@ -171,7 +171,8 @@ impl<S: Shape, E: Float, D: Device, T: Tape> Tensor<S, E, D, T> {
         Y: IntoTensor<Shape: HasAxis<1, At: Extent>, Element = E, Device = D>,
         T: Merge<Y::Tape>,
     {
-        let (weight, bias) = (weight.into_tensor().var, bias.map(|bias| &bias.var));
+        let weight = weight.into_tensor().var;
+        let bias = bias.map(|bias| &bias.var);
         let extra = [output_padding.0.size(), output_padding.1.size()];
         self.apply(|x| filter(&weight, bias, windows, groups.size()).conv_transpose(x, extra))
     }

@@ -147,7 +147,8 @@ impl<V: Side, A: Side> Geometry for (V, A) {
     const SIDES: usize = 2;
 
     fn erased(&self) -> kernel::Window {
-        erase([self.0.settings(), self.1.settings()])
+        let (down, across) = self;
+        erase([down.settings(), across.settings()])
     }
 }
 
