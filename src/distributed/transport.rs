@@ -1,7 +1,7 @@
 //! Collectives on arrays, by the engine that suits their device. The ranks have agreed on them.
 
 use crate::array::{Array, Place};
-use crate::element::{DType, Number, Working};
+use crate::element::{Number, Working};
 use crate::error::Result;
 use crate::kernel::Reduction;
 use crate::shape::Layout;

@@ -123,16 +123,3 @@ impl<E: Float> Given<E> {
         Any { values: values.put_tape(tape.merge(self.lent.take())), ..output }
     }
 }
-
-/// Hands `$callback` the names of the pointwise methods that take no setting: first those defined
-/// everywhere, and then those for positive numbers.
-macro_rules! with_pointwise_methods {
-    ($callback:ident) => {
-        $callback! {
-            [abs square sign floor ceil round exp exp_m1 sin cos tanh erf sigmoid log_sigmoid
-             softplus softsign relu elu silu gelu gelu_tanh]
-            [ln ln_1p sqrt rsqrt recip]
-        }
-    };
-}
-pub(crate) use with_pointwise_methods;

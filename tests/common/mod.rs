@@ -48,6 +48,17 @@ pub fn sgd(model: &impl Params, lr: f64) -> Sgd {
     Sgd::new(model, SgdConfig { lr, ..Default::default() })
 }
 
+/// The result of `body`, for which each of `kernels` must have run. A backend that declined them
+/// would otherwise pass a test of them, by way of their composed definitions.
+#[track_caller]
+pub fn assert_runs<T>(kernels: &[&str], body: impl FnOnce() -> T) -> T {
+    let (result, ran) = shapegrad::kernels_run(body);
+    for kernel in kernels {
+        assert!(ran.iter().any(|name| name == kernel), "{kernel} did not run, only {ran:?}");
+    }
+    result
+}
+
 /// The result of `body`, or the message of its panic.
 pub fn attempt<T>(body: impl FnOnce() -> T) -> Result<T, String> {
     catch_unwind(AssertUnwindSafe(body)).map_err(|payload| match payload.downcast::<String>() {

@@ -1,21 +1,20 @@
 //! The GPU against the CPU, at sizes that take several blocks and passes, and on special values.
 
-use crate::common::assert_close;
+use crate::common::{assert_close, assert_runs};
 use shapegrad::prelude::*;
 
-/// Evaluates `$body` on both devices with one seed, and compares the lists of results.
+/// Evaluates `$body` on both devices with one seed, and compares the lists of results. The GPU must
+/// not decline any of `$kernels`.
 macro_rules! alike {
-    ($tolerance:expr, |$dev:ident| $body:expr) => {{
-        let (found, expected) = (
-            {
-                let $dev = &crate::device();
-                $body
-            },
-            {
-                let $dev = &Cpu::default();
-                $body
-            },
-        );
+    ($tolerance:expr, $([$($kernels:literal),*],)? |$dev:ident| $body:expr) => {{
+        let found = assert_runs(&[$($($kernels),*)?], || {
+            let $dev = &crate::device();
+            $body
+        });
+        let expected = {
+            let $dev = &Cpu::default();
+            $body
+        };
         for (n, (found, expected)) in found.iter().zip(&expected).enumerate() {
             println!("result {n} at line {}", line!());
             assert_close(found, expected, $tolerance);
@@ -139,24 +138,50 @@ fn an_embedding_with_repeated_ids() {
 #[test]
 #[ignore = "needs a GPU"]
 fn long_rows_and_columns() {
-    alike!(2e-5, |dev| {
-        let x = normal::<_, f32, _>(dev, (3, Const::<1500>)) + 5.0;
-        let norm = dev.build::<LayerNorm<1500, f32, _>>();
-        let labels = below::<_, i64, _>(dev, (3,), 1500);
+    alike!(
+        2e-5,
         [
-            with_gradients(x.trace().log_softmax::<1>(), &[&x]),
-            with_gradients(norm.forward(x.trace()), &[&x]),
-            with_gradients(cross_entropy(x.trace(), labels), &[&x]),
-        ]
-        .concat()
-    });
-    alike!(1e-4, |dev| {
+            "Softmax",
+            "SoftmaxGradient",
+            "RowNorm",
+            "RowNormGradient",
+            "CrossEntropy",
+            "CrossEntropyGradient"
+        ],
+        |dev| {
+            let x = normal::<_, f32, _>(dev, (3, Const::<1500>)) + 5.0;
+            let norm = dev.build::<LayerNorm<1500, f32, _>>();
+            let labels = below::<_, i64, _>(dev, (3,), 1500);
+            [
+                with_gradients(x.trace().log_softmax::<1>(), &[&x]),
+                with_gradients(norm.forward(x.trace()), &[&x]),
+                with_gradients(cross_entropy(x.trace(), labels), &[&x]),
+            ]
+            .concat()
+        }
+    );
+    alike!(1e-4, ["BatchNorm", "BatchNormGradient"], |dev| {
         let x = normal::<_, f32, _>(dev, (6, Const::<35>, 15, 15)) + 100.0;
         let mut norm = dev.build::<BatchNorm2d<35, f32, _>>();
         let mut results = with_gradients(norm.forward_mut(x.trace()), &[&x]);
         results.push(read(norm.running_var));
         results
     });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_convolution_and_a_pool() {
+    alike!(
+        2e-5,
+        ["Conv", "ConvInputGradient", "ConvWeightGradient", "MaxPool", "MaxPoolGradient"],
+        |dev| {
+            let [x, weight] =
+                [(2, 3, 20, 17), (5, 3, 3, 3)].map(|dims| normal::<_, f32, _>(dev, dims));
+            let y = x.trace().conv(weight.trace(), None, Window::new(3).square(), 1);
+            with_gradients(y.max_pool(Window::new(3).stride(2).square()), &[&x, &weight])
+        }
+    );
 }
 
 fn attend<E: Float, D: Device>(dev: &D) -> Vec<Vec<f64>> {
@@ -172,11 +197,13 @@ fn attend<E: Float, D: Device>(dev: &D) -> Vec<Vec<f64>> {
         let [q, k, v] = [(4, queries), (2, keys), (2, keys)].map(|(heads, rows)| {
             normal::<(usize, usize, usize, usize), E, D>(dev, (2, heads, rows, depth))
         });
-        let y = match causal {
-            true => causal_attention(q.trace(), k.trace(), v.trace()),
-            false => attention(q.trace(), k.trace(), v.trace()),
-        };
-        results.extend(with_gradients(y, &[&q, &k, &v]));
+        results.extend(assert_runs(&["Attention", "AttentionGradient"], || {
+            let y = match causal {
+                true => causal_attention(q.trace(), k.trace(), v.trace()),
+                false => attention(q.trace(), k.trace(), v.trace()),
+            };
+            with_gradients(y, &[&q, &k, &v])
+        }));
     }
     // Heads that are views of one projection, with masks.
     let layer: MultiHeadAttention<32, 2, E, D> = dev.build();
@@ -184,7 +211,9 @@ fn attend<E: Float, D: Device>(dev: &D) -> Vec<Vec<f64>> {
     let padding = dev.sample::<Rank2<2, 80>, bool>(Distribution::Bernoulli(0.3));
     let allowed = dev.sample::<Rank2<80, 80>, bool>(Distribution::Bernoulli(0.05));
     let options = AttentionOptions::default().padding(&padding).allowed(&allowed);
-    results.extend(with_gradients(layer.forward((x.trace(), options)), &[&x]));
+    results.extend(assert_runs(&["Attention", "AttentionGradient"], || {
+        with_gradients(layer.forward((x.trace(), options)), &[&x])
+    }));
     results
 }
 

@@ -1,12 +1,13 @@
 //! The fused `f32` kernels against the composed definitions, at sizes that cross their blocks.
 
-use crate::common::assert_close;
+use crate::common::{assert_close, assert_runs};
 use crate::{on_any_threads, properties, under_memcheck};
 use shapegrad::prelude::*;
 
-/// Compares `$body`, and the gradient of each input, between `f32` and `f64`. `$E` is the type.
+/// Compares `$body`, and the gradient of each input, between `f32` and `f64`. `$E` is the type. In
+/// `f32`, each of `$kernels` must run.
 macro_rules! compare {
-    ([$($input:ident),*], $E:ident => $body:expr) => {{
+    ($kernels:expr, [$($input:ident),*], $E:ident => $body:expr) => {{
         macro_rules! run {
             ($Type:ty) => {{
                 #[allow(dead_code)]
@@ -19,7 +20,7 @@ macro_rules! compare {
                 vec![values, $(gradients.get(&$input).to_vec()),*]
             }};
         }
-        let mut found = &on_any_threads(|| run!(f32).concat())[..];
+        let mut found = &on_any_threads(|| assert_runs($kernels, || run!(f32).concat()))[..];
         if under_memcheck() {
             // There, memory that no kernel has written is NaN. `f64` would take most of the time.
             assert!(!found.iter().any(|x| x.is_nan()));
@@ -31,6 +32,12 @@ macro_rules! compare {
     }};
 }
 
+const CONV: &[&str] = &["Conv", "ConvInputGradient", "ConvWeightGradient"];
+const ATTENTION: &[&str] = &["Attention", "AttentionGradient"];
+const RESAMPLE: &[&str] = &["Resample"];
+const ROW_NORM: &[&str] = &["RowNorm", "RowNormGradient"];
+const SOFTMAX: &[&str] = &["Softmax", "SoftmaxGradient"];
+
 properties! {
     fn convolutions(cases; 60) {
         let (groups, inputs, outputs) = cases.pick(&[(1, 1, 33), (1, 3, 16), (1, 24, 7), (1, 64, 70), (2, 5, 18), (19, 1, 1), (3, 1, 2)]);
@@ -39,7 +46,7 @@ properties! {
         let [down, across] = sides.map(|[k, s, p, d]| Window::new(k).stride(s).padding(p).dilation(d));
         let x = cases.any_layout([cases.size(1, 3), groups * inputs, height, width]);
         let (weight, bias) = (cases.any_layout([groups * outputs, inputs, sides[0][0], sides[1][0]]), cases.normal((groups * outputs,)));
-        compare!([x, weight, bias], E => x.conv(weight, Some(&bias), (down, across), groups));
+        compare!(CONV, [x, weight, bias], E => x.conv(weight, Some(&bias), (down, across), groups));
     }
 
     fn plain_three_by_three_convolutions(cases; 24) {
@@ -47,21 +54,21 @@ properties! {
         let x = cases.any_layout([cases.size(3, 12), inputs, cases.size(7, 17), cases.size(7, 17)]);
         let (weight, bias) = (cases.any_layout([outputs, inputs, 3, 3]), cases.normal((outputs,)));
         let window = Window::new(3).padding(cases.pick(&[1, 1, 0, 2])).square();
-        compare!([x, weight, bias], E => x.conv(weight, Some(&bias), window, 1));
+        compare!(CONV, [x, weight, bias], E => x.conv(weight, Some(&bias), window, 1));
     }
 
     fn pointwise_convolutions(cases; 12) {
         let [inputs, outputs] = [(); 2].map(|()| cases.pick(&[1, 7, 32, 300]));
         let x = cases.any_layout([cases.size(2, 4), inputs, cases.size(1, 9), cases.size(1, 9)]).slice::<0>(1..).detach();
         let (weight, bias) = (cases.any_layout([outputs, inputs, 1, 1]), cases.normal((outputs,)));
-        compare!([x, weight, bias], E => x.conv(weight, Some(&bias), Window::new(1).square(), 1));
+        compare!(CONV, [x, weight, bias], E => x.conv(weight, Some(&bias), Window::new(1).square(), 1));
     }
 
     fn max_pools(cases; 40) {
         let kernel = cases.size(1, 3);
         let window = Window::new(kernel).stride(cases.size(1, 3)).padding(cases.size(0, kernel / 2));
         let x = cases.any_layout([cases.size(1, 5), cases.size(1, 40), cases.size(3, 16), cases.size(3, 16)]);
-        compare!([x], E => x.max_pool(window.square()));
+        compare!(&["MaxPool", "MaxPoolGradient"], [x], E => x.max_pool(window.square()));
     }
 
     fn average_pools_and_upsampling(cases; 30) {
@@ -69,12 +76,12 @@ properties! {
         let window = Window::new(kernel).stride(cases.size(1, 3)).padding(cases.size(0, kernel / 2));
         let x = cases.any_layout([cases.size(1, 5), cases.size(1, 40), cases.size(3, 16), cases.size(3, 16)]);
         let size = (x.dims()[2] * kernel, x.dims()[3] * cases.size(1, 3));
-        compare!([x], E => x.avg_pool(window.square()));
+        compare!(RESAMPLE, [x], E => x.avg_pool(window.square()));
         let any = (cases.size(1, 20), cases.size(1, 20));
-        compare!([x], E => x.upsample(size, Nearest));
-        compare!([x], E => x.upsample(any, Bilinear));
-        compare!([x], E => x.adaptive_avg_pool(any));
-        compare!([x], E => x.clone().avg_pool(window.square()).upsample(size, Nearest).square().sum().grad(&x));
+        compare!(RESAMPLE, [x], E => x.upsample(size, Nearest));
+        compare!(RESAMPLE, [x], E => x.upsample(any, Bilinear));
+        compare!(RESAMPLE, [x], E => x.adaptive_avg_pool(any));
+        compare!(RESAMPLE, [x], E => x.clone().avg_pool(window.square()).upsample(size, Nearest).square().sum().grad(&x));
     }
 
     fn recurrences(cases; 24) {
@@ -82,6 +89,8 @@ properties! {
         let (x, first, second) = (cases.normal((batch, length, inputs)), cases.normal((batch, hidden)), cases.normal((batch, hidden)));
         let (padded, reverse) = (cases.pick(&[false, true]), cases.pick(&[false, true]));
         let lengths: Vec<usize> = (0..batch).map(|_| if padded { cases.size(0, length) } else { length }).collect();
+        // The backend declines a few rows, which do not repay packing the weight.
+        let kernels: &[&str] = if batch * length > 4 { &["Recurrence", "RecurrenceGradient"] } else { &[] };
         // Compares the outputs plus the last state, and then a gradient of those.
         macro_rules! check {
             ($Cell:ty, [$($part:ident),*], $state:expr, $last:pat => $sum:expr) => {
@@ -89,7 +98,7 @@ properties! {
                 layer.reverse = reverse;
                 let (weight, bias) = (layer.weight_hh.detach(), layer.bias_hh.detach());
                 for second_order in [false, true] {
-                    compare!([x, weight, bias, $($part),*], E => {
+                    compare!(kernels, [x, weight, bias, $($part),*], E => {
                         let mut layer = layer.cast::<E>();
                         (layer.weight_hh, layer.bias_hh) = (weight.split_tape().0.trainable(), bias.split_tape().0.trainable());
                         let (y, $last) = layer.forward((x.clone(), Some($state), &lengths));
@@ -106,7 +115,7 @@ properties! {
     fn attention_on_parts_of_one_projection(cases; 8) {
         let (groups, shared, depth) = (cases.size(1, 2), cases.size(1, 2), cases.pick(&[3, 16]));
         let x = cases.normal((2, cases.pick(&[5, 77]), groups * (shared + 2), depth));
-        compare!([x], E => {
+        compare!(ATTENTION, [x], E => {
             let parts = x.split::<2>(&[groups * shared, groups, groups]);
             let [q, k, v] = [0, 1, 2].map(|n| parts[n].clone().transpose::<1, 2>());
             causal_attention(q, k, v)
@@ -120,7 +129,7 @@ properties! {
         let (k, v) = (cases.any_layout([batch, groups, keys, depth]), cases.any_layout([batch, groups, keys, cases.size(1, 40)]));
         let allowed = cases.0.sample_shaped::<_, bool>((queries, keys), Distribution::Bernoulli(0.3)).unwrap();
         let (real, kind) = (allowed.clone().select::<0>(0), cases.size(0, 3));
-        compare!([q, k, v], E => match kind {
+        compare!(ATTENTION, [q, k, v], E => match kind {
             0 => attention(q, k, v),
             1 => causal_attention(q, k, v),
             2 => masked_attention(q, k, v, &real),
@@ -132,14 +141,14 @@ properties! {
         let dims = [cases.size(2, 5), cases.size(1, 40), cases.size(2, 20), cases.pick(&[7, 16, 33, 1100])];
         let x = cases.normal((dims[0], dims[1].min(4000 / dims[3]), dims[2], dims[3])) + 5.0;
         let (weight, bias) = (cases.normal((dims[3],)), cases.normal((dims[3],)));
-        compare!([x, weight, bias], E => {
+        compare!(ROW_NORM, [x, weight, bias], E => {
             let mut norm = RowNorm::<usize, true, E>::new(&cases.0, dims[3]).unwrap();
             (norm.weight, norm.bias) = (weight.split_tape().0.trainable(), bias.split_tape().0.trainable());
             norm.forward(x)
         });
-        compare!([x], E => RowNorm::<usize, false, E, Cpu, NoBias>::new(&cases.0, dims[3]).unwrap().forward(x));
+        compare!(ROW_NORM, [x], E => RowNorm::<usize, false, E, Cpu, NoBias>::new(&cases.0, dims[3]).unwrap().forward(x));
         let (weight, bias) = (cases.normal((x.dims()[1],)), cases.normal((x.dims()[1],)));
-        compare!([x, weight, bias], E => {
+        compare!(&["BatchNorm", "BatchNormGradient"], [x, weight, bias], E => {
             let mut norm = BatchNorm::<usize, 1, E>::new(&cases.0, x.dims()[1]).unwrap();
             (norm.weight, norm.bias) = (weight.split_tape().0.trainable(), bias.split_tape().0.trainable());
             norm.forward_mut(x)
@@ -152,7 +161,7 @@ properties! {
         let x = (cases.normal(dims) + cases.normal((dims.3,)) + 5.0).permute::<0, 3, 1, 2>();
         let (weight, bias) = (cases.normal((dims.3,)), cases.normal((dims.3,)));
         for second_order in [false, true] {
-            compare!([x, weight, bias], E => {
+            compare!(&["GroupNorm", "GroupNormGradient"], [x, weight, bias], E => {
                 let mut norm = GroupedNorm::<usize, usize, E>::new(&cases.0, (groups, dims.3)).unwrap();
                 (norm.weight, norm.bias) = (weight.split_tape().0.trainable(), bias.split_tape().0.trainable());
                 let y = norm.forward(x.clone());
@@ -166,8 +175,8 @@ properties! {
         let x = cases.any_layout(dims);
         let classes = Distribution::Uniform { low: 0.0, high: dims[3] as f64 };
         let labels = cases.0.sample_shaped::<_, i64>((1, dims[1], dims[2]), classes).unwrap();
-        compare!([x], E => x.softmax::<-1>());
-        compare!([x], E => x.log_softmax::<2>());
-        compare!([x], E => cross_entropy(x, &labels));
+        compare!(SOFTMAX, [x], E => x.softmax::<-1>());
+        compare!(SOFTMAX, [x], E => x.log_softmax::<2>());
+        compare!(&["CrossEntropy", "CrossEntropyGradient"], [x], E => cross_entropy(x, &labels));
     }
 }

@@ -7,6 +7,7 @@ mod common;
 #[path = "../common/erased.rs"]
 mod erased;
 mod suite;
+mod transforms;
 
 use common::on_each_instruction_set;
 use shapegrad::prelude::*;

@@ -2,7 +2,7 @@
 
 use super::table::{Input, Table, index, mask, positive, real};
 use crate::Dev;
-use crate::erased::{Any, Dyn1, Dyn2, Dyn3, Dyn4, with_pointwise_methods};
+use crate::erased::{Any, Dyn1, Dyn2, Dyn3, Dyn4};
 use shapegrad::prelude::*;
 
 pub fn rows<E: Float>(table: &mut Table<E>) {
@@ -40,18 +40,31 @@ macro_rules! ops {
     };
 }
 
+/// The value that the rows give each parameter in the source's table of pointwise ops.
+#[allow(non_upper_case_globals)] // they have the parameters' names
+mod settings {
+    pub const min: f64 = -0.5;
+    pub const max: f64 = 1.0;
+    pub const exponent: f64 = 1.5;
+    pub const slope: f64 = 0.2;
+}
+
+/// Any numbers if `op` is finite for those that are not positive, and otherwise positive ones.
+fn domain(op: fn(Tensor1D<2>) -> Tensor1D<2>) -> fn(usize) -> Vec<Input> {
+    let samples = op(Cpu::default().tensor([-2.0, 0.0])).array();
+    if samples.iter().all(|y| y.is_finite()) { matrix } else { positive_matrix }
+}
+
 fn pointwise<E: Float>(table: &mut Table<E>) {
-    macro_rules! methods {
-        ([$($anywhere:ident)*] [$($above_zero:ident)*]) => {
-            $(table.op(stringify!($anywhere), matrix, |x| x.get::<Dyn2>(0).$anywhere().into());)*
-            $(table.op(stringify!($above_zero), positive_matrix, |x| x.get::<Dyn2>(0).$above_zero().into());)*
-        };
+    macro_rules! rows {
+        ($($(#[$doc:meta])* fn $method:ident($($parameter:ident),*) for $Bound:ident as $Name:ident $body:tt)*) => {$(
+            let inputs = domain(|x| x.$method($(settings::$parameter),*));
+            table.op(stringify!($method), inputs, |x| x.get::<Dyn2>(0).$method($(settings::$parameter),*).into());
+        )*};
     }
-    with_pointwise_methods!(methods);
+    shapegrad::with_pointwise_ops!(rows);
     ops!(table, matrix, (x: Dyn2) {
         "neg" => -x,
-        "leaky_relu" => x.leaky_relu(0.2),
-        "clamp" => x.clamp(-0.5, 1.0),
         "powi 0" => x.powi(0),
         "powi 1" => x.powi(1),
         "powi 5" => x.powi(5),
@@ -60,7 +73,6 @@ fn pointwise<E: Float>(table: &mut Table<E>) {
     });
     ops!(table, positive_matrix, (x: Dyn2) {
         "powi -2" => x.powi(-2),
-        "powf" => x.powf(1.5),
     });
 }
 

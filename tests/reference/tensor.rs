@@ -1,7 +1,7 @@
 //! The cases for `Tensor`'s own methods, and for `Linear`.
 
 use super::Call;
-use crate::erased::{Any, Dyn1, Dyn2, Dyn3, Dyn4, Dyn8, Traced, padded, with_pointwise_methods};
+use crate::erased::{Any, Dyn1, Dyn2, Dyn3, Dyn4, Dyn8, Traced, padded};
 use crate::{Dev, device};
 use shapegrad::prelude::*;
 
@@ -24,22 +24,19 @@ pub fn apply<E: Float>(call: &Call<E>) -> Option<Any> {
 fn unary<E: Float>(call: &Call<E>) -> Option<Any> {
     let x = call.get::<Dyn8>(0);
     macro_rules! by_name {
-        ($([$($method:ident)*])*) => {
+        ($($(#[$doc:meta])* fn $method:ident($($parameter:ident),*) for $Bound:ident as $Name:ident $body:tt)*) => {
             match call.op {
-                $($(stringify!($method) => x.$method(),)*)*
+                $(stringify!($method) => x.$method($(call.number(stringify!($parameter))),*),)*
                 "expm1" => x.exp_m1(),
                 "neg" => -x,
-                "leaky_relu" => x.leaky_relu(call.number("slope")),
-                "clamp" => x.clamp(call.number("min"), call.number("max")),
                 "powi" => x.powi(call.integer("exponent") as i32),
-                "powf" => x.powf(call.number("exponent")),
                 "tril" => x.tril(call.integer("diagonal")),
                 "triu" => x.triu(call.integer("diagonal")),
                 _ => return None,
             }
         };
     }
-    Some(Any::from(with_pointwise_methods!(by_name)).unpadded(8 - call.dims(0).len()))
+    Some(Any::from(shapegrad::with_pointwise_ops!(by_name)).unpadded(8 - call.dims(0).len()))
 }
 
 fn binary<E: Float>(call: &Call<E>) -> Option<Any> {

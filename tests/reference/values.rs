@@ -1,7 +1,7 @@
 //! The cases again, through `Value`.
 
 use super::Call;
-use crate::erased::{Any, Dyn1, Dyn8, Traced, padded, with_pointwise_methods};
+use crate::erased::{Any, Dyn1, Dyn8, Traced, padded};
 use crate::{Dev, device};
 use shapegrad::prelude::*;
 
@@ -28,15 +28,12 @@ pub fn apply<E: Float>(call: &Call<E>) -> Option<Any> {
 fn elementwise<E: Float>(call: &Call<E>, inputs: &[Value]) -> Option<Value> {
     let (x, y) = (inputs[0].clone(), || &inputs[1]);
     macro_rules! by_name {
-        ($([$($method:ident)*])*) => {
+        ($($(#[$doc:meta])* fn $method:ident($($parameter:ident),*) for $Bound:ident as $Name:ident $body:tt)*) => {
             match call.op {
-                $($(stringify!($method) => x.$method(),)*)*
+                $(stringify!($method) => x.$method($(call.number(stringify!($parameter))),*),)*
                 "expm1" => x.exp_m1(),
                 "neg" => -x,
-                "leaky_relu" => x.leaky_relu(call.number("slope")),
-                "clamp" => x.clamp(call.number("min"), call.number("max")),
                 "powi" => x.powi(call.integer("exponent") as i32),
-                "powf" => x.powf(call.number("exponent")),
                 "add" => x + y(),
                 "sub" => x - y(),
                 "mul" => x * y(),
@@ -57,7 +54,7 @@ fn elementwise<E: Float>(call: &Call<E>, inputs: &[Value]) -> Option<Value> {
             }
         };
     }
-    Some(with_pointwise_methods!(by_name))
+    Some(shapegrad::with_pointwise_ops!(by_name))
 }
 
 fn along_an_axis<E: Float>(call: &Call<E>, inputs: &[Value]) -> Option<Value> {
