@@ -116,12 +116,29 @@ pub trait Outbox {
 pub type Backward =
     Box<dyn Fn(&Context<'_>, &mut [Option<Var>], &mut dyn Outbox) -> Result<()> + Send + Sync>;
 
+/// A node's results, of which there is at least one. The usual single one needs no allocation.
+pub enum NodeOutputs {
+    One(TensorRef),
+    Many(Vec<TensorRef>),
+}
+
+impl std::ops::Deref for NodeOutputs {
+    type Target = [TensorRef];
+
+    #[inline]
+    fn deref(&self) -> &[TensorRef] {
+        match self {
+            Self::One(output) => std::slice::from_ref(output),
+            Self::Many(outputs) => outputs,
+        }
+    }
+}
+
 /// One recorded op.
 pub struct Node {
     pub name: &'static str,
     pub inputs: Vec<Input>,
-    /// Never empty.
-    pub outputs: Vec<TensorRef>,
+    pub outputs: NodeOutputs,
     /// The inputs and then the outputs, as far as the last one that is saved.
     pub saved: Vec<Option<Array>>,
     pub backward: Backward,

@@ -17,8 +17,8 @@ impl Id {
         Self(NonZeroU64::MIN.saturating_add(NEXT.fetch_add(1, Relaxed)))
     }
 
-    /// When it was made: a result's number is above its operands'. Threads race for ids, so this may
-    /// rule work out, but must never decide its order.
+    /// When it was made: a result's number is above its operands'. Threads race for ids, so this
+    /// must never decide the order of a sum.
     #[inline]
     pub(super) fn birth(self) -> u64 {
         self.0.get()
@@ -153,3 +153,10 @@ impl Hasher for IdHasher {
 
 pub type IdMap<V> = HashMap<Id, V, BuildHasherDefault<IdHasher>>;
 pub type IdSet = HashSet<Id, BuildHasherDefault<IdHasher>>;
+
+/// The keys of `map` by age. Its own order differs from step to step, and kernels must not.
+pub fn oldest_first<V>(map: &IdMap<V>) -> Vec<Id> {
+    let mut ids: Vec<Id> = map.keys().copied().collect();
+    ids.sort_unstable_by_key(|id| id.birth());
+    ids
+}

@@ -48,7 +48,7 @@ pub use anomaly::detect_anomaly;
 pub use context::{Context, Pass};
 pub use gradients::{Gradients, Swept};
 pub use graph::{Edge, Form};
-pub use identity::{Detached, Id, IdMap, IdSet};
+pub use identity::{Detached, Id, IdMap, IdSet, oldest_first};
 pub use origin::Origin;
 pub use plan::Goal;
 pub use record::{Record, Save};

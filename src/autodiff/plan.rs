@@ -20,30 +20,46 @@ pub enum Goal<'a> {
     Each(&'a IdSet),
 }
 
-impl<'a> Goal<'a> {
-    #[inline]
-    fn ids(self) -> Option<&'a IdSet> {
-        match self {
-            Self::Held => None,
-            Self::Only(ids) | Self::Each(ids) => Some(ids),
+/// A [`Goal`] with the ages of its tensors, which answer most questions without a look-up.
+#[derive(Clone, Copy)]
+pub(super) struct Targets<'a> {
+    goal: Goal<'a>,
+    oldest: u64,
+    newest: u64,
+}
+
+impl<'a> Targets<'a> {
+    fn of(goal: Goal<'a>) -> Self {
+        let (Goal::Only(ids) | Goal::Each(ids)) = goal else {
+            return Self { goal, oldest: 0, newest: 0 };
+        };
+        let mut targets = Self { goal, oldest: u64::MAX, newest: 0 };
+        for id in ids {
+            targets.oldest = targets.oldest.min(id.birth());
+            targets.newest = targets.newest.max(id.birth());
         }
+        targets
     }
 
     /// Whether `id` is asked for by name.
     #[inline]
-    pub(super) fn names(self, id: Id) -> bool {
-        self.ids().is_some_and(|ids| ids.contains(&id))
+    pub fn names(self, id: Id) -> bool {
+        id.birth() <= self.newest
+            && matches!(self.goal, Goal::Only(ids) | Goal::Each(ids) if ids.contains(&id))
     }
 
     #[inline]
-    pub(super) fn stops_at(self, id: Id) -> bool {
-        matches!(self, Self::Only(ids) if ids.contains(&id))
+    pub fn stops_at(self, id: Id) -> bool {
+        matches!(self.goal, Goal::Only(_)) && self.names(id)
     }
 
     /// Whether the gradient of `tensor` is among the results.
     #[inline]
-    pub(super) fn includes(self, tensor: &TensorRef) -> bool {
-        self.ids().map_or_else(|| tensor.is_held(), |ids| ids.contains(&tensor.id))
+    pub fn includes(self, tensor: &TensorRef) -> bool {
+        match self.goal {
+            Goal::Held => tensor.is_held(),
+            Goal::Only(_) | Goal::Each(_) => self.names(tensor.id),
+        }
     }
 }
 
@@ -51,7 +67,7 @@ impl<'a> Goal<'a> {
 pub(super) const EXPECTED_NODES: usize = 28;
 
 pub(super) struct SweepPlan<'a> {
-    goal: Goal<'a>,
+    pub targets: Targets<'a>,
     /// A value that was made no later than this cannot be computed from any tensor of the goal.
     horizon: u64,
     /// The nodes that lead to the goal, each after its inputs.
@@ -75,10 +91,10 @@ impl<'a> SweepPlan<'a> {
     pub fn new<'r>(roots: impl Iterator<Item = &'r Edge> + Clone, goal: Goal<'a>) -> Result<Self> {
         // To tell whether a split tape came back takes the whole graph.
         let has_split = roots.clone().any(|root| root.reach().split);
-        let oldest = goal.ids().and_then(|ids| ids.iter().map(|id| id.birth()).min());
+        let targets = Targets::of(goal);
         let mut plan = Self {
-            goal,
-            horizon: oldest.filter(|_| !has_split).unwrap_or(0),
+            targets,
+            horizon: if has_split { 0 } else { targets.oldest },
             nodes: Vec::with_capacity(EXPECTED_NODES),
             wanted: Vec::with_capacity(2 * EXPECTED_NODES),
             leads_to_goal: IdMap::with_capacity_and_hasher(EXPECTED_NODES, Default::default()),
@@ -100,8 +116,8 @@ impl<'a> SweepPlan<'a> {
         let leads = |node: &Node| self.leads_to_goal.get(&node.id()) == Some(&true);
         match edge {
             Edge::Constant { .. } => false,
-            Edge::Leaf { tensor, .. } => self.goal.includes(tensor),
-            Edge::Node(id, _) if self.goal.names(*id) => true,
+            Edge::Leaf { tensor, .. } => self.targets.includes(tensor),
+            Edge::Node(id, _) if self.targets.names(*id) => true,
             Edge::Node(_, Link::Owned(node)) => leads(node),
             Edge::Node(_, Link::Split(node)) => node.upgrade().is_some_and(|node| leads(&node)),
         }
@@ -155,7 +171,7 @@ impl<'a> SweepPlan<'a> {
                 if let (Some(owned), Link::Owned(node)) = (&mut self.owned, link) {
                     owned.insert(node.id());
                 }
-                if id.birth() <= self.horizon || self.goal.stops_at(*id) {
+                if id.birth() <= self.horizon || self.targets.stops_at(*id) {
                     return Ok(None);
                 }
                 let node = link.node().ok_or_else(lost_tape)?;
@@ -184,7 +200,8 @@ impl<'a> SweepPlan<'a> {
             self.wanted.push(self.wants(&input.edge));
         }
         let leads = self.wanted[start..].contains(&true)
-            || matches!(self.goal, Goal::Held) && node.outputs.iter().any(TensorRef::is_held);
+            || matches!(self.targets.goal, Goal::Held)
+                && node.outputs.iter().any(TensorRef::is_held);
         self.leads_to_goal.insert(node.id(), leads);
         match leads {
             true => self.nodes.push(node),

@@ -7,7 +7,7 @@
 
 use super::anomaly::Watch;
 use super::context::Context;
-use super::graph::{Backward, Edge, Form, Input, Link, Node, Outbox, Reach};
+use super::graph::{Backward, Edge, Form, Input, Link, Node, NodeOutputs, Outbox, Reach};
 use super::identity::{Identity, TensorRef};
 use super::lineage::Lineage;
 use super::origin::Origin;
@@ -153,8 +153,8 @@ impl Record {
 
     fn finish_boxed(self, output: Array, backward: Backward) -> Var {
         let identity = Identity::fresh();
-        let node =
-            self.node(std::slice::from_ref(&output), std::slice::from_ref(&identity), backward);
+        let outputs = NodeOutputs::One(TensorRef::new(&identity, None));
+        let node = self.node(std::slice::from_ref(&output), outputs, backward);
         let edge = Edge::Node(identity.id, Link::Owned(node));
         Var::new(output, Some(identity), Origin::Traced(edge))
     }
@@ -175,7 +175,8 @@ impl Record {
         let backward: Backward = Box::new(move |cx, dys, outbox| {
             hand_out(backward(cx, dys.iter_mut().map(Option::take).collect())?, outbox)
         });
-        let node = self.node(&outputs, &identities, backward);
+        let tensors = identities.iter().map(|identity| TensorRef::new(identity, None));
+        let node = self.node(&outputs, NodeOutputs::Many(tensors.collect()), backward);
         let attach = |(output, identity): (Array, Arc<Identity>)| {
             let edge = match output.dtype().is_float() {
                 true => Edge::Node(identity.id, Link::Owned(Arc::clone(&node))),
@@ -206,7 +207,7 @@ impl Record {
         Var::new(output, None, origin)
     }
 
-    fn node(self, arrays: &[Array], identities: &[Arc<Identity>], backward: Backward) -> Arc<Node> {
+    fn node(self, arrays: &[Array], outputs: NodeOutputs, backward: Backward) -> Arc<Node> {
         self.inspect(arrays);
         let State::Live(Unfinished { name, inputs, mut saved, save, captured }) = self.state else {
             unreachable!("only a live record is finished with a node")
@@ -221,7 +222,6 @@ impl Record {
             reach.leaf |= behind.leaf;
             reach.split |= behind.split;
         }
-        let outputs = identities.iter().map(|identity| TensorRef::new(identity, None)).collect();
         Arc::new(Node { name, inputs, outputs, saved, backward, reach, captured })
     }
 }

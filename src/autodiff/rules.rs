@@ -49,22 +49,26 @@ impl Origin {
     #[inline]
     pub fn untraced<'a>(operands: impl IntoIterator<Item = &'a Var, IntoIter: Clone>) -> Self {
         let operands = operands.into_iter();
+        // The usual case, inside an op or a backward pass.
+        let is_bare = |operand: &Var| {
+            operand.identity.is_none()
+                && matches!(&operand.origin, Origin::Data(lineage) if lineage.is_empty())
+        };
+        if operands.clone().all(is_bare) {
+            return Origin::default();
+        }
         let mut cause = None;
-        let mut has_ancestors = false;
         for operand in operands.clone() {
             match &operand.origin {
                 _ if operand.is_trainable() => cause = Some(Cause::Parameter),
-                Origin::Data(lineage) => {
-                    has_ancestors |= operand.identity.is_some() || !lineage.is_empty();
-                }
+                Origin::Data(_) => {}
                 Origin::OffTape(cut) => return Origin::OffTape(cut.inherited()),
                 Origin::Traced(_) | Origin::Refused(_) => cause = Some(Cause::Transform),
             }
         }
         match cause {
             Some(cause) => Origin::OffTape(Cut::here(cause)),
-            None if has_ancestors => Origin::Data(descending_from(&mut { operands })),
-            None => Origin::default(),
+            None => Origin::Data(descending_from(&mut { operands })),
         }
     }
 

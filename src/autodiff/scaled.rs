@@ -8,7 +8,7 @@ use super::context::Pass;
 use super::gradients::Gradients;
 use super::graph::{Edge, Form, Node};
 use super::identity::IdSet;
-use super::plan::{Goal, SweepPlan};
+use super::plan::{Goal, SweepPlan, Targets};
 use super::sweep::{run, seeds};
 use super::var::Var;
 use crate::error::Result;
@@ -28,21 +28,21 @@ impl Gradients {
         let whole = SweepPlan::new(edges(), goal)?;
         whole.check_split_tapes_came_back()?;
 
-        let border = border(edges().map(|root| (root.clone(), form)).collect(), goal);
+        let border = border(edges().map(|root| (root.clone(), form)).collect(), whole.targets);
         let ids: IdSet = border.iter().filter_map(Edge::id).collect();
         let last_ops = SweepPlan::new(edges(), Goal::Only(&ids))?;
-        let mut found = run(roots, last_ops, Goal::Only(&ids), Pass::Plain)?.gradients;
+        let mut found = run(roots, last_ops, Pass::Plain)?.gradients;
         let raised = |edge: Edge| {
             let gradient = found.remove(&edge.id()?)?.into_array();
             Some((edge, gradient.binary(Binary::Mul, scale / first_scale).into()))
         };
         let seeds = border.into_iter().filter_map(raised).collect();
-        run(seeds, whole, goal, Pass::Plain).map(Self::from_sweep)
+        run(seeds, whole, Pass::Plain).map(Self::from_sweep)
     }
 }
 
 /// The first edges behind `pending` that do not lead to a half-type number made from numbers.
-fn border(mut pending: Vec<(Edge, Form)>, goal: Goal<'_>) -> Vec<Edge> {
+fn border(mut pending: Vec<(Edge, Form)>, targets: Targets<'_>) -> Vec<Edge> {
     let takes_numbers = |node: &Node| node.inputs.iter().all(|input| input.form.dims.count() == 1);
     let mut border = Vec::new();
     let mut seen = IdSet::default();
@@ -52,7 +52,7 @@ fn border(mut pending: Vec<(Edge, Form)>, goal: Goal<'_>) -> Vec<Edge> {
         }
         if let Edge::Node(id, link) = &edge
             && dtype != dtype.working()
-            && !goal.names(*id)
+            && !targets.names(*id)
             && let Some(node) = link.node().filter(|node| takes_numbers(node))
         {
             pending.extend(node.inputs.iter().map(|input| (input.edge.clone(), input.form)));

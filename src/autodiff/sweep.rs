@@ -36,7 +36,7 @@ pub fn sweep(roots: Vec<(Var, Var)>, goal: Goal<'_>, pass: Pass) -> Result<Swept
     // Recorded gradients lead to the nodes that were split off too, so they must own them.
     let split = std::mem::take(&mut plan.split).into_iter().filter(|_| pass == Pass::Recorded);
     let tape: Vec<Edge> = split.map(|node| Edge::Node(node.id(), Link::Owned(node))).collect();
-    let mut swept = run(seeds, plan, goal, pass)?;
+    let mut swept = run(seeds, plan, pass)?;
     if !tape.is_empty() {
         for gradient in swept.gradients.values_mut() {
             *gradient = gradient.clone().carrying(&tape);
@@ -49,7 +49,7 @@ pub fn sweep(roots: Vec<(Var, Var)>, goal: Goal<'_>, pass: Pass) -> Result<Swept
 pub(super) fn nested_sweep(roots: Vec<(Var, Var)>, ids: &IdSet, pass: Pass) -> Result<Swept> {
     let seeds = seeds(roots)?;
     let plan = SweepPlan::new(seeds.iter().map(|(root, _)| root), Goal::Only(ids))?;
-    run(seeds, plan, Goal::Only(ids), pass)
+    run(seeds, plan, pass)
 }
 
 /// The edge of each root with its seed, which must have the root's form.
@@ -78,12 +78,8 @@ pub(super) fn seeds(roots: Vec<(Var, Var)>) -> Result<Vec<(Edge, Var)>> {
     Ok(seeds)
 }
 
-pub(super) fn run(
-    seeds: Vec<(Edge, Var)>,
-    mut plan: SweepPlan<'_>,
-    goal: Goal<'_>,
-    pass: Pass,
-) -> Result<Swept> {
+pub(super) fn run(seeds: Vec<(Edge, Var)>, mut plan: SweepPlan<'_>, pass: Pass) -> Result<Swept> {
+    let targets = plan.targets;
     let mut sums = Sums::new(pass, EXPECTED_NODES);
     for (root, seed) in seeds {
         if let Some(id) = root.id().filter(|_| plan.wants(&root)) {
@@ -94,10 +90,10 @@ pub(super) fn run(
     let mut incoming = Vec::new();
     while let Some(node) = plan.nodes.pop() {
         incoming.clear();
-        for output in &node.outputs {
-            incoming.push(if goal.stops_at(output.id) {
+        for output in node.outputs.iter() {
+            incoming.push(if targets.stops_at(output.id) {
                 None
-            } else if goal.includes(output) {
+            } else if targets.includes(output) {
                 tensors.insert(output.id, output.clone());
                 sums.copy(output.id)
             } else {
@@ -116,6 +112,6 @@ pub(super) fn run(
     }
     let mut gradients = sums.finish();
     let mut incomplete = plan.constants;
-    incomplete.retain(|&id| gradients.remove(&id).is_some() || goal.names(id));
+    incomplete.retain(|&id| gradients.remove(&id).is_some() || targets.names(id));
     Ok(Swept { gradients, tensors, incomplete, lineage: Lineage::union(plan.lineages) })
 }

@@ -1,5 +1,6 @@
 //! Models as plain data: one traversal, one forward pass, and the containers that compose them.
 
+mod backward;
 mod build;
 mod containers;
 mod convert;

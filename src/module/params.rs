@@ -1,12 +1,9 @@
 //! The one traversal of a model's tensors.
 
 use super::{Paths, Slot, Visitor, VisitorMut, entries};
-use crate::autodiff::{Goal, Gradients, Id, IdSet, Var};
-use crate::element::{DType, Element, Float, Generator};
-use crate::error::OrPanic;
-use crate::shape::{IsScalar, Shape};
-use crate::tensor::{Cpu, Device, IsTraced, Tape, Tensor};
-use crate::user_line::note_caller;
+use crate::autodiff::{Id, IdSet, Var};
+use crate::element::{DType, Generator};
+use crate::tensor::{Cpu, Tensor};
 
 /// What a model's tensor is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -125,18 +122,3 @@ impl Params for Generator {
 }
 
 crate::__params!([] [Cpu] [] AsConstant { inline 0 "" });
-
-impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
-    /// [`backward`](Self::backward) for the trainable parameters of `model` alone. No work is spent
-    /// on the gradient of an input, or of another model.
-    #[track_caller]
-    pub fn backward_for(self, model: &(impl Params + ?Sized)) -> Gradients
-    where
-        S: IsScalar,
-        E: Float,
-        T: IsTraced,
-    {
-        let _line = note_caller();
-        Gradients::of(self.var, Goal::Only(&trainable_ids(model))).or_panic()
-    }
-}

@@ -7,10 +7,10 @@ mod methods;
 
 mod average;
 mod builtin;
+mod clip;
 mod config;
 mod custom;
 mod engine;
-mod gradients;
 mod member;
 mod norm;
 mod parameters;

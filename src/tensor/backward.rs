@@ -28,30 +28,3 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
         Gradients::of(self.var, Goal::Held).or_panic()
     }
 }
-
-impl Gradients {
-    /// The gradient of `x`.
-    ///
-    /// # Panics
-    /// If it has none; the message says why.
-    #[track_caller]
-    pub fn get<S: Shape, E: Float, D: Device, T: Tape>(
-        &self,
-        x: &Tensor<S, E, D, T>,
-    ) -> Tensor<S, E, D> {
-        let _line = note_caller();
-        // A half type's gradient is kept in `f32` once it has been scaled or accumulated.
-        let gradient = self.find(&x.var).map(|array| array.clone().cast(E::DTYPE));
-        Tensor::from_array(gradient, &x.device).or_panic()
-    }
-
-    /// The gradient of `x`, if it has one.
-    #[track_caller]
-    pub fn try_get<S: Shape, E: Float, D: Device, T: Tape>(
-        &self,
-        x: &Tensor<S, E, D, T>,
-    ) -> Option<Tensor<S, E, D>> {
-        let _line = note_caller();
-        self.has(&x.var).then(|| self.get(x))
-    }
-}

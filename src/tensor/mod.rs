@@ -5,6 +5,7 @@ mod arithmetic;
 mod backward;
 mod device;
 mod display;
+mod gradients;
 mod index;
 mod join;
 mod literal;

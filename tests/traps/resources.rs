@@ -120,3 +120,22 @@ fn many_lookups_in_an_embedding_share_one_dense_gradient() {
     };
     assert_eq!(dense_for(100), dense_for(1));
 }
+
+#[test]
+fn a_step_runs_its_kernels_in_the_same_order_whatever_the_ids() {
+    let dev = Cpu::default();
+    let model: (Linear<2, 3, bf16>, Tanh, Linear<3, 2, bf16>) = dev.build();
+    let step = || {
+        let inputs = [(); 4].map(|()| dev.ones::<Rank1<2>, bf16>());
+        let extra = [(); 4].map(|()| dev.ones::<(), f32>());
+        let loss = |n: usize| {
+            let twice = model.forward(model.forward(inputs[n].trace()));
+            twice.cast::<f32>().sum() * extra[n].trace()
+        };
+        let mut total = (loss(0) + loss(1)).backward();
+        total.accumulate((loss(1) + loss(2) + loss(3)).backward());
+        total.scale(0.5);
+    };
+    let first = kernels_run(step).1;
+    assert!((0..20).all(|_| kernels_run(step).1 == first));
+}

@@ -1,9 +1,8 @@
 //! A [`Value`] as a part of a model.
 
-use crate::autodiff::{Goal, Gradients};
 use crate::error::Error;
 use crate::module::{AsModel, Convert, Converter, Differentiable, Mapping, Params};
-use crate::module::{Visitor, VisitorMut, trainable_ids};
+use crate::module::{Visitor, VisitorMut};
 use crate::tensor::Cpu;
 use crate::value::{Content, Leaf, Value};
 use std::{cell::RefCell, sync::Arc};
@@ -54,12 +53,5 @@ impl Convert for Value {
             Leaf { var: converter.borrow_mut().leaf(&old, dtype, place)?, device, number: None }
                 .published()
         })
-    }
-}
-
-impl Value {
-    /// [`backward`](Self::backward) for the trainable parameters of `model` alone.
-    pub fn backward_for(self, model: &(impl Params + ?Sized)) -> Result<Gradients, Error> {
-        self.backward_to(Goal::Only(&trainable_ids(model)))
     }
 }

@@ -1,16 +1,10 @@
-//! What can be done to gradients between the backward pass and the update.
-//!
-//! The gradient of a half-type tensor becomes `f32` when it is changed, so that scaling it down or
-//! adding to it rounds nothing away.
+//! The norm of a model's gradients, and clipping them.
 
 use crate::array::Place;
 use crate::autodiff::{Gradients, Id, Var};
-use crate::element::Float;
 use crate::error::{Error, OrPanic, Result};
 use crate::kernel::Binary;
 use crate::module::{Params, Paths, trainables};
-use crate::shape::{SameShape, Shape};
-use crate::tensor::{Device, IntoTensor, Tensor};
 use crate::user_line::note_caller;
 use crate::warnings::warn;
 
@@ -19,13 +13,6 @@ impl Gradients {
     pub(crate) fn ids_in(&self, model: &dyn Params) -> Vec<Id> {
         let ids = trainables(model, Paths::Unnamed).map(|(_, var)| var.id());
         ids.filter(|id| self.arrays.contains_key(id)).collect()
-    }
-
-    /// Replaces a gradient. It is taken out first, so that `change` can reuse its buffer.
-    pub(crate) fn change(&mut self, id: Id, change: impl FnOnce(Var) -> Var) {
-        if let Some(array) = self.arrays.remove(&id) {
-            self.arrays.insert(id, change(Var::from(array).widen()).into_array());
-        }
     }
 
     /// The L2 norm of the gradients of `model`'s trainable tensors, taken as one vector. A tied
@@ -118,52 +105,6 @@ impl Gradients {
         for id in self.ids_in(&model) {
             self.change(id, |gradient| gradient.clamp(-limit, limit));
         }
-    }
-
-    /// Multiplies every gradient by `factor`.
-    pub fn scale(&mut self, factor: f64) {
-        for id in self.arrays.keys().copied().collect::<Vec<_>>() {
-            self.change(id, |gradient| gradient * factor);
-        }
-    }
-
-    /// Adds the gradients of another backward pass. A tensor that has one in only one of the two
-    /// keeps that. The gradient of a tensor that has been dropped is dropped too.
-    ///
-    /// ```
-    /// # use shapegrad::prelude::*;
-    /// let weight = Cpu::default().tensor(1.0f32).trainable();
-    /// let mut total = Gradients::default();
-    /// for x in [2.0, 4.0] {
-    ///     total.accumulate((weight.trace() * x).backward());
-    /// }
-    /// total.scale(0.5);
-    /// assert_eq!(total.get(&weight).item(), 3.0);
-    /// ```
-    pub fn accumulate(&mut self, other: Gradients) {
-        for (id, array) in self.absorb(other) {
-            match self.arrays.contains_key(&id) {
-                true => self.change(id, |total| total + Var::from(array).widen()),
-                false => drop(self.arrays.insert(id, array)),
-            }
-        }
-    }
-
-    /// Makes `gradient` the gradient of `x`.
-    ///
-    /// # Panics
-    /// If their run-time sizes differ.
-    #[track_caller]
-    pub fn set<S, E: Float, D: Device, G>(&mut self, x: &Tensor<S, E, D>, gradient: G)
-    where
-        S: Shape + SameShape<G::Shape>,
-        G: IntoTensor<Element = E, Device = D>,
-    {
-        let mut checked = x.detach();
-        checked.assign(gradient.into_tensor().detach());
-        self.incomplete.retain(|&id| id != x.id());
-        self.tensors.remove(&x.id());
-        self.arrays.insert(x.id(), checked.var.into_array());
     }
 }
 
