@@ -51,6 +51,8 @@ mod kernel;
 
 mod backend;
 
+mod graph;
+
 mod autodiff;
 
 mod ops;
@@ -68,6 +70,8 @@ pub mod nn;
 pub mod optim;
 
 pub mod transform;
+
+pub mod compile;
 
 pub mod io;
 
@@ -112,6 +116,7 @@ mod manual {
         Values "docs/values";
         Layers "docs/layers";
         Training "docs/training";
+        Compile "docs/compile";
         Files "docs/files";
         Porting "docs/porting";
         #[cfg(feature = "cuda")] Gpu "docs/gpu";

@@ -4,6 +4,7 @@
 //! and [`Visitor`](crate::module::Visitor), are left in their modules.
 
 pub use crate::autodiff::{Gradients, Id};
+pub use crate::compile::{Compiled, compile};
 #[cfg(feature = "cuda")]
 pub use crate::cuda::{Captured, Cuda};
 #[cfg(feature = "mpi")]

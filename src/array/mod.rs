@@ -27,11 +27,25 @@ pub trait Memory: Any + Send + Sync {
 #[derive(Clone)]
 pub struct Array(Arc<View>);
 
+#[derive(Clone)]
 struct View {
     memory: Arc<dyn Memory>,
     layout: Layout,
     dtype: DType,
     place: Place,
+    label: Label,
+}
+
+/// What a recorder knows an array by. A view inherits it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Label {
+    /// Tells the recorder.
+    pub series: u32,
+    pub index: u32,
+}
+
+impl Label {
+    pub const NONE: Self = Self { series: 0, index: 0 };
 }
 
 fn holds(memory: &dyn Memory, layout: &Layout, dtype: DType) -> bool {
@@ -40,8 +54,34 @@ fn holds(memory: &dyn Memory, layout: &Layout, dtype: DType) -> bool {
 
 impl Array {
     pub fn new(memory: Arc<dyn Memory>, layout: Layout, dtype: DType, place: Place) -> Self {
-        assert!(holds(&*memory, &layout, dtype), "a view leaves its buffer");
-        Self(Arc::new(View { memory, layout, dtype, place }))
+        Self::of(View { memory, layout, dtype, place, label: Label::NONE })
+    }
+
+    #[inline]
+    fn of(view: View) -> Self {
+        assert!(holds(&*view.memory, &view.layout, view.dtype), "a view leaves its buffer");
+        Self(Arc::new(view))
+    }
+
+    #[inline]
+    pub fn label(&self) -> Label {
+        self.0.label
+    }
+
+    /// Labels this handle, and none of its clones.
+    pub fn set_label(&mut self, label: Label) {
+        Arc::make_mut(&mut self.0).label = label;
+    }
+
+    /// The bytes in the whole buffer.
+    #[inline]
+    pub fn buffer_size(&self) -> usize {
+        self.0.memory.size()
+    }
+
+    /// The same for arrays that share a buffer, and different for any others that are alive.
+    pub fn buffer_address(&self) -> usize {
+        Arc::as_ptr(&self.0.memory).addr()
     }
 
     #[inline]
@@ -82,7 +122,7 @@ impl Array {
                 view.layout = layout;
                 self
             }
-            _ => Self::new(Arc::clone(&self.0.memory), layout, self.0.dtype, self.0.place),
+            _ => Self::of(View { memory: Arc::clone(&self.0.memory), layout, ..*self.0 }),
         }
     }
 

@@ -52,6 +52,11 @@ pub fn detect_anomaly<R>(code: impl FnOnce() -> R) -> Result<R, Error> {
     FINDING.replace(earlier).map_or(Ok(result), Err)
 }
 
+/// Whether this thread is inside [`detect_anomaly`].
+pub fn is_watching_for_anomalies() -> bool {
+    PHASE.get() != Phase::Off
+}
+
 /// What a watched op was given.
 pub(super) struct Watch {
     op: &'static str,

@@ -44,7 +44,7 @@ mod nested;
 
 mod scaled;
 
-pub use anomaly::detect_anomaly;
+pub use anomaly::{detect_anomaly, is_watching_for_anomalies};
 pub use context::{Context, Pass};
 pub use gradients::{Gradients, Swept};
 pub use graph::{Edge, Form};

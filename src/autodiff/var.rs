@@ -89,6 +89,11 @@ impl Var {
         &mut self.array
     }
 
+    /// For putting the same values back in another array, which makes no other handle stale.
+    pub fn array_mut_unversioned(&mut self) -> &mut Array {
+        &mut self.array
+    }
+
     /// Differs after each write.
     pub fn version(&self) -> Option<Id> {
         self.version

@@ -1,13 +1,14 @@
 //! The one way to a backend. A kernel is safe to call because [`call`] has checked its operands,
 //! and nothing else in the crate can reach it.
 
+use super::buffers::Prepared;
 use super::observer::{self, observe};
 use super::{assemble, cpu};
 use crate::array::{Array, Place};
 use crate::element::DType;
 use crate::error::{Error, OrPanic, Result};
+use crate::kernel::{Argument, Call, Role, arrays, broadcast_layout};
 use crate::kernel::{Backend, Binary, Fill, Op, Operand, Outcome, Outputs};
-use crate::kernel::{arrays, broadcast_layout};
 use crate::shape::{Dims, Layout};
 
 #[inline]
@@ -23,7 +24,10 @@ fn backend(place: Place) -> &'static dyn Backend {
 pub fn call(place: Place, op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
     op.check(place, operands)?;
     match observer::current() {
-        None => dispatch(place, op, operands),
+        None => {
+            observer::note_unobserved(operands.iter().filter_map(Operand::array));
+            dispatch(place, op, operands)
+        }
         Some(observer) => {
             observe(None, || observer.kernel(op, operands, &|all| dispatch(place, op, all)))
         }
@@ -34,6 +38,7 @@ pub fn call(place: Place, op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
 fn dispatch(place: Place, op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
     let is_empty = |operand: &Operand<'_>| operand.array().is_some_and(|x| x.dims().contains(&0));
     match *op {
+        Op::Empty { layout, dtype } => Ok(Some(backend(place).empty(layout, dtype)?.into())),
         Op::Concat { axis } => Ok(Some(assemble::concat(operands, axis)?.into())),
         Op::Pad { axis, start, step, size } => {
             Ok(Some(assemble::pad(operands, axis, [start, step, size])?.into()))
@@ -81,6 +86,41 @@ fn without_elements(place: Place, op: &Op, operands: &mut [Operand<'_>]) -> Outc
         _ => return Ok(None),
     };
     Ok(Some(y.into()))
+}
+
+/// The most calls in a chain, and the most regions that those read from outside or write.
+pub const MOST_LINKS: usize = 48;
+pub const MOST_PORTS: usize = 64;
+
+/// What the backend can do with `call` if it is told of it in advance.
+pub fn role(call: &Call<'_>) -> Role {
+    let mut regions = call.inputs.iter().filter_map(Argument::region).chain(call.outputs);
+    match call.outputs[0].place {
+        _ if regions.any(|region| region.count() == 0) => Role::Plain,
+        Place::Cpu => cpu::prepared::role(call),
+        #[cfg(feature = "cuda")]
+        Place::Cuda(_) => Role::Plain,
+    }
+}
+
+/// An operand that the kernel would first copy, and the layout of that copy. Given the copy, the
+/// kernel's result has the same bits.
+pub fn preferred_layout(call: &Call<'_>) -> Option<(usize, Layout)> {
+    let is_prepared_on_cpu = role(call) != Role::Plain && call.outputs[0].place == Place::Cpu;
+    is_prepared_on_cpu.then(|| cpu::prepared::preferred_layout(call))?
+}
+
+/// Checks each of `calls` as [`call`] would, and makes one kernel of them: one that stands alone, or
+/// links, or a head and its links.
+pub fn prepare(calls: &[Call<'_>]) -> Result<Box<dyn Prepared>> {
+    let place = calls[0].outputs[0].place;
+    calls.iter().try_for_each(|call| call.check(place))?;
+    let prepared = match place {
+        Place::Cpu => cpu::prepared::prepare(calls),
+        #[cfg(feature = "cuda")]
+        Place::Cuda(_) => Err("it cannot be prepared"),
+    };
+    prepared.map_err(|rule| calls[0].op.refusal(&[], rule))
 }
 
 impl Op {
@@ -134,7 +174,7 @@ pub(super) fn only(outputs: Option<Outputs>) -> Array {
 impl Array {
     /// An array with the packed `layout`, whose contents are unspecified.
     pub(crate) fn empty(place: Place, layout: Layout, dtype: DType) -> Result<Self> {
-        backend(place).empty(layout, dtype)
+        call(place, &Op::Empty { layout, dtype }, &mut []).map(only)
     }
 
     /// A contiguous array whose bytes `fill` writes.
@@ -142,8 +182,18 @@ impl Array {
         backend(place).upload(dims, dtype, fill)
     }
 
+    /// Tells an observer that the user's call of `name` is about to read the elements.
+    #[inline]
+    pub(crate) fn announce_read(&self, name: &str) {
+        match observer::current() {
+            Some(observer) => observer.read(name, self),
+            None => observer::note_unobserved(std::iter::once(self)),
+        }
+    }
+
     /// Shows `read` the elements' bytes, in row-major order.
     pub(crate) fn read_bytes(&self, read: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        self.announce_read("a call such as `save`, `to_device` or printing");
         match self.layout().is_contiguous() {
             true => backend(self.place()).download(self, read),
             false => {

@@ -1,10 +1,11 @@
 //! The common kernel calls and views, as methods of [`Array`]. None of them records a gradient.
 
 use super::door::{call, only};
+use super::observer::{self, observe};
 use crate::array::{Array, Place};
 use crate::element::{DType, Distribution, Element, Generator, Scalar};
 use crate::error::{Error, OrPanic, Result};
-use crate::kernel::{Binary, Formula, Op, Operand, Reduction};
+use crate::kernel::{Binary, Formula, Op, Operand, Reduction, View};
 use crate::shape::{Axes, Dims, Layout};
 
 impl Array {
@@ -137,15 +138,25 @@ impl Array {
     /// Makes the array contiguous and its buffer's sole owner, copying only if it is not.
     pub(crate) fn make_writable(&mut self) {
         if !self.is_unique() || !self.layout().is_contiguous() {
-            let layout = Layout::contiguous(*self.dims());
-            *self = self.try_copy(layout, self.dtype()).or_panic();
+            *self = self.copy_to_write().or_panic();
         }
+    }
+
+    /// A contiguous copy that will take this array's place.
+    pub(crate) fn copy_to_write(&self) -> Result<Self> {
+        let copy = || self.try_copy(Layout::contiguous(*self.dims()), self.dtype());
+        let Some(observer) = observer::current().filter(|_| self.layout().is_contiguous()) else {
+            return copy();
+        };
+        let mut copy = observe(None, copy)?;
+        observer.unshared(self, &mut copy);
+        Ok(copy)
     }
 
     /// A view if the strides allow one, and otherwise a copy.
     pub(crate) fn reshape(self, dims: Dims) -> Self {
         match self.layout().reshaped(dims) {
-            Some(layout) => self.view(layout),
+            Some(layout) => self.seen_as(layout, || View::Reshape),
             None => self.contiguous().reshape(dims),
         }
     }
@@ -157,22 +168,39 @@ impl Array {
         self.view(layout)
     }
 
+    /// The view with `layout`, which an observer is shown in its logical form.
+    #[inline]
+    fn seen_as(self, layout: Layout, view: impl FnOnce() -> View) -> Self {
+        let Some(observer) = observer::current() else { return self.view(layout) };
+        let mut y = self.clone().view(layout);
+        observer.view(view(), &self, &mut y);
+        y
+    }
+
     /// Axis `n` of the result is axis `order[n]` of this one.
     pub(crate) fn permute(self, order: &[usize]) -> Self {
-        self.with_layout(|layout| layout.permuted(order))
+        let layout = self.layout().permuted(order);
+        self.seen_as(layout, || View::Permute { order: Dims::new(order) })
     }
 
     pub(crate) fn transpose(self, a: usize, b: usize) -> Self {
-        self.with_layout(|layout| layout.transposed(a, b))
+        let (layout, rank) = (self.layout().transposed(a, b), self.rank());
+        self.seen_as(layout, || {
+            let mut order: Dims = (0..rank).collect();
+            order.swap(a, b);
+            View::Permute { order }
+        })
     }
 
     /// `len` positions of `axis`: `start`, `start + step`, and so on.
     pub(crate) fn slice(self, axis: usize, start: usize, len: usize, step: usize) -> Self {
-        self.with_layout(|layout| layout.sliced(axis, start, len, step))
+        let layout = self.layout().sliced(axis, start, len, step);
+        self.seen_as(layout, || View::Slice { axis, start, step })
     }
 
     pub(crate) fn broadcast(self, dims: Dims) -> Self {
-        self.with_layout(|layout| layout.broadcast(dims))
+        let layout = self.layout().broadcast(dims);
+        self.seen_as(layout, || View::Broadcast)
     }
 
     /// Applies `formula` to operands that broadcast together. It is evaluated in the working type

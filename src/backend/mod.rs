@@ -2,13 +2,15 @@
 #![allow(unsafe_code)]
 
 mod assemble;
+mod buffers;
 pub mod cpu;
 #[cfg(feature = "cuda")]
 pub mod cuda;
 pub mod door;
 mod methods;
-mod observer;
+pub mod observer;
 #[cfg(test)]
 mod refusals;
 
+pub use buffers::{Buffers, Extent, Prepared};
 pub use observer::kernels_run;

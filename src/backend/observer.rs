@@ -1,11 +1,15 @@
 //! Lets a later layer see what passes through the door on this thread.
 
-use crate::kernel::{Op, Operand, Outcome};
+use crate::array::{Array, Label};
+use crate::kernel::{Op, Operand, Outcome, View};
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Sees each call at the door, but not those that a backend makes on its behalf.
-pub trait Observer {
+/// Sees each call at the door, but not those that a backend makes on its behalf, nor its own.
+pub trait Observer: Any {
     /// Stands around a checked call, which `run` makes.
     fn kernel(
         &self,
@@ -13,34 +17,108 @@ pub trait Observer {
         operands: &mut [Operand<'_>],
         run: &dyn Fn(&mut [Operand<'_>]) -> Outcome,
     ) -> Outcome;
+
+    /// `y` is a view of `x`.
+    fn view(&self, _view: View, _x: &Array, _y: &mut Array) {}
+
+    /// `copy` takes the place of `x`, only so that it can be written.
+    fn unshared(&self, _x: &Array, _copy: &mut Array) {}
+
+    /// The host reads the elements of `x`, for the method called `name`.
+    fn read(&self, _name: &str, _x: &Array) {}
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Unobserved,
+    Observed,
+    /// Inside something that this thread's observer has been shown as a whole.
+    Hidden,
 }
 
 thread_local! {
     static OBSERVER: RefCell<Option<Rc<dyn Observer>>> = const { RefCell::new(None) };
-    /// Whether there is one: all that an unobserved call reads.
-    static OBSERVED: Cell<bool> = const { Cell::new(false) };
+    /// All that an unobserved call reads.
+    static PHASE: Cell<Phase> = const { Cell::new(Phase::Unobserved) };
 }
 
-/// Runs `code` with `observer` in place of this thread's present one.
+/// Runs `code` with `observer` in place of this thread's present one. With none, the present one
+/// does not see what `code` does.
 pub fn observe<R>(observer: Option<Rc<dyn Observer>>, code: impl FnOnce() -> R) -> R {
-    fn install(observer: Option<Rc<dyn Observer>>) -> Option<Rc<dyn Observer>> {
-        OBSERVED.set(observer.is_some());
-        OBSERVER.replace(observer)
+    struct Restore {
+        phase: Phase,
+        observer: Option<Rc<dyn Observer>>,
     }
-    struct Restore(Option<Rc<dyn Observer>>);
     impl Drop for Restore {
         fn drop(&mut self) {
-            install(self.0.take());
+            PHASE.set(self.phase);
+            OBSERVER.replace(self.observer.take());
         }
     }
-    let _restore = Restore(install(observer));
+    let phase = PHASE.replace(if observer.is_some() { Phase::Observed } else { Phase::Hidden });
+    let _restore = Restore { phase, observer: OBSERVER.replace(observer) };
     code()
 }
 
 /// This thread's observer.
 #[inline]
-pub(super) fn current() -> Option<Rc<dyn Observer>> {
-    if OBSERVED.get() { OBSERVER.with_borrow(Clone::clone) } else { None }
+pub fn current() -> Option<Rc<dyn Observer>> {
+    if PHASE.get() == Phase::Observed { OBSERVER.with_borrow(Clone::clone) } else { None }
+}
+
+/// Hands out the labels of one observer, and finds out if another thread computes with an array that
+/// has one. The observer would miss that.
+pub struct Labels {
+    series: u32,
+}
+
+/// The series that are in use, and whether each has strayed to another thread.
+static SERIES: Mutex<Vec<(u32, bool)>> = Mutex::new(Vec::new());
+static SERIES_IN_USE: AtomicUsize = AtomicUsize::new(0);
+
+fn series() -> MutexGuard<'static, Vec<(u32, bool)>> {
+    SERIES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Labels {
+    pub fn new() -> Self {
+        static NEXT: AtomicUsize = AtomicUsize::new(0);
+        let number = (NEXT.fetch_add(1, Relaxed) % u32::MAX as usize) as u32 + 1;
+        series().push((number, false));
+        SERIES_IN_USE.fetch_add(1, Relaxed);
+        Self { series: number }
+    }
+
+    pub fn nth(&self, index: usize) -> Label {
+        Label { series: self.series, index: index.try_into().expect("memory runs out first") }
+    }
+
+    /// The index of the array's label, if that is one of these.
+    pub fn index_of(&self, array: &Array) -> Option<usize> {
+        let Label { series, index } = array.label();
+        (series == self.series).then_some(index as usize)
+    }
+
+    pub fn have_strayed(&self) -> bool {
+        series().contains(&(self.series, true))
+    }
+}
+
+impl Drop for Labels {
+    fn drop(&mut self) {
+        series().retain(|&(number, _)| number != self.series);
+        SERIES_IN_USE.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Notes that a thread with no observer uses `arrays`.
+#[inline]
+pub(super) fn note_unobserved<'a>(arrays: impl Iterator<Item = &'a Array>) {
+    if SERIES_IN_USE.load(Relaxed) > 0 && PHASE.get() == Phase::Unobserved {
+        for label in arrays.map(Array::label).filter(|label| *label != Label::NONE) {
+            series().iter_mut().for_each(|(number, strayed)| *strayed |= *number == label.series);
+        }
+    }
 }
 
 /// For the tests: what `code` returns, and the name of each kernel that ran for it, in order.

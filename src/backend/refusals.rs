@@ -30,6 +30,7 @@ fn cases() -> Vec<(Op, &'static str)> {
     let sides = [vec![vec![(3, 1.0)]], vec![vec![(4, 1.0)]]];
     let coefficients = vec![Coefficients::default(); 2];
     vec![
+        (Empty { layout, dtype }, ""),
         (Fill { dims, dtype }, "n:"),
         (Random { dims, dtype, distribution: Distribution::Bernoulli(0.5), key: Key(1) }, ""),
         (Copy { layout, dtype }, "*:23"),

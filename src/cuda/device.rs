@@ -70,6 +70,10 @@ impl OnPlace for Cuda {
         self.gpu.place()
     }
 
+    fn generator_mut(&mut self) -> &mut Generator {
+        &mut self.generator
+    }
+
     fn with_generator(&self, generator: Generator) -> Self {
         Self { generator, ..*self }
     }

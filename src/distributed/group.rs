@@ -7,6 +7,7 @@
 use super::cores;
 use super::transport::{Transport, all_gather_text};
 use crate::error::{Error, Result};
+use crate::graph::hooks;
 use mpi::environment::{Threading, Universe};
 use mpi::traits::{Communicator, CommunicatorCollectives};
 use std::cell::Cell;
@@ -124,6 +125,11 @@ impl ProcessGroup {
         terms: &[T],
         remarks: Remarks,
     ) -> Result<Vec<Remarks>> {
+        if hooks::is_recording() {
+            hooks::refuse(&format!(
+                "uses the collective `{op}`. Compile the parts before and after that"
+            ));
+        }
         let left = |rank| Error::Device(format!("{op}: rank {rank} has left the group"));
         if let Some(rank) = self.member.departed.get() {
             return Err(left(rank));

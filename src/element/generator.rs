@@ -1,6 +1,6 @@
 //! The handle by which a device and its layers share a stream of random numbers.
 
-use super::random::{Key, Stream};
+use super::random::{Key, Position, Stream};
 use super::replay;
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
@@ -11,7 +11,18 @@ pub struct Generator(Arc<Stream>);
 impl Generator {
     /// A new stream.
     pub fn seeded(seed: u64) -> Self {
-        Self(Arc::new(Stream { seed: seed.into(), draws: 0.into() }))
+        Self(Arc::new(Stream::Seeded(Position { seed: seed.into(), draws: 0.into() })))
+    }
+
+    /// The same stream under a handle that [`is_same`](Self::is_same) tells from this one.
+    pub(crate) fn proxy(&self) -> Self {
+        let principal = if let Stream::Proxy(principal) = &*self.0 { principal } else { &self.0 };
+        Self(Arc::new(Stream::Proxy(Arc::clone(principal))))
+    }
+
+    /// Whether one is a clone of the other.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     /// An independent stream, seeded by one draw from this one.
@@ -31,17 +42,17 @@ impl Generator {
 
     /// The seed, and the number of draws so far.
     pub(crate) fn state(&self) -> [u64; 2] {
-        [self.0.seed.load(Relaxed), self.0.draws.load(Relaxed)]
+        let Position { seed, draws } = self.0.position();
+        [seed.load(Relaxed), draws.load(Relaxed)]
     }
 
     pub(crate) fn restore(&self, [seed, draws]: [u64; 2]) {
-        self.0.seed.store(seed, Relaxed);
-        self.0.draws.store(draws, Relaxed);
+        self.0.position().seed.store(seed, Relaxed);
+        self.0.position().draws.store(draws, Relaxed);
     }
 }
 
 /// Runs `code`, and lists each of its draws on this thread that advanced a stream.
-#[cfg(feature = "cuda")]
 pub(crate) fn watch_draws<R>(code: impl FnOnce() -> R) -> (R, Vec<(Generator, Key)>) {
     let (result, log) = replay::logged(code);
     (result, log.into_iter().filter_map(|(stream, key)| Some((Generator(stream?), key))).collect())

@@ -16,7 +16,6 @@ pub use half::{bf16, f16};
 pub use traits::{BoolKind, Element, Float, FloatKind, Int, IntKind, Number};
 
 pub(crate) use dtype::Working;
-#[cfg(feature = "cuda")]
 pub(crate) use generator::watch_draws;
 pub(crate) use table::{with_element, with_element_types, with_rust_types};
 pub(crate) use traits::Scalar;

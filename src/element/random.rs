@@ -2,6 +2,7 @@
 //! number and `i`. So the result is the same on any number of threads, and on any device.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// SplitMix64's step: the golden ratio in 64 bits.
@@ -71,13 +72,28 @@ impl rand::TryRng for Words {
 
 /// An endless sequence of keys, one for each draw.
 #[derive(Debug)]
-pub(super) struct Stream {
+pub(super) enum Stream {
+    Seeded(Position),
+    /// Another name for a stream.
+    Proxy(Arc<Stream>),
+}
+
+#[derive(Debug)]
+pub(super) struct Position {
     pub seed: AtomicU64,
     pub draws: AtomicU64,
 }
 
 impl Stream {
+    pub fn position(&self) -> &Position {
+        match self {
+            Self::Seeded(position) => position,
+            Self::Proxy(principal) => principal.position(),
+        }
+    }
+
     pub fn advance(&self) -> Key {
-        Key(Key(mix(self.seed.load(Relaxed))).word(self.draws.fetch_add(1, Relaxed)))
+        let Position { seed, draws } = self.position();
+        Key(Key(mix(seed.load(Relaxed))).word(draws.fetch_add(1, Relaxed)))
     }
 }

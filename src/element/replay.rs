@@ -62,6 +62,10 @@ pub(super) fn logged<R>(code: impl FnOnce() -> R) -> (R, Log) {
 }
 
 impl Draws {
+    pub(crate) fn of(keys: &[Key]) -> Self {
+        Self(keys.to_vec())
+    }
+
     /// Runs `code`, and notes what it draws on this thread.
     pub(crate) fn record<R>(code: impl FnOnce() -> R) -> (R, Self) {
         let (result, log) = logged(code);

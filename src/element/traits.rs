@@ -111,6 +111,22 @@ pub enum Scalar {
 }
 
 impl Scalar {
+    /// The type that it is held in.
+    pub fn dtype(self) -> DType {
+        match self {
+            Self::Float(_) => DType::F64,
+            Self::Int(_) => DType::I64,
+        }
+    }
+
+    /// Whether they have the same bits.
+    pub fn is_same(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Float(a), Self::Float(b)) => a.to_bits() == b.to_bits(),
+            _ => self == other,
+        }
+    }
+
     #[inline]
     pub fn to<E: Element>(self) -> E {
         E::from_scalar(self)

@@ -34,6 +34,10 @@ impl Op {
 
     fn judge(&self, operands: &[Operand<'_>]) -> Verdict {
         match *self {
+            Op::Empty { ref layout, .. } => {
+                exactly::<0>(operands).and(countable(&layout.dims))?;
+                require(layout.offset == 0 && layout.is_packed(), "the layout is not packed")
+            }
             Op::Fill { dims, .. } => {
                 require(matches!(operands, [Operand::Scalar(_)]), "it takes one number")?;
                 countable(&dims)

@@ -170,6 +170,16 @@ impl Binary {
 }
 
 impl Formula {
+    pub fn name(self) -> String {
+        match self {
+            Self::Unary(op) => op.name().into(),
+            Self::Gradient(op) => format!("{}_gradient", op.name()),
+            Self::Binary(op) => format!("{op:?}").to_lowercase(),
+            Self::MulAdd => "mul_add".into(),
+            Self::Select => "select".into(),
+        }
+    }
+
     /// The number of operands.
     pub fn arity(self) -> usize {
         struct Arity;

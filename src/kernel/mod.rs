@@ -2,6 +2,7 @@
 //! meet, and the trait that a backend implements.
 
 mod attention;
+mod call;
 mod contract;
 mod formula;
 mod op;
@@ -12,9 +13,11 @@ mod real;
 mod recurrence;
 mod resampling;
 mod update;
+mod view;
 mod window;
 
 pub use attention::Attention;
+pub use call::{Argument, Call, DynamicArguments, Region, Role};
 pub use formula::{Binary, Evaluate, Formula, Instantiate, MAX_OPERANDS, Unary};
 pub use op::{Op, Reduction};
 pub use operand::{Input, Normalized, Operand, Outputs, arrays, broadcast_layout, lend};
@@ -23,6 +26,7 @@ pub use real::Real;
 pub use recurrence::{History, Recurrence, RecurrenceGradients, Step};
 pub use resampling::Resampling;
 pub use update::{Coefficients, MAX_STATE, Rule, Update};
+pub use view::View;
 pub use window::Window;
 
 use crate::array::Array;

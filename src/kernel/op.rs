@@ -28,6 +28,8 @@ pub enum Reduction {
 /// gradient start with `dy`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Op {
+    /// `→ y`, with the packed `layout` and unspecified contents.
+    Empty { layout: Layout, dtype: DType },
     /// `number → y`, contiguous.
     Fill { dims: Dims, dtype: DType },
     /// `→ y`, contiguous, drawn by row-major index.
@@ -125,6 +127,16 @@ pub enum Op {
 }
 
 impl Op {
+    /// Whether the operand at `position` is written in place.
+    #[inline]
+    pub fn is_target(&self, position: usize) -> bool {
+        match self {
+            Self::Write { .. } => position == 0,
+            Self::Update { rule, .. } => position % rule.operands() != 1,
+            _ => false,
+        }
+    }
+
     /// The variant's name.
     pub fn name(&self) -> String {
         format!("{self:?}").chars().take_while(char::is_ascii_alphanumeric).collect()

@@ -118,8 +118,8 @@ const MAX_OUTPUTS: usize = 6;
 pub struct Outputs([Option<Array>; MAX_OUTPUTS]);
 
 impl Outputs {
-    pub fn iter(&self) -> impl Iterator<Item = &Array> {
-        self.0.iter().flatten()
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Array> {
+        self.0.iter_mut().flatten()
     }
 
     pub fn into_vec(self) -> Vec<Array> {

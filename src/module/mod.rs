@@ -25,4 +25,6 @@ pub use visitor::{State, Visitor, VisitorMut};
 
 pub(crate) use duplicate::start_afresh;
 pub(crate) use params::{trainable_ids, trainables};
-pub(crate) use visitor::{Entry, Paths, Slot, entries, entries_mut, tensors_mut};
+pub(crate) use visitor::{
+    Entry, Paths, Slot, entries, entries_and_lenders, entries_mut, tensors_mut,
+};

@@ -3,8 +3,9 @@
 use super::{Kind, Mode, Params};
 use crate::array::{Array, Place};
 use crate::autodiff::Var;
-use crate::element::Generator;
+use crate::element::{Generator, Scalar};
 use crate::error::{Error, Result};
+use crate::graph::Lent;
 use std::fmt::{Display, Write};
 
 /// Whether to spell out each entry's path. A training step does without.
@@ -46,6 +47,11 @@ pub(crate) mod sealed {
         fn pack(&self) -> Result<Array>;
         /// Takes the value from an array with the dims of `pack`'s.
         fn unpack(&mut self, array: &Array) -> Result<()>;
+        /// The value, if it is a number.
+        fn number(&self) -> Option<super::Scalar> {
+            None
+        }
+        fn set_number(&mut self, _value: super::Scalar) {}
         /// The value itself, if it is a stream of random numbers.
         fn generator(&self) -> Option<&super::Generator> {
             None
@@ -62,6 +68,14 @@ macro_rules! states {
         impl sealed::Packed for $Type {
             fn pack(&self) -> Result<Array> {
                 Array::from_slice(Place::Cpu, &[], &[*self as $Stored])
+            }
+
+            fn number(&self) -> Option<Scalar> {
+                Some((*self as $Stored).into())
+            }
+
+            fn set_number(&mut self, value: Scalar) {
+                *self = value.to::<$Stored>() as $Type;
             }
 
             fn unpack(&mut self, array: &Array) -> Result<()> {
@@ -96,6 +110,9 @@ macro_rules! visitor {
             kind: Kind,
             pub(super) entries: Vec<Entry<&'a $($mut)? Var, &'a $($mut)? dyn State>>,
             pub(super) modes: Vec<&'a $($mut)? Mode>,
+            /// The functions that parts lend to a compiled step, with those parts' addresses.
+            #[allow(dead_code)]
+            pub(crate) lenders: Vec<(usize, Lent<'a>)>,
             /// Whether some part could only be read.
             #[allow(dead_code)]
             pub(super) borrowed: bool,
@@ -105,8 +122,8 @@ macro_rules! visitor {
             pub(super) fn over(value: &'a $($mut)? (impl Params + ?Sized), paths: Paths) -> Self {
                 let path = String::new();
                 let entries = Vec::with_capacity(16);
-                let modes = Vec::new();
-                let mut visitor = Self { paths, path, kind: Kind::Trainable, entries, modes, borrowed: false };
+                let (modes, lenders) = Default::default();
+                let mut visitor = Self { paths, path, kind: Kind::Trainable, entries, modes, lenders, borrowed: false };
                 value.$visit(&mut visitor);
                 visitor
             }
@@ -198,6 +215,13 @@ pub(crate) fn entries_mut(
     paths: Paths,
 ) -> Result<Vec<Entry<&mut Var, &mut dyn State>>> {
     Ok(VisitorMut::over(value, paths).writable()?.entries)
+}
+
+/// The entries, and the functions that parts lend.
+pub(crate) fn entries_and_lenders(
+    value: &mut dyn Params,
+) -> Result<(Vec<Entry<&mut Var, &mut dyn State>>, Vec<(usize, Lent<'_>)>)> {
+    VisitorMut::over(value, Paths::Unnamed).writable().map(|all| (all.entries, all.lenders))
 }
 
 /// Each handle of a tensor in `value`.

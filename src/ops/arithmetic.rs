@@ -1,7 +1,7 @@
 //! Elementwise ops of two or three operands.
 
 use super::checks::{broadcast_dims, expands, same_device};
-use super::logic::{as_stored, holds_anywhere};
+use super::logic::{as_stored, refuse_any};
 use crate::array::Array;
 use crate::autodiff::{Context, Record, Save, Var};
 use crate::element::{DType, Scalar};
@@ -27,15 +27,19 @@ fn divides_integers(op: Binary, dtype: DType) -> bool {
     matches!(op, Binary::Div | Binary::Rem) && !dtype.is_float()
 }
 
-fn division_by_zero(op: Binary) -> Error {
-    Error::Argument(format!("{}: integer division by zero", name(op)))
+fn division_by_zero(op: Binary) -> &'static str {
+    if op == Binary::Div {
+        "div: integer division by zero"
+    } else {
+        "rem: integer division by zero"
+    }
 }
 
 /// `a` and `b` have one element type.
 pub fn binary(op: Binary, a: Var, b: Var) -> Result<Var> {
     let dims = broadcast_dims(name(op), &a, &b)?;
-    if divides_integers(op, a.dtype()) && dims.count() > 0 && holds_anywhere(b.is_zero())? {
-        return Err(division_by_zero(op));
+    if divides_integers(op, a.dtype()) && dims.count() > 0 {
+        refuse_any(b.is_zero(), division_by_zero(op))?;
     }
     Ok(a.binary(op, b))
 }
@@ -43,7 +47,7 @@ pub fn binary(op: Binary, a: Var, b: Var) -> Result<Var> {
 /// `x op scalar`
 pub fn binary_scalar(op: Binary, x: Var, scalar: Scalar) -> Result<Var> {
     match divides_integers(op, x.dtype()) && !scalar.to::<bool>() {
-        true => Err(division_by_zero(op)),
+        true => Err(Error::Argument(division_by_zero(op).into())),
         false => Ok(x.with_scalar(op, scalar)),
     }
 }

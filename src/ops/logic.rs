@@ -4,7 +4,8 @@ use super::checks::broadcast_dims;
 use crate::array::Array;
 use crate::autodiff::Var;
 use crate::element::{DType, Element, Precision, Scalar, with_element};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::graph::hooks;
 use crate::kernel::{Binary, Formula, Operand, Reduction};
 use crate::shape::Axes;
 
@@ -85,10 +86,13 @@ pub fn all(x: Var, axes: Axes) -> Result<Var> {
     Ok(any(x.is_zero(), axes)?.is_zero())
 }
 
-/// Whether any element is true. It waits for the device.
-pub fn holds_anywhere(x: Var) -> Result<bool> {
-    let axes = Axes::all(x.rank());
-    any(x, axes)?.array().item()
+/// An `Error::Argument` with `message` if any element of `faults` is true. It waits for the device.
+pub fn refuse_any(faults: Var, message: &'static str) -> Result<()> {
+    let axes = Axes::all(faults.rank());
+    hooks::check("check", any(faults, axes)?.array(), move |found| match found.item()? {
+        true => Err(Error::Argument(message.into())),
+        false => Ok(()),
+    })
 }
 
 impl Var {

@@ -1,6 +1,6 @@
 //! Drawing classes. Each result is a constant of `i64`s, without the class axis.
 
-use super::logic::{Comparison, compare_scalar, holds_anywhere};
+use super::logic::{Comparison, compare_scalar, refuse_any};
 use super::reduce;
 use crate::array::Array;
 use crate::autodiff::Var;
@@ -35,10 +35,8 @@ pub fn from_logits(
     has_classes("sample_logits", logits, axis)?;
     let logits = logits.detach().cast(DType::F64);
     let peak = reduce::max(logits.clone(), Axes::one(axis))?;
-    if holds_anywhere(peak.is_finite().is_zero())? {
-        let message = "sample_logits: a logit is NaN or +∞, or all of one draw's logits are −∞";
-        return Err(Error::Argument(message.into()));
-    }
+    let message = "sample_logits: a logit is NaN or +∞, or all of one draw's logits are −∞";
+    refuse_any(peak.is_finite().is_zero(), message)?;
     if temperature == 0.0 {
         return reduce::arg_extreme(&logits, axis, true);
     }
@@ -52,10 +50,8 @@ pub fn from_weights(weights: &Var, axis: usize, generator: &Generator) -> Result
     let peak = reduce::max(weights.clone(), Axes::one(axis))?;
     let weights = weights / peak.abs();
     // The division has turned each of the other faults into NaN.
-    if holds_anywhere(compare_scalar(Comparison::GreaterOrEqual, &weights, 0.into()).is_zero())? {
-        let message = "sample_weights: weights must be finite, not negative, and not all 0";
-        return Err(Error::Argument(message.into()));
-    }
+    let message = "sample_weights: weights must be finite, not negative, and not all 0";
+    refuse_any(compare_scalar(Comparison::GreaterOrEqual, &weights, 0.into()).is_zero(), message)?;
     draw(weights, axis, generator)
 }
 

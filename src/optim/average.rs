@@ -4,6 +4,7 @@ use super::member::master;
 use crate::array::Array;
 use crate::autodiff::{IdMap, IdSet, Var};
 use crate::error::{Error, OrPanic, Result, catch};
+use crate::graph::{Counter, hooks};
 use crate::module::{Duplicate, Params, Paths, entries, tensors_mut};
 
 /// The running average of a model's trainable tensors, as PyTorch's `AveragedModel` keeps it.
@@ -62,11 +63,23 @@ impl<M: Params + Clone> WeightAverage<M> {
     /// It is an error, and nothing changes, if its run-time sizes or device are not the first's,
     /// or if memory runs out. For that, the old and the new average are held together for a moment.
     pub fn update(&mut self, model: &M) -> Result<(), Error> {
-        let share = match self.decay {
-            Some(decay) if self.count > 0 => 1.0 - decay,
-            _ => (self.count as f64 + 1.0).recip(),
+        let (decay, count) = (self.decay, self.count as i64);
+        let share = move |count: i64| match decay {
+            Some(decay) if count > 0 => 1.0 - decay,
+            _ => (count as f64 + 1.0).recip(),
         };
-        blend(&mut self.model, &mut self.masters, model, share).map(|()| self.count += 1)
+        // Only a uniform average's share goes on changing.
+        let varies = decay.is_none();
+        hooks::advance(&[], &[Counter::at(&self.count, count)], move |numbers, dynamic| {
+            let count = numbers[0].to();
+            dynamic.numbers.extend(varies.then(|| share(count)));
+            numbers[0] = (count + 1).into();
+            Ok(())
+        });
+        let share = share(count);
+        let dynamic = if varies { hooks::dynamic_number(share)? } else { None };
+        let share = (share < 1.0).then(|| Share { value: share, dynamic });
+        blend(&mut self.model, &mut self.masters, model, share.as_ref()).map(|()| self.count += 1)
     }
 
     /// The averaged model. Its tensors are constants.
@@ -90,12 +103,27 @@ fn tensors(model: &dyn Params) -> Vec<(&Var, bool)> {
         .collect()
 }
 
-/// Moves `average` by `share` of the way to `latest`.
+/// A fraction under 1.
+struct Share {
+    value: f64,
+    /// The same, where a compiled step has another in each run.
+    dynamic: Option<Array>,
+}
+
+impl Share {
+    fn of(&self, x: Var) -> Var {
+        let Some(share) = &self.dynamic else { return x * self.value };
+        let share = share.to_place(x.array().place()).or_panic().cast(x.dtype());
+        x * Var::from(share)
+    }
+}
+
+/// Moves `average` by `share` of the way to `latest`, or all the way.
 fn blend(
     average: &mut dyn Params,
     masters: &mut [Option<Var>],
     latest: &dyn Params,
-    share: f64,
+    share: Option<&Share>,
 ) -> Result<()> {
     let form = |(var, _): &(&Var, bool)| (*var.dims(), var.dtype(), var.array().place());
     let (old, new) = (tensors(average), tensors(latest));
@@ -109,7 +137,7 @@ fn blend(
     let mut seen = IdSet::default();
     let mut blended = Vec::with_capacity(old.len());
     for (((var, _), master), (latest, trainable)) in old.into_iter().zip(&*masters).zip(new) {
-        let share = if trainable { share } else { 1.0 };
+        let share = share.filter(|_| trainable);
         let next = || catch(|| Ok(Blended::of(var, master.as_ref(), latest, share)));
         blended.push(seen.insert(var.id()).then(next).transpose()?);
     }
@@ -136,11 +164,11 @@ struct Blended {
 }
 
 impl Blended {
-    fn of(average: &Var, master: Option<&Var>, latest: &Var, share: f64) -> Self {
+    fn of(average: &Var, master: Option<&Var>, latest: &Var, share: Option<&Share>) -> Self {
         let mut mean = latest.detach();
-        if share < 1.0 {
+        if let Some(share) = share {
             let old = master.unwrap_or(average).detach();
-            mean = (mean.widen() - old.clone()) * share + old;
+            mean = share.of(mean.widen() - old.clone()) + old;
         }
         let master = master.map(|_| mean.clone().widen().into_array());
         Self { values: mean.cast(average.dtype()).into_array(), master }

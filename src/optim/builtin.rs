@@ -50,7 +50,7 @@ macro_rules! optimizers {
             }
 
             fn lr(&self) -> f64 {
-                self.engine.settings.lr
+                self.engine.lr()
             }
 
             fn set_lr(&mut self, lr: f64) {

@@ -1,8 +1,9 @@
 //! The norm of a model's gradients, and clipping them.
 
-use crate::array::Place;
+use crate::array::{Array, Place};
 use crate::autodiff::{Gradients, Id, Var};
 use crate::error::{Error, OrPanic, Result};
+use crate::graph::hooks;
 use crate::kernel::Binary;
 use crate::module::{Params, Paths, trainables};
 use crate::user_line::note_caller;
@@ -75,17 +76,14 @@ impl Gradients {
         if norm.array().place() != Place::Cpu {
             return Ok(false);
         }
-        let norm = norm.array().item::<f64>()?;
-        if !norm.is_finite() && !self.may_overflow {
-            warn(|| {
-                format!(
-                    "clip_norm: the norm is {norm}{}, so clipping spoils all the gradients. Find \
-                     the cause with `detect_anomaly`, or skip the step unless `norm` is finite",
-                    self.first_not_finite(model)
-                        .map_or(String::new(), |path| format!(", from the gradient of `{path}`"))
-                )
-            });
+        let may_overflow = self.may_overflow;
+        if hooks::is_recording() {
+            hooks::check("clip_norm's check", norm.array(), move |norm| {
+                warn_unless_finite(norm, may_overflow, || None)
+            })?;
+            return Ok(false);
         }
+        warn_unless_finite(norm.array(), may_overflow, || self.first_not_finite(model))?;
         Ok(factor.array().item::<f64>()? == 1.0)
     }
 
@@ -106,6 +104,24 @@ impl Gradients {
             self.change(id, |gradient| gradient.clamp(-limit, limit));
         }
     }
+}
+
+fn warn_unless_finite(
+    norm: &Array,
+    may_overflow: bool,
+    culprit: impl FnOnce() -> Option<String>,
+) -> Result<()> {
+    let norm = norm.item::<f64>()?;
+    if !norm.is_finite() && !may_overflow {
+        warn(|| {
+            format!(
+                "clip_norm: the norm is {norm}{}, so clipping spoils all the gradients. Find the \
+                 cause with `detect_anomaly`, or skip the step unless `norm` is finite",
+                culprit().map_or(String::new(), |path| format!(", from the gradient of `{path}`"))
+            )
+        });
+    }
+    Ok(())
 }
 
 fn checked(op: &str, limit: f64) -> Result<f64> {

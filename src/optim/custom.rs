@@ -3,13 +3,17 @@
 use super::Optimizer;
 use super::engine::Engine;
 use super::member::Member;
+use super::recording::rule_numbers;
 use super::settings::Settings;
 use crate::array::Array;
 use crate::autodiff::{Gradients, Var};
 use crate::element::{Float, Working};
 use crate::error::{Error, OrPanic, Result};
-use crate::kernel::{Coefficients, Rule};
-use crate::module::{Convert, Converter, Mapping, ParamInfo, Params};
+use crate::graph::{Lent, hooks};
+use crate::kernel::Rule;
+use crate::module::{
+    AsConstant, Convert, Converter, Differentiable, Mapping, ParamInfo, Params, Visitor, VisitorMut,
+};
 use crate::shape::Dims;
 use crate::tensor::{Cpu, Device, Tensor};
 
@@ -76,9 +80,42 @@ pub struct CustomOptimizer<R, D = Cpu> {
     pub rule: R,
     device: D,
     engine: Engine,
+    /// [`apply`], once it has been used. `Params` does not have the bounds to name it.
+    apply: Option<Apply<R, D>>,
 }
 
-crate::__params!([R, D] [CustomOptimizer<R, D>] [] AsConstant { inline engine "" });
+/// Takes a parameter's [`rule_numbers`], and its weight, gradient and state in the working type. Returns
+/// the new weight and state.
+type Apply<R, D> = fn(&R, &D, &ParamInfo, &[f64], Vec<Array>) -> Result<Vec<Array>>;
+
+/// The rule as a compiled step calls it back, with the address by which that finds it.
+fn lent<'a, R, D>(
+    rule: &'a R,
+    device: &'a D,
+    apply: &'a Option<Apply<R, D>>,
+) -> Option<(usize, Lent<'a>)> {
+    let address = std::ptr::from_ref(apply).addr();
+    let apply = (*apply)?;
+    let function: Lent<'a> = Box::new(move |info, numbers, arrays| {
+        apply(rule, device, info.downcast_ref().expect("`update` passes it"), numbers, arrays)
+    });
+    Some((address, function))
+}
+
+impl<R, D> Params for CustomOptimizer<R, D> {
+    fn visit<'a>(&'a self, visitor: &mut Visitor<'a>) {
+        self.engine.visit(visitor);
+    }
+
+    fn visit_mut<'a>(&'a mut self, visitor: &mut VisitorMut<'a>) {
+        visitor.lenders.extend(lent(&self.rule, &self.device, &self.apply));
+        self.engine.visit_mut(visitor);
+    }
+}
+
+impl<R, D> Differentiable for CustomOptimizer<R, D> {
+    type Role = AsConstant;
+}
 
 impl<R: UpdateRule, D: Device> CustomOptimizer<R, D> {
     /// An optimizer for `model`, whose float tensors become trainable unless they are frozen or
@@ -96,20 +133,39 @@ impl<R: UpdateRule, D: Device> CustomOptimizer<R, D> {
         let settings =
             Settings { rule: Rule::Sgd, lr, decays: [0.0; 2], eps: 0.0, weight_decay: None };
         let engine = Engine::new(&model, settings, R::STATE).or_panic();
-        Self { rule, device: device.clone(), engine }
+        Self { rule, device: device.clone(), engine, apply: None }
     }
 
     engine_methods!();
 }
 
-/// Runs `rule` on one parameter, whose working type is `E`.
-fn apply<E: Float, D: Device>(
-    (rule, device): (&impl UpdateRule, &D),
-    Member { info, step, moments, .. }: &Member,
-    mut weight: Var,
-    mut gradient: Var,
-    Coefficients { rate: lr, l2, keep, .. }: Coefficients<f64>,
-) -> Result<(Array, Vec<Array>)> {
+fn apply<R: UpdateRule, D: Device>(
+    rule: &R,
+    device: &D,
+    info: &ParamInfo,
+    numbers: &[f64],
+    arrays: Vec<Array>,
+) -> Result<Vec<Array>> {
+    match arrays[0].dtype().working_type() {
+        Working::F64 => apply_as::<f64, D>(rule, device, info, numbers, arrays),
+        Working::F32 => apply_as::<f32, D>(rule, device, info, numbers, arrays),
+        Working::I64 => unreachable!("parameters are floats"),
+    }
+}
+
+fn apply_as<E: Float, D: Device>(
+    rule: &impl UpdateRule,
+    device: &D,
+    info: &ParamInfo,
+    numbers: &[f64],
+    arrays: Vec<Array>,
+) -> Result<Vec<Array>> {
+    let mut vars = arrays.into_iter().map(Var::from);
+    let (Some(mut weight), Some(mut gradient), &[lr, l2, keep, count]) =
+        (vars.next(), vars.next(), numbers)
+    else {
+        unreachable!("`update` passes these")
+    };
     let (path, dims) = (&info.path, *weight.dims());
     if weight.array().place() != device.place() {
         return Err(Error::Device(format!("`{path}` is not on the optimizer's device")));
@@ -126,28 +182,27 @@ fn apply<E: Float, D: Device>(
         true => Ok(tensor.var.into_array().reshape(dims)),
         false => Err(Error::mismatch(&format!("the update of `{path}`"), &line, tensor.dims())),
     };
-    let mut state = moments.iter().map(flat).collect::<Result<Vec<_>>>()?;
-    let (weight, gradient, count) = (flat(&weight)?, flat(&gradient)?, step + 1);
+    let mut state = vars.map(|moment| flat(&moment)).collect::<Result<Vec<_>>>()?;
+    let (weight, gradient, count) = (flat(&weight)?, flat(&gradient)?, count as u64);
     let weight = rule.update(UpdateStep { weight, gradient, state: &mut state, lr, count, info });
-    Ok((shaped(weight)?, state.into_iter().map(shaped).collect::<Result<_>>()?))
+    [weight].into_iter().chain(state).map(shaped).collect()
 }
 
 impl<R: UpdateRule, D: Device> Optimizer for CustomOptimizer<R, D> {
     fn update(&mut self, model: &mut dyn Params, gradients: &Gradients) -> Result<(), Error> {
-        let own = (&self.rule, &self.device);
-        let rule = |member: &Member, weight: Var, gradient, coefficients| match weight
-            .dtype()
-            .working_type()
-        {
-            Working::F64 => apply::<f64, D>(own, member, weight, gradient, coefficients),
-            Working::F32 => apply::<f32, D>(own, member, weight, gradient, coefficients),
-            Working::I64 => unreachable!("parameters are floats"),
+        self.apply = Some(apply);
+        let (lender, function) = lent(&self.rule, &self.device, &self.apply).expect("it is set");
+        let rule = |member: &Member, weight, gradient, coefficients| {
+            let moments = member.moments.iter().map(|moment| moment.array().clone());
+            let arrays = [weight, gradient].into_iter().chain(moments).collect();
+            let numbers = rule_numbers(coefficients, member.step);
+            hooks::call_back("an `UpdateRule`", lender, &function, &member.info, &numbers, arrays)
         };
         self.engine.update(model, gradients, Some(&rule))
     }
 
     fn lr(&self) -> f64 {
-        self.engine.settings.lr
+        self.engine.lr()
     }
 
     fn set_lr(&mut self, lr: f64) {
@@ -162,6 +217,11 @@ impl<R: Clone, D: Device> Convert for CustomOptimizer<R, D> {
     fn convert<M: Mapping>(&self, converter: &mut Converter<M>) -> Self::To<M> {
         let Converter { mapping, .. } = converter;
         let engine = self.engine.converted(mapping.place()).or_panic();
-        CustomOptimizer { rule: self.rule.clone(), device: mapping.device(&self.device), engine }
+        CustomOptimizer {
+            rule: self.rule.clone(),
+            device: mapping.device(&self.device),
+            engine,
+            apply: None,
+        }
     }
 }

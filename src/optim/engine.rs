@@ -2,11 +2,13 @@
 
 use super::member::Member;
 use super::parameters::{Parameter, Refusal, gradient, parameters};
+use super::recording::announce_update;
 use super::settings::{ParamGroup, Settings};
 use super::step::{Composed, Task, composed_step, fused_step};
 use crate::array::Place;
 use crate::autodiff::{Detached, Gradients, IdMap, Var};
 use crate::error::{Error, Result};
+use crate::graph::{Counter, hooks};
 use crate::kernel::Coefficients;
 use crate::module::{Kind, ParamInfo, Params, Paths, Visitor, VisitorMut, trainables};
 use crate::user_line::note_caller;
@@ -106,13 +108,9 @@ impl Engine {
         Ok(&mut self.groups[position])
     }
 
-    /// Settings can be changed and loaded, so each step checks them.
-    fn check(&self) -> Result<()> {
-        self.settings.check()?;
-        self.groups.iter().try_for_each(|group| {
-            let checked = self.settings.within(Some(group)).check();
-            checked.map_err(|reason| Error::Argument(format!("group `{}`: {reason}", group.name)))
-        })
+    pub fn lr(&self) -> f64 {
+        hooks::reveal("lr", Counter::at(&self.settings.lr, self.settings.lr));
+        self.settings.lr
     }
 
     #[track_caller]
@@ -123,7 +121,7 @@ impl Engine {
         composed: Option<Composed<'_>>,
     ) -> Result<()> {
         let _line = note_caller();
-        self.check()?;
+        self.settings.check_with(&self.groups)?;
         if self.positions.len() != self.members.len() {
             self.attach(model)?;
         }
@@ -131,11 +129,11 @@ impl Engine {
     }
 
     pub fn repeat_update(&mut self) -> Result<Vec<Coefficients<f64>>> {
-        self.check()?;
-        let mut coefficients = next_coefficients(self.settings, &self.groups);
+        self.settings.check_with(&self.groups)?;
+        let mut coefficients = self.settings.next_coefficients(&self.groups);
         let repeat = |&position: &usize| {
             let member = &mut self.members[position];
-            let next = coefficients(member);
+            let next = coefficients(member.group, member.step);
             member.step += 1;
             next
         };
@@ -150,7 +148,7 @@ impl Engine {
     ) -> Result<(), Refusal> {
         let mut members: Vec<Option<&mut Member>> = self.members.iter_mut().map(Some).collect();
         let mut tasks = Vec::with_capacity(members.len());
-        let mut coefficients = next_coefficients(self.settings, &self.groups);
+        let mut coefficients = self.settings.next_coefficients(&self.groups);
         let parameters = parameters(model)?;
         if parameters.is_empty() {
             warn(|| {
@@ -165,9 +163,13 @@ impl Engine {
             let member = members[position].take().expect("each parameter comes once");
             if let Some(gradient) = gradient(gradients, parameter.var, self.allow_missing)? {
                 warn_of_slips(&parameter, &member.info, gradients);
-                let coefficients = coefficients(member);
+                let coefficients = coefficients(member.group, member.step);
                 tasks.push(Task::prepare(parameter, member, position, gradient, coefficients)?);
             }
+        }
+        if hooks::is_recording() {
+            let members = tasks.iter().map(Task::member);
+            announce_update(&self.settings, &self.groups, members, composed.is_some());
         }
         match composed {
             None => fused_step(self.settings.rule, &mut tasks)?,
@@ -216,21 +218,6 @@ fn warn_of_slips(
                  `Gradients::set` if the delay is meant"
             )
         });
-    }
-}
-
-/// The coefficients of a member's next step. Neighbours mostly have the same, so the last is kept.
-fn next_coefficients(
-    settings: Settings,
-    groups: &[ParamGroup],
-) -> impl FnMut(&Member) -> Coefficients<f64> {
-    let mut last = (None, Coefficients::default());
-    move |&Member { group, step, .. }| {
-        if last.0 != Some((group, step)) {
-            let settings = settings.within(group.map(|position| &groups[position]));
-            last = (Some((group, step)), settings.coefficients(step + 1));
-        }
-        last.1
     }
 }
 

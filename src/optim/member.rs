@@ -4,6 +4,7 @@ use crate::array::{Array, Place};
 use crate::autodiff::{Id, Var};
 use crate::element::DType;
 use crate::error::{Error, Result, catch};
+use crate::graph::hooks::is_recording;
 use crate::kernel::Binary;
 use crate::module::ParamInfo;
 
@@ -72,10 +73,11 @@ impl Member {
     }
 
     /// If the user has written the parameter since the last step: the master, with the new values
-    /// in the places that were changed.
+    /// in the places that were changed. A recorded step always looks, since it cannot know.
     #[inline]
     pub fn caught_up_master(&self, var: &Var) -> Result<Option<Array>> {
-        let master = self.master.as_ref().filter(|_| self.version != var.version());
+        let master =
+            self.master.as_ref().filter(|_| self.version != var.version() || is_recording());
         master.map(|master| catch(|| Ok(merged(master, var)))).transpose()
     }
 }

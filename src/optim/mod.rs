@@ -15,6 +15,7 @@ mod member;
 mod norm;
 mod parameters;
 mod plateau;
+mod recording;
 mod scaler;
 mod schedule;
 mod settings;

@@ -4,6 +4,7 @@ use super::Optimizer;
 use crate::autodiff::{Goal, Gradients};
 use crate::element::Float;
 use crate::error::{Error, OrPanic};
+use crate::graph::hooks;
 use crate::module::{Params, trainable_ids};
 use crate::shape::{IsScalar, Shape};
 use crate::tensor::{Device, IsTraced, Tape, Tensor};
@@ -11,6 +12,9 @@ use crate::user_line::note_caller;
 
 /// The scale stays a power of two in this range, so that multiplying by it rounds nothing.
 const SCALES: [f64; 2] = [1.0 / (1u64 << 24) as f64, (1u64 << 40) as f64];
+
+const UNREPEATABLE: &str = "uses a `LossScaler`, which decides on the host whether to take each step. \
+                            Use `bf16`, which needs none";
 
 /// Multiplies the loss by a large number for the backward pass, and divides the gradients by it in
 /// `f32`. An `f16` model needs that; `bf16` has the range of `f32` and does not.
@@ -79,6 +83,7 @@ impl LossScaler {
         model: &(impl Params + ?Sized),
     ) -> Gradients {
         let _line = note_caller();
+        hooks::refuse(UNREPEATABLE);
         let goal = Goal::Only(&trainable_ids(model));
         let mut gradients = Gradients::of_scaled(loss.var, self.scale, goal).or_panic();
         gradients.scale(self.scale.recip());
@@ -98,6 +103,7 @@ impl LossScaler {
         gradients: &Gradients,
     ) -> Result<bool, Error> {
         let _line = note_caller();
+        hooks::refuse(UNREPEATABLE);
         let finite = gradients.are_finite(&gradients.ids_in(model))?;
         if finite {
             optimizer.update(model, gradients)?;

@@ -1,6 +1,8 @@
 //! Learning rates that are a function of the step.
 
 use super::Optimizer;
+use super::recording::announce_schedule;
+use crate::graph::{Counter, hooks};
 use std::f64::consts::PI;
 
 /// How the rate moves after the warm-up.
@@ -131,12 +133,20 @@ impl Schedule {
     /// Gives `optimizer` the rate of the current step, and moves on to the next. Call it before
     /// each update, or before each epoch for a schedule that counts epochs.
     pub fn apply(&mut self, optimizer: &mut dyn Optimizer) {
+        if hooks::is_recording() {
+            announce_schedule(self, self.counter(), optimizer);
+        }
         optimizer.set_lr(self.lr_at(self.step));
         self.step = self.step.saturating_add(1);
     }
 
     /// How often it has been applied.
     pub fn steps_done(&self) -> usize {
+        hooks::reveal("steps_done", self.counter());
         self.step
+    }
+
+    fn counter(&self) -> Counter {
+        Counter::at(&self.step, self.step as i64)
     }
 }

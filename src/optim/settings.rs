@@ -38,7 +38,7 @@ impl Settings {
     }
 
     /// The L2 and the decoupled decay.
-    fn weight_decays(&self) -> [f64; 2] {
+    pub fn weight_decays(&self) -> [f64; 2] {
         match self.weight_decay {
             None => [0.0, 0.0],
             Some(WeightDecay::L2(decay)) => [decay, 0.0],
@@ -64,8 +64,33 @@ impl Settings {
         }
     }
 
+    /// Settings can be changed and loaded, so each step checks them.
+    pub fn check_with(&self, groups: &[ParamGroup]) -> Result<()> {
+        self.check()?;
+        groups.iter().try_for_each(|group| {
+            let checked = self.within(Some(group)).check();
+            checked.map_err(|reason| Error::Argument(format!("group `{}`: {reason}", group.name)))
+        })
+    }
+
+    /// The coefficients for a tensor, from its group and its steps so far. Neighbours mostly have the
+    /// same, so the last is kept.
+    pub fn next_coefficients(
+        self,
+        groups: &[ParamGroup],
+    ) -> impl FnMut(Option<usize>, u64) -> Coefficients<f64> {
+        let mut last = (None, Coefficients::default());
+        move |group, step| {
+            if last.0 != Some((group, step)) {
+                let settings = self.within(group.map(|position| &groups[position]));
+                last = (Some((group, step)), settings.coefficients(step + 1));
+            }
+            last.1
+        }
+    }
+
     /// For a tensor's `step`th update, counted from 1.
-    pub fn coefficients(&self, step: u64) -> Coefficients<f64> {
+    fn coefficients(&self, step: u64) -> Coefficients<f64> {
         let [l2, decoupled] = self.weight_decays();
         let [first, second] = self.decays.map(|decay| [decay, 1.0 - decay]);
         let [first_bias, second_bias] = match self.rule {

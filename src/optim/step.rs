@@ -9,9 +9,9 @@ use crate::kernel::{Coefficients, Op, Operand, Rule};
 use crate::shape::Layout;
 
 /// A user's rule in place of the fused one. From a member, its weight and gradient in the working
-/// type, and the coefficients, it makes the new weight and the new moments.
+/// type, and the coefficients, it makes the new weight, followed by the new moments.
 pub(super) type Composed<'a> =
-    &'a dyn Fn(&Member, Var, Var, Coefficients<f64>) -> Result<(Array, Vec<Array>)>;
+    &'a dyn Fn(&Member, Array, Array, Coefficients<f64>) -> Result<Vec<Array>>;
 
 /// One tensor's part in a step.
 pub(super) struct Task<'a> {
@@ -35,7 +35,7 @@ fn copy_unless_writable(array: &Array, holders: usize) -> Result<Option<Array>> 
     if array.holders() == holders && array.layout().is_contiguous() {
         return Ok(None);
     }
-    array.try_copy(Layout::contiguous(*array.dims()), array.dtype()).map(Some)
+    array.copy_to_write().map(Some)
 }
 
 impl<'a> Task<'a> {
@@ -57,6 +57,10 @@ impl<'a> Task<'a> {
             gradient,
             coefficients,
         })
+    }
+
+    pub fn member(&self) -> &Member {
+        self.member
     }
 
     fn reserve_weight(&mut self) -> Result<()> {
@@ -152,14 +156,15 @@ pub(super) fn composed_step(rule: Composed<'_>, tasks: &mut [Task<'_>]) -> Resul
         let current = task.member.master.as_ref().unwrap_or(task.parameter.var).array();
         let weight = task.new_master.take().unwrap_or_else(|| current.clone());
         let gradient = task.gradient.clone().cast(weight.dtype());
-        rule(task.member, weight.into(), gradient.into(), task.coefficients)
+        rule(task.member, weight, gradient, task.coefficients)
     };
     let outcomes = tasks.iter_mut().map(outcome).collect::<Result<Vec<_>>>()?;
-    for (task, (weight, moments)) in tasks.iter_mut().zip(outcomes) {
+    for (task, arrays) in tasks.iter_mut().zip(outcomes) {
         task.begin_writing();
         let Task { parameter, member, .. } = task;
-        *member.master.as_mut().unwrap_or(parameter.var).array_mut() = weight;
-        member.moments.iter_mut().zip(moments).for_each(|(old, new)| *old.array_mut() = new);
+        let weight = member.master.as_mut().unwrap_or(parameter.var);
+        let vars = [weight].into_iter().chain(&mut member.moments);
+        vars.zip(arrays).for_each(|(old, new)| *old.array_mut() = new);
     }
     Ok(())
 }

@@ -12,6 +12,7 @@ use std::fmt::Debug;
 pub(super) mod sealed {
     pub trait OnPlace {
         fn place(&self) -> super::Place;
+        fn generator_mut(&mut self) -> &mut super::Generator;
         /// The same hardware with another stream.
         fn with_generator(&self, generator: super::Generator) -> Self;
     }
@@ -228,6 +229,10 @@ impl Default for Cpu {
 impl sealed::OnPlace for Cpu {
     fn place(&self) -> Place {
         Place::Cpu
+    }
+
+    fn generator_mut(&mut self) -> &mut Generator {
+        &mut self.0
     }
 
     fn with_generator(&self, generator: Generator) -> Self {

@@ -20,6 +20,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     #[track_caller]
     pub fn to_vec(&self) -> Vec<E> {
         let _line = note_caller();
+        self.var.array().announce_read("`to_vec`");
         self.var.array().to_vec().or_panic()
     }
 
@@ -29,6 +30,8 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     where
         S: ArrayShape,
     {
+        let _line = note_caller();
+        self.var.array().announce_read("`array`");
         let mut values = self.to_vec().into_iter();
         S::nest(&mut || values.next().expect("the shape has this many"))
     }
@@ -40,6 +43,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
         S: IsScalar,
     {
         let _line = note_caller();
+        self.var.array().announce_read("`item`");
         self.var.array().item().or_panic()
     }
 
@@ -50,6 +54,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     #[track_caller]
     pub fn get<const RANK: usize>(&self, index: [usize; RANK]) -> E {
         let _line = note_caller();
+        self.var.array().announce_read("`get`");
         let element = locate(self.var.array().layout(), &index).or_panic();
         self.var.array().clone().view(element).item().or_panic()
     }

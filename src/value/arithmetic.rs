@@ -4,7 +4,7 @@ use super::promotion::{common_type, require, unify_pair, with_room_for};
 use super::{Leaf, Value, ValueKind};
 use crate::autodiff::Var;
 use crate::element::{DType, Element};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::kernel::Binary;
 use crate::ops::logic::{self, Comparison};
 use crate::ops::{arithmetic, matmul::matmul};
@@ -42,10 +42,8 @@ fn product(leaves: [Leaf; 2]) -> Result<Var> {
         return matmul(a, b);
     }
     let bound = matmul(a.clone().abs(), b.clone().abs())?;
-    let limit = 2f64.powi(53).into();
-    if logic::holds_anywhere(logic::compare_scalar(Comparison::GreaterOrEqual, &bound, limit))? {
-        return Err(Error::Argument("matmul: a sum of integer products reaches 2^53".into()));
-    }
+    let too_large = logic::compare_scalar(Comparison::GreaterOrEqual, &bound, 2f64.powi(53).into());
+    logic::refuse_any(too_large, "matmul: a sum of integer products reaches 2^53")?;
     Ok(matmul(a, b)?.cast(DType::I64).cast(dtype))
 }
 

@@ -33,6 +33,11 @@ pub fn on_each_instruction_set(test_name: &str, body: impl FnOnce()) {
     }
 }
 
+/// Runs `body` where the kernels have `threads` threads.
+pub fn on_threads<R: Send>(threads: usize, body: impl FnOnce() -> R + Send) -> R {
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(body)
+}
+
 /// Runs `body` on a thread whose stack has `bytes` bytes.
 pub fn on_a_stack_of(bytes: usize, body: impl FnOnce() + Send + 'static) {
     thread::Builder::new().stack_size(bytes).spawn(body).unwrap().join().unwrap();

@@ -9,7 +9,7 @@ mod erased;
 mod suite;
 mod transforms;
 
-use common::on_each_instruction_set;
+use common::{on_each_instruction_set, on_threads};
 use shapegrad::prelude::*;
 
 type Dev = Cpu;
@@ -42,4 +42,13 @@ fn jvp_agrees_with_vjp() {
 fn f32_agrees_with_f64_in_every_layout() {
     let name = "f32_agrees_with_f64_in_every_layout";
     on_each_instruction_set(name, suite::f32_agrees_with_f64_in_every_layout);
+}
+
+#[test]
+fn compiled_steps_have_the_same_bits() {
+    on_each_instruction_set("compiled_steps_have_the_same_bits", || {
+        for threads in 1..=3 {
+            on_threads(threads, suite::compiled_steps_have_the_same_bits);
+        }
+    });
 }

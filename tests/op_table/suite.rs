@@ -15,7 +15,7 @@ use crate::common::{attempt, compare};
 use crate::erased::{Any, Dyn8, Traced};
 use layout::Layout;
 use shapegrad::prelude::*;
-use table::{Row, Table, leaves, real, with_leaves};
+use table::{Row, Table, Values, leaves, real, replays_alike, with_leaves, with_values};
 
 /// The size at which every element is differenced.
 const SMALL: usize = 3;
@@ -218,6 +218,40 @@ pub fn f32_agrees_with_f64_in_every_layout() {
                 &expected,
                 SINGLE,
             )?;
+        }
+        Ok(())
+    });
+}
+
+/// The step gives the output, the gradients, and the gradients of those. Each run has new inputs.
+pub fn compiled_steps_have_the_same_bits() {
+    use Layout::*;
+    let plan = [(0, Plain), (SMALL, Plain), (33, Plain), (17, Reversed), (SMALL, RepeatLast)];
+    for_each_row(&plan, |trial| {
+        let draw = || {
+            let kinds = (trial.double.inputs)(trial.size);
+            kinds.iter().map(|kind| kind.draw(&trial.source).values.detach()).collect::<Vec<_>>()
+        };
+        let weights = trial.cotangent().values.detach();
+        for row in [trial.double, trial.single] {
+            let step = |_: &mut (), values: Values| {
+                let inputs = with_values(&trial.inputs, values);
+                let (leaves, output) =
+                    (leaves(&inputs), (row.function)(&inputs, trial.layout).values);
+                let mut results = vec![output.detach()];
+                let mut loss = (output + &weights).square().sum();
+                if trial.size == SMALL {
+                    let slopes = loss.grad(leaves.clone()).into_iter();
+                    loss = slopes.fold(loss, |sum, slope| sum + slope.square().sum());
+                }
+                let gradients = loss.backward();
+                results.extend(leaves.iter().filter_map(|x| gradients.try_get(x)));
+                Ok(results)
+            };
+            replays_alike(|| (), draw, step)?;
+            if let Some(layer) = &row.layer {
+                layer.trains_alike(&trial.inputs, trial.layout, &draw)?;
+            }
         }
         Ok(())
     });

@@ -4,6 +4,7 @@ use super::layout::Layout;
 use crate::device;
 use crate::erased::{Any, Dyn8, Given, Traced, padded};
 use shapegrad::{module::Differentiable, prelude::*};
+use std::cell::Cell;
 
 /// The shape of an input, and what it is drawn from.
 #[derive(Clone, Debug, PartialEq)]
@@ -63,6 +64,40 @@ pub fn with_leaves(inputs: &[Any], leaves: Vec<Traced<Dyn8>>) -> Vec<Any> {
     inputs
 }
 
+/// The values of a row's inputs, or of its results.
+pub type Values = Vec<Tensor<Dyn8, f64, crate::Dev>>;
+
+/// `inputs` with other `values`.
+pub fn with_values(inputs: &[Any], values: Values) -> Vec<Any> {
+    inputs.iter().zip(values).map(|(x, new)| Any { values: new.trace(), ..x.clone() }).collect()
+}
+
+/// Whether `step` gives the same bits plain and compiled, until it has been replayed twice.
+pub fn replays_alike<S: Params>(
+    start: impl Fn() -> S,
+    draw: impl Fn() -> Values,
+    step: impl Fn(&mut S, Values) -> Result<Values, Error>,
+) -> Result<(), Error> {
+    let bits = |values: Values| -> Vec<u64> {
+        // Which NaN an op gives is not promised.
+        let numbers = values.iter().flat_map(Tensor::to_vec);
+        numbers.map(|x| if x.is_nan() { f64::NAN } else { x }.to_bits()).collect()
+    };
+    let calls = Cell::new(0);
+    let mut plain = start();
+    let mut compiled = compile(start(), |state, values| {
+        calls.set(calls.get() + 1);
+        step(state, values)
+    });
+    for run in 0..5 {
+        let values = draw();
+        if bits(compiled.run(values.clone())?) != bits(step(&mut plain, values)?) {
+            return Err(format!("run {run} differs:\n{compiled}").into());
+        }
+    }
+    if calls.get() > 3 { Err("it was not replayed".into()) } else { Ok(()) }
+}
+
 pub type Function = Box<dyn Fn(&[Any], Layout) -> Any>;
 
 pub struct Row {
@@ -87,6 +122,13 @@ pub trait Layer {
     fn gradcheck(&self, inputs: &[Any]) -> Result<(), Error>;
     /// The gradient's norm, and then the output after a step along it.
     fn step(&self, inputs: &[Any], layout: Layout, weights: &Any) -> Vec<f64>;
+    /// Whether a compiled step that trains it gives the outputs of the plain one.
+    fn trains_alike(
+        &self,
+        inputs: &[Any],
+        layout: Layout,
+        draw: &dyn Fn() -> Values,
+    ) -> Result<(), Error>;
 }
 
 struct Built<M, E: Float> {
@@ -112,6 +154,24 @@ impl<M: Differentiable + Params + Clone, E: Float> Layer for Built<M, E> {
         let config = SgdConfig { lr: 0.25 / norm.max(1.0), ..Default::default() };
         Sgd::new(&model, config).update(&mut model, &gradients).expect("each has a gradient");
         [vec![norm.ln_1p()], self.run(&mut model, inputs, layout).to_vec()].concat()
+    }
+
+    fn trains_alike(
+        &self,
+        inputs: &[Any],
+        layout: Layout,
+        draw: &dyn Fn() -> Values,
+    ) -> Result<(), Error> {
+        let start = || {
+            let model = self.model.deep_copy();
+            let adam = Adam::new(&model, AdamConfig::default());
+            (model, adam)
+        };
+        replays_alike(start, draw, |(model, adam), values| {
+            let output = self.run(model, &with_values(inputs, values), layout).values;
+            let results = vec![output.detach()];
+            adam.update(model, &output.sin().sum().backward()).map(|()| results)
+        })
     }
 }
 

@@ -76,7 +76,12 @@ unsafe fn cast_halves<H: Element, const WIDENS: bool>(
             (true, false) => from_raw_parts_mut(to.start.cast::<H>(), len)
                 .convert_from_f32_slice(from_raw_parts(from.start.cast(), len)),
             (false, true) => cast_each::<H, f32>(to, from, len),
-            (false, false) => cast_each::<f32, H>(to, from, len),
+            // Not by `cast_each`, whose way through `f64` rounds some near ties otherwise.
+            (false, false) => (0..len).for_each(|n| {
+                let source = from_raw_parts(from.start.cast::<f32>().add(n * from.step), 1);
+                from_raw_parts_mut(to.start.cast::<H>().add(n * to.step), 1)
+                    .convert_from_f32_slice(source);
+            }),
         }
     }
 }

@@ -9,9 +9,8 @@ use crate::kernel::{Input, Operand};
 use crate::shape::{Layout, Walk};
 use std::ops::Range;
 
-/// Reads an operand, broadcast to a target layout, in that layout's memory order.
-pub struct Reader<'a> {
-    source: &'a [u8],
+/// A cast from one layout, broadcast, to another, in the second's memory order.
+pub struct Transfer {
     walk: Walk<2>,
     cast: Cast,
     /// The bytes in an element of the source,
@@ -20,30 +19,49 @@ pub struct Reader<'a> {
     target_size: usize,
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(source: &'a Array, target: &Layout, dtype: DType) -> Self {
+impl Transfer {
+    pub fn new(source: &Layout, from: DType, target: &Layout, to: DType) -> Self {
         Self {
-            source: source.host(),
-            walk: Walk::new([target, &source.layout().broadcast(target.dims)]),
-            cast: cast::between(source.dtype(), dtype),
-            source_size: source.dtype().size(),
-            target_size: dtype.size(),
+            walk: Walk::new([target, &source.broadcast(target.dims)]),
+            cast: cast::between(from, to),
+            source_size: from.size(),
+            target_size: to.size(),
         }
     }
 
     /// Writes the elements at the positions in `range`.
     ///
     /// # Safety
-    /// `target` is where the target layout's first element would be, and the elements in `range`
-    /// are fit to be the target of a [`Cast`].
-    pub unsafe fn read(&self, range: Range<usize>, target: *mut u8) {
+    /// `source` is the source layout's first element. `target` is where the target layout's first
+    /// would be, and the elements in `range` are fit to be the target of a [`Cast`].
+    pub unsafe fn run(&self, range: Range<usize>, source: *const u8, target: *mut u8) {
         let [target_step, source_step] = self.walk.steps();
         self.walk.runs(range, |[to, from], len| {
             let to = Run { start: target.wrapping_add(to * self.target_size), step: target_step };
-            let start = self.source.as_ptr().wrapping_add(from * self.source_size);
-            // SAFETY: the source run is inside its array, and the caller vouches for the target.
+            let start = source.wrapping_add(from * self.source_size);
+            // SAFETY: the caller's promise.
             unsafe { (self.cast)(to, Run { start, step: source_step }, len) };
         });
+    }
+}
+
+/// A [`Transfer`] from an array.
+pub struct Reader<'a> {
+    source: &'a [u8],
+    transfer: Transfer,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(source: &'a Array, target: &Layout, dtype: DType) -> Self {
+        let transfer = Transfer::new(source.layout(), source.dtype(), target, dtype);
+        Self { source: source.host(), transfer }
+    }
+
+    /// # Safety
+    /// As for the target of [`Transfer::run`].
+    pub unsafe fn read(&self, range: Range<usize>, target: *mut u8) {
+        // SAFETY: the source is an array, and the caller vouches for the target.
+        unsafe { self.transfer.run(range, self.source.as_ptr(), target) };
     }
 
     /// Fills `values` with the elements from position `start` on.
@@ -106,7 +124,7 @@ pub fn write(target: &mut Array, region: &Layout, source: &Operand<'_>) {
     match source.read() {
         Input::Array(source) => {
             let reader = Reader::new(source, region, dtype);
-            if try_transpose(target, region, source, reader.walk) {
+            if try_transpose(target, region, source, reader.transfer.walk) {
                 return;
             }
             let bytes = bytes_of(target, region);

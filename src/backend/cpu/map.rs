@@ -47,14 +47,20 @@ enum Source<'a> {
     Scalar(Scalar),
 }
 
-/// One contiguous stretch of work. Whoever makes one vouches that each pointer is good for `len`
-/// elements. An input may be the output.
+/// One contiguous stretch of work. Each pointer is good for `len` elements, and an input may be the
+/// output.
 #[derive(Clone, Copy)]
-struct Stretch {
-    inputs: [*const u8; MAX_OPERANDS],
-    output: *mut u8,
-    len: usize,
+pub struct Stretch {
+    pub inputs: [*const u8; MAX_OPERANDS],
+    pub output: *mut u8,
+    pub len: usize,
 }
+
+/// A formula's loop for one working type.
+///
+/// # Safety
+/// The stretch is as it says, for that type.
+pub type Loop = unsafe fn(&Stretch);
 
 /// The loop for `f32`.
 struct Vectors<S> {
@@ -75,31 +81,33 @@ impl<S: Simd> Vectors<S> {
         // SAFETY: see `Stretch`.
         unsafe { F::at(arguments).write_first(output.cast::<f32>().add(start), len) };
     }
+
+    #[inline(always)]
+    fn run<F: Evaluate>(self) {
+        let rest = self.stretch.len % S::LANES;
+        let whole = self.stretch.len - rest;
+        let mut start = 0;
+        while start < whole {
+            self.step::<F>(start, S::LANES);
+            start += S::LANES;
+        }
+        if rest > 0 {
+            self.step::<F>(whole, rest);
+        }
+    }
 }
 
-impl<S: Simd> Instantiate for Vectors<S> {
-    type Output = ();
+/// # Safety
+/// See [`Loop`].
+unsafe fn singles<F: Evaluate>(stretch: &Stretch) {
+    // A local copy of the stretch, which the stores cannot alias.
+    with_simd!(simd => Vectors { simd, stretch: *stretch }.run::<F>());
+}
 
-    #[inline]
-    fn with<F: Evaluate>(self) {
-        self.simd.enable(
-            #[inline(always)]
-            move || {
-                // A local copy, which the stores cannot alias.
-                let this = Self { ..self };
-                let rest = this.stretch.len % S::LANES;
-                let whole = this.stretch.len - rest;
-                let mut start = 0;
-                while start < whole {
-                    this.step::<F>(start, S::LANES);
-                    start += S::LANES;
-                }
-                if rest > 0 {
-                    this.step::<F>(whole, rest);
-                }
-            },
-        );
-    }
+/// # Safety
+/// See [`Loop`].
+unsafe fn doubles<F: Evaluate>(stretch: &Stretch) {
+    stretch.each::<f64>(F::ARITY, F::at);
 }
 
 impl Stretch {
@@ -115,44 +123,43 @@ impl Stretch {
             unsafe { self.output.cast::<T>().add(n).write(formula(arguments)) };
         }
     }
-
-    fn evaluate(self, formula: Formula, working: DType) {
-        match (working.working_type(), formula) {
-            (Working::F32, _) => {
-                with_simd!(token simd => formula.instantiate(Vectors { simd, stretch: self }))
-            }
-            (Working::F64, _) => formula.instantiate(self),
-            (Working::I64, Formula::Binary(op)) => {
-                // Naming an op compiles a loop for it alone.
-                macro_rules! loops {
-                    ($($Op:ident)*) => {
-                        match op {
-                            $(Binary::$Op => self.each(2, |[a, b, ..]| Binary::$Op.on_integers(a, b)),)*
-                            _ => self.each(2, |[a, b, ..]| op.on_integers(a, b)),
-                        }
-                    };
-                }
-                loops!(Add Sub Mul Maximum Minimum Less LessOrEqual Equal NotEqual)
-            }
-            (_, Formula::Select) => {
-                self.each(3, |[a, b, c, _]: [i64; 4]| if a != 0 { b } else { c })
-            }
-            _ => unreachable!("{formula:?} is for floats"),
-        }
-    }
 }
 
-/// The loop for `f64`.
-impl Instantiate for Stretch {
-    type Output = ();
+pub fn loop_for(formula: Formula, working: DType) -> Loop {
+    struct Floats {
+        double: bool,
+    }
+    impl Instantiate for Floats {
+        type Output = Loop;
 
-    fn with<F: Evaluate>(self) {
-        self.each::<f64>(F::ARITY, F::at);
+        fn with<F: Evaluate>(self) -> Loop {
+            if self.double { doubles::<F> } else { singles::<F> }
+        }
+    }
+    // Naming an op compiles a loop for it alone.
+    macro_rules! integers {
+        ($op:ident: $($Op:ident)*) => {
+            match $op {
+                $(Binary::$Op => |stretch| stretch.each(2, |[a, b, ..]| Binary::$Op.on_integers(a, b)),)*
+                Binary::Fmod | Binary::Pow => unreachable!("{formula:?} is for floats"),
+            }
+        };
+    }
+    match (working.working_type(), formula) {
+        (Working::F32, _) => formula.instantiate(Floats { double: false }),
+        (Working::F64, _) => formula.instantiate(Floats { double: true }),
+        (Working::I64, Formula::Binary(op)) => {
+            integers!(op: Add Sub Mul Div Rem Maximum Minimum Less LessOrEqual Equal NotEqual)
+        }
+        (Working::I64, Formula::Select) => {
+            |stretch| stretch.each(3, |[a, b, c, _]: [i64; 4]| if a != 0 { b } else { c })
+        }
+        _ => unreachable!("{formula:?} is for floats"),
     }
 }
 
 struct Pointwise<'a> {
-    formula: Formula,
+    formula: Loop,
     sources: [Option<Source<'a>>; MAX_OPERANDS],
     working: DType,
     dtype: DType,
@@ -199,7 +206,8 @@ impl Pointwise<'_> {
                 }
             }
             let stretch = Stretch { inputs, output: if casts { result } else { output }, len };
-            stretch.evaluate(self.formula, self.working);
+            // SAFETY: each operand is an array in step with the output, or has been staged.
+            unsafe { (self.formula)(&stretch) };
             if casts {
                 let cast = cast::between(self.working, self.dtype);
                 // SAFETY: `len` results have been staged, and the range is this task's.
@@ -235,6 +243,7 @@ pub fn map(
             Input::Scalar(value) => Source::Scalar(value),
         });
     }
+    let formula = loop_for(formula, working);
     let kernel =
         Pointwise { formula, sources, working, dtype, output: Shared::of(output.host_mut()) };
     // SAFETY: the ranges are disjoint, and inside the output.

@@ -7,6 +7,7 @@ use crate::array::Array;
 use crate::element::{DType, Number};
 use crate::kernel::Binary;
 use crate::shape::{Dims, Layout, Walk};
+use std::ops::Range;
 
 /// Multiply-adds that repay a second thread.
 const WORTH_A_TASK: usize = 1 << 17;
@@ -22,7 +23,8 @@ struct Part<'a, T> {
     a: Matrix<'a, T>,
     b: Matrix<'a, T>,
     c: MatrixMut<'a, T>,
-    /// The column of the whole product at which this part starts.
+    /// The row and the column of the whole product at which this part starts.
+    first_row: usize,
     first_column: usize,
 }
 
@@ -41,6 +43,7 @@ impl<'a, T: Number> Part<'a, T> {
             a: matrix(a),
             b: matrix(b),
             c: MatrixMut::new(c.host_mut(), n),
+            first_row: 0,
             first_column: 0,
         }
     }
@@ -49,7 +52,7 @@ impl<'a, T: Number> Part<'a, T> {
 impl<'a> Part<'a, f32> {
     /// `epilogue` is that of the whole product.
     fn with(self, epilogue: Epilogue<'a>) -> Product<'a> {
-        let Self { m, k, n, a, b, c, first_column } = self;
+        let Self { m, k, n, a, b, c, first_column, .. } = self;
         Product { m, k, n, a, b, c, epilogue: epilogue.skip(first_column) }
     }
 }
@@ -75,23 +78,42 @@ fn batch_layout(layout: &Layout) -> Layout {
     }
 }
 
+/// Whether a product is worth cutting up for the threads.
+pub fn is_worth_threads(m: usize, k: usize, n: usize) -> bool {
+    work(m, k, n) >= 2 * WORTH_A_TASK
+}
+
+/// Reading an operand costs about as much as using it for eight rows or columns.
+fn work(m: usize, k: usize, n: usize) -> usize {
+    m.max(8).saturating_mul(k * n.max(8))
+}
+
 /// Calls `task` with parts that cover each element of `c` once.
 fn for_parts<T: Number>(a: &Array, b: &Array, c: &mut Array, task: impl Fn(Part<'_, T>) + Sync) {
-    let (c_layout, count) = (*c.layout(), c.count());
-    let first = Part::first(a, b, c);
+    let layouts = [c.layout(), a.layout(), b.layout()].map(batch_layout);
+    cut(Part::first(a, b, c), &layouts, task);
+}
+
+/// The same, from the first product and the layouts of the batches of `c`, `a` and `b`. It returns
+/// whether each part had whole rows.
+fn cut<T: Number>(
+    first: Part<'_, T>,
+    batch: &[Layout; 3],
+    task: impl Fn(Part<'_, T>) + Sync,
+) -> bool {
     let Part { m, k, n, .. } = first;
-    let batches = count / (m * n);
-    // Reading an operand costs about as much as using it for eight rows or columns.
-    let work = (batches * m.max(8)).saturating_mul(k * n.max(8));
-    if batches == 1 && work < 2 * WORTH_A_TASK {
-        return task(first);
+    let batches = batch[0].dims.count();
+    if batches == 1 && !is_worth_threads(m, k, n) {
+        task(first);
+        return true;
     }
+    let work = work(m, k, n).saturating_mul(batches);
     let threads = threads::count();
     let tasks =
         (threads * (work / threads / WORTH_SPLITTING).clamp(1, 4)).min(work.div_ceil(WORTH_A_TASK));
     let [rows, columns] = rectangle(m, n, tasks.div_ceil(batches));
     let (down, across) = (m.div_ceil(rows), n.div_ceil(columns));
-    let walk = Walk::new([&c_layout, a.layout(), b.layout()].map(batch_layout).each_ref());
+    let walk = Walk::new(batch.each_ref());
     let units = batches * down * across;
     threads::for_ranges(units, (units / (4 * tasks)).max(1), |units| {
         for unit in units {
@@ -106,11 +128,13 @@ fn for_parts<T: Number>(a: &Array, b: &Array, c: &mut Array, task: impl Fn(Part<
                     a: first.a.offset(a_at).skip(row, 0),
                     b: first.b.offset(b_at).skip(0, column),
                     c: first.c.offset(c_at).skip(row, column),
+                    first_row: row,
                     first_column: column,
                 });
             });
         }
     });
+    across == 1
 }
 
 /// `matrixmultiply`'s `sgemm` and `dgemm`: the sizes, then `c = alpha · a × b + beta · c`, where each
@@ -137,39 +161,84 @@ fn by_library<T: Number>(gemm: Gemm<T>, a: &Array, b: &Array, c: &mut Array) {
 
 /// Whether to compute `(bᵀ aᵀ)ᵀ`. The tile needs `b` by rows, and for a small batch through a wide
 /// layer it is cheaper to transpose the input and the output than the weight.
-fn suits_transposing(a: &Array, b: &Array) -> bool {
-    let (&[m, k], &[_, n]) = (&a.dims()[..], &b.dims()[..]) else { return false };
-    b.layout().strides[..] == [1, k] && k * n >= 1 << 15 && 2 * m * (k + n) <= k * n
+fn suits_transposing(a: &Layout, b: &Layout) -> bool {
+    let (&[m, k], &[_, n]) = (&a.dims[..], &b.dims[..]) else { return false };
+    b.strides[..] == [1, k] && k * n >= 1 << 15 && 2 * m * (k + n) <= k * n
+}
+
+/// Whether an `f32` product is taken as dot products.
+pub fn takes_dots(a: &Layout, b: &Layout) -> bool {
+    let rank = a.dims.len();
+    Product::suits_dots(a.dims[rank - 2], a.strides[rank - 1], b.strides[rank - 2])
+}
+
+/// Whether an `f32` product goes straight to our own kernels, with its bias.
+pub fn takes_tiles(a: &Layout, b: &Layout) -> bool {
+    takes_dots(a, b) || !matches!(isa(), Isa::Portable(_)) && !suits_transposing(a, b)
+}
+
+/// # Safety
+/// See [`Product`].
+#[inline]
+unsafe fn run_here(product: &Product<'_>, takes_dots: bool) {
+    // SAFETY: the caller's promise.
+    unsafe { if takes_dots { product.run_dots() } else { product.run() } }
+}
+
+/// One product that [`takes_tiles`], on as many threads as it is worth. If its tasks have whole rows,
+/// each calls `finish` with those while they are in cache, and the result is `true`.
+///
+/// # Safety
+/// See [`Product`].
+#[inline]
+pub unsafe fn multiply(
+    product: Product<'_>,
+    takes_dots: bool,
+    finish: &(dyn Fn(Range<usize>) + Sync),
+) -> bool {
+    let Product { m, k, n, a, b, c, epilogue } = product;
+    if !is_worth_threads(m, k, n) {
+        // SAFETY: the caller's promise.
+        unsafe { run_here(&product, takes_dots) };
+        return false;
+    }
+    if !takes_dots && Product::suits_strips(m, k, n, threads::count()) {
+        // SAFETY: the caller's promise.
+        return unsafe { product.run_strips(finish) };
+    }
+    let whole = Part { m, k, n, a, b, c, first_row: 0, first_column: 0 };
+    cut(whole, &[Layout::contiguous(Dims::default()); 3], |part| {
+        // SAFETY: the caller's promise, and no other task has this part.
+        unsafe { run_here(&part.with(epilogue), takes_dots) };
+        if part.n == n {
+            finish(part.first_row..part.first_row + part.m);
+        }
+    })
 }
 
 fn in_working_type(a: &Array, b: &Array, bias: Option<Array>) -> Array {
     let rank = a.rank();
-    let (m, k, n) = (a.dims()[rank - 2], a.dims()[rank - 1], b.dims()[rank - 1]);
-    let dims = a.dims().with(rank - 1, n);
+    let dims = a.dims().with(rank - 1, b.dims()[rank - 1]);
     let mut c = memory::empty(Layout::contiguous(dims), a.dtype());
-    let few_rows =
-        Product::suits_dots(m, a.layout().strides[rank - 1], b.layout().strides[rank - 2]);
     if a.dtype() == DType::F64 {
         by_library(matrixmultiply::dgemm, a, b, &mut c);
-    } else if matches!(isa(), Isa::Portable(_)) && !few_rows {
-        by_library(matrixmultiply::sgemm, a, b, &mut c);
-    } else if !few_rows && suits_transposing(a, b) {
-        let transposed = |x: &Array| x.clone().with_layout(|layout| layout.transposed(0, 1));
-        drop(c);
-        c = transposed(&in_working_type(&transposed(b), &transposed(a), None)).contiguous();
-    } else {
+    } else if takes_tiles(a.layout(), b.layout()) {
         let epilogue = Epilogue::with(bias.as_ref().map(Array::elements));
-        if rank == 2 && !few_rows && Product::suits_strips(m, k, n, threads::count()) {
-            // SAFETY: these are whole arrays, and `b` has slack.
-            unsafe { Part::first(a, b, &mut c).with(epilogue).run_strips() };
-        } else {
-            for_parts(a, b, &mut c, |part| {
-                let product = part.with(epilogue);
-                // SAFETY: the part is inside the arrays, `b` has slack, and no other task has it.
-                unsafe { if few_rows { product.run_dots() } else { product.run() } }
-            });
+        let takes_dots = takes_dots(a.layout(), b.layout());
+        // SAFETY: these are whole arrays, `b` has slack, and each task has its own part.
+        unsafe {
+            match rank {
+                2 => _ = multiply(Part::first(a, b, &mut c).with(epilogue), takes_dots, &|_| {}),
+                _ => for_parts(a, b, &mut c, |part| run_here(&part.with(epilogue), takes_dots)),
+            }
         }
         return c;
+    } else if matches!(isa(), Isa::Portable(_)) {
+        by_library(matrixmultiply::sgemm, a, b, &mut c);
+    } else {
+        let transposed = |x: &Array| x.clone().transpose(0, 1);
+        drop(c);
+        c = transposed(&in_working_type(&transposed(b), &transposed(a), None)).contiguous();
     }
     if let Some(bias) = bias { c.binary(Binary::Add, bias) } else { c }
 }

@@ -62,6 +62,12 @@ impl Array {
         (start, (block.size() + beyond - start) / size_of::<T>())
     }
 
+    /// The start of the whole buffer.
+    #[inline]
+    pub(in crate::backend) fn host_buffer(&self) -> *mut u8 {
+        self.memory::<Block>().start()
+    }
+
     /// The buffer from the array's first element on, and the [`slack`] after it.
     #[inline]
     pub(super) fn host<T: Number>(&self) -> &[T] {

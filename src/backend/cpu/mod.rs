@@ -21,6 +21,7 @@ mod map;
 mod matmul;
 mod max_pool;
 mod memory;
+pub mod prepared;
 mod random;
 mod recurrence;
 mod reduce;

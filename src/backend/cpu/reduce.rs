@@ -31,6 +31,11 @@ fn fold_run<T: Number>(run: &[T], combine: impl Fn(T, T) -> T) -> T {
         fold_into(&mut totals, chunk, &combine);
     }
     fold_into(&mut totals, rest, &combine);
+    fold_across(totals, combine)
+}
+
+#[inline(always)]
+fn fold_across<T: Number>(mut totals: [T; WIDTH], combine: impl Fn(T, T) -> T) -> T {
     for half in [16, 8, 4, 2, 1] {
         let (low, high) = totals.split_at_mut(half);
         fold_into(low, high, &combine);
@@ -78,8 +83,99 @@ fn fold<T: Number>(
     }
 }
 
+/// Adds `rows`, which are `inner` apart, in the order of [`fold_with`], but in registers: `N` vectors
+/// of columns at a time, for as long as there are that many. It returns the columns that it has done.
+#[inline(always)]
+fn sum_columns<S: Simd, const N: usize>(
+    simd: S,
+    rows: &[f32],
+    inner: usize,
+    totals: &mut [f32],
+    done: usize,
+) -> usize {
+    let mut first = done;
+    while totals.len() - first > (N - 1) * S::LANES {
+        let end = totals.len().min(first + N * S::LANES);
+        let mut sums = [simd.splat(-0.0); N];
+        let mut start = 0;
+        while start < rows.len() {
+            let row = &rows[start + first..start + end];
+            for n in 0..N {
+                sums[n] = sums[n] + simd.take(&row[n * S::LANES..]);
+            }
+            start += inner;
+        }
+        for n in 0..N {
+            sums[n].put(&mut totals[first + n * S::LANES..end]);
+        }
+        first = end;
+    }
+    first
+}
+
+#[inline(always)]
+fn fold_vectors<S: Simd>(
+    simd: S,
+    reduction: Reduction,
+    rows: &[f32],
+    inner: usize,
+    totals: &mut [f32],
+) {
+    if reduction != Reduction::Sum || inner == 1 {
+        return fold(reduction, rows, inner, totals, |a, b| a + b);
+    }
+    let done = sum_columns::<S, 4>(simd, rows, inner, totals, 0);
+    let done = sum_columns::<S, 2>(simd, rows, inner, totals, done);
+    sum_columns::<S, 1>(simd, rows, inner, totals, done);
+}
+
+fn fold_singles(reduction: Reduction, rows: &[f32], inner: usize, totals: &mut [f32]) {
+    with_simd!(simd => fold_vectors(simd, reduction, rows, inner, totals));
+}
+
+/// The first pass of a sum of all elements, for terms that arrive a stretch at a time.
+pub struct RunningSum([f32; WIDTH]);
+
+impl RunningSum {
+    /// The terms in one of the pass's blocks.
+    pub const TERMS: usize = DEPTH * WIDTH;
+
+    /// Takes the `terms` from position `start` on, and gives the block's total if they end it. Only
+    /// the last stretch may be no multiple of 32.
+    pub fn add(&mut self, start: usize, terms: &[f32], is_last: bool) -> Option<f32> {
+        let add = |a: f32, b: f32| a + b;
+        let ends = is_last || (start + terms.len()).is_multiple_of(Self::TERMS);
+        if start.is_multiple_of(Self::TERMS) {
+            if terms.len() < WIDTH {
+                return Some(fold_run(terms, add));
+            }
+            self.0 = [-0.0; WIDTH];
+        }
+        let (chunks, rest) = terms.as_chunks::<WIDTH>();
+        let mut totals = self.0;
+        with_simd!(simd => for chunk in chunks {
+            fold_into(&mut totals, chunk, &add);
+        });
+        fold_into(&mut totals, rest, &add);
+        self.0 = totals;
+        ends.then(|| fold_across(totals, add))
+    }
+}
+
+/// The pass that folds `axes` of the packed `layout`, if there is exactly one.
+pub fn only_pass(layout: &Layout, axes: Axes) -> Option<Pass> {
+    let order = layout.order();
+    let moving: Dims = order.iter().copied().filter(|&axis| layout.dims[axis] > 1).collect();
+    let first = moving.iter().position(|&axis| axes.contains(axis))?;
+    let end = moving.iter().rposition(|&axis| axes.contains(axis))? + 1;
+    let size = |axes: &[usize]| axes.iter().map(|&axis| layout.dims[axis]).product();
+    let pass = Pass::new(size(&moving[..first]), size(&moving[first..end]), size(&moving[end..]));
+    let together = moving[first..end].iter().all(|&axis| axes.contains(axis));
+    (layout.is_packed() && together && pass.blocks == 1).then_some(pass)
+}
+
 /// One pass, which folds `[outer, len, inner]` to `[outer, blocks, inner]`.
-struct Pass {
+pub struct Pass {
     outer: usize,
     len: usize,
     inner: usize,
@@ -122,6 +218,19 @@ impl Pass {
             first: (row / blocks * len + skipped) * inner + column,
             rows: block.min(len - skipped),
             totals: start..start + COLUMNS.min(inner - column),
+        }
+    }
+
+    /// Folds `f32`s on this thread, where the pass has one block.
+    pub fn fold_here(&self, reduction: Reduction, x: &[f32], folded: &mut [f32]) {
+        let len = self.len * self.inner;
+        for n in 0..self.outer {
+            fold_singles(
+                reduction,
+                &x[n * len..][..len],
+                self.inner,
+                &mut folded[n * self.inner..][..self.inner],
+            );
         }
     }
 
@@ -222,9 +331,6 @@ impl Pass {
 
 pub fn reduce(reduction: Reduction, x: &Array, axes: Axes) -> Array {
     let dims = x.dims().reduced(axes);
-    if x.count() == 0 {
-        return x.full_like(dims, 0);
-    }
     let (dtype, working) = (x.dtype(), x.dtype().working());
     let order = x.layout().order();
     let mut layout = Layout::ordered(*x.dims(), &order);
@@ -247,7 +353,7 @@ pub fn reduce(reduction: Reduction, x: &Array, axes: Axes) -> Array {
             partial = match dtype.working_type() {
                 Working::F32 => {
                     pass.run::<f32>(&partial, &layout, output, |rows, stride, totals| {
-                        with_simd!(simd => fold(reduction, rows, stride, totals, |a, b| a + b));
+                        fold_singles(reduction, rows, stride, totals)
                     })
                 }
                 Working::F64 => {

@@ -33,14 +33,15 @@ impl<'a> Buffers<'a> {
         }
     }
 
-    #[inline(always)]
-    fn starts<T>(&self) -> Starts<T> {
-        let [first, second, third] = &self.state;
-        Starts {
-            weight: self.weight.at(0).cast(),
-            state: [first.at(0).cast(), second.at(0).cast(), third.at(0).cast()],
-            gradient: self.gradient.as_ptr().cast(),
-        }
+    /// # Safety
+    /// `range` is inside the buffers, and no other task has it.
+    unsafe fn update(&self, rule: Rule, range: Range<usize>) {
+        let skipped = range.start * self.dtype.size();
+        let [first, second, third] = self.state.each_ref().map(|state| state.at(skipped));
+        let gradient = self.gradient.as_ptr().wrapping_add(skipped).cast_mut();
+        let operands = [self.weight.at(skipped), gradient, first, second, third];
+        // SAFETY: the caller's promise.
+        unsafe { stretch(rule, self.dtype, &self.coefficients, operands, range.len()) };
     }
 }
 
@@ -83,66 +84,100 @@ impl Starts<f32> {
     }
 }
 
-/// Some elements of one tensor, which no other piece has.
-struct Piece<'a> {
-    buffers: &'a Buffers<'a>,
-    range: Range<usize>,
+impl<T> Starts<T> {
+    #[inline(always)]
+    fn of([weight, gradient, first, second, third]: [*mut u8; 2 + MAX_STATE]) -> Self {
+        let state = [first.cast(), second.cast(), third.cast()];
+        Self { weight: weight.cast(), state, gradient: gradient.cast() }
+    }
 }
 
-impl Piece<'_> {
-    #[inline(always)]
-    fn vectors<S: Simd>(&self, simd: S, rule: Rule) {
-        let coefficients = self.buffers.coefficients.map(
-            #[inline(always)]
-            |c| simd.splat(c as f32),
-        );
-        let starts = self.buffers.starts::<f32>();
-        let rest = self.range.len() % S::LANES;
-        let last = self.range.end - rest;
-        for at in (self.range.start..last).step_by(S::LANES) {
-            // SAFETY: the elements are this piece's.
-            unsafe { starts.step(simd, rule, &coefficients, at, S::LANES) };
+/// # Safety
+/// See [`stretch`].
+#[inline(always)]
+unsafe fn vectors<S: Simd>(
+    simd: S,
+    rule: Rule,
+    coefficients: &Coefficients<f64>,
+    starts: Starts<f32>,
+    len: usize,
+) {
+    let coefficients = coefficients.map(
+        #[inline(always)]
+        |c| simd.splat(c as f32),
+    );
+    let rest = len % S::LANES;
+    // SAFETY: the caller's promise.
+    unsafe {
+        for at in (0..len - rest).step_by(S::LANES) {
+            starts.step(simd, rule, &coefficients, at, S::LANES);
         }
         if rest > 0 {
-            // SAFETY: the elements are this piece's.
-            unsafe { starts.step(simd, rule, &coefficients, last, rest) };
+            starts.step(simd, rule, &coefficients, len - rest, rest);
         }
     }
+}
 
-    /// Naming a rule compiles a loop for it alone.
-    #[inline(always)]
-    fn floats<S: Simd>(&self, simd: S, rule: Rule) {
+/// Naming a rule compiles a loop for it alone.
+///
+/// # Safety
+/// See [`stretch`].
+#[inline(always)]
+unsafe fn singles<S: Simd>(
+    simd: S,
+    rule: Rule,
+    coefficients: &Coefficients<f64>,
+    starts: Starts<f32>,
+    len: usize,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
         match rule {
-            Rule::Sgd => self.vectors(simd, Rule::Sgd),
-            Rule::Momentum => self.vectors(simd, Rule::Momentum),
-            Rule::Nesterov => self.vectors(simd, Rule::Nesterov),
-            Rule::Adam => self.vectors(simd, Rule::Adam),
-            rule => self.vectors(simd, rule),
+            Rule::Sgd => vectors(simd, Rule::Sgd, coefficients, starts, len),
+            Rule::Momentum => vectors(simd, Rule::Momentum, coefficients, starts, len),
+            Rule::Nesterov => vectors(simd, Rule::Nesterov, coefficients, starts, len),
+            Rule::Adam => vectors(simd, Rule::Adam, coefficients, starts, len),
+            rule => vectors(simd, rule, coefficients, starts, len),
         }
     }
+}
 
-    fn doubles(&self, rule: Rule) {
-        let Starts { weight, state, gradient } = self.buffers.starts::<f64>();
-        let coefficients = &self.buffers.coefficients;
-        let kept = rule.state_names().len();
-        for n in self.range.clone() {
-            // SAFETY: the element is this piece's.
-            unsafe {
-                let mut numbers =
-                    std::array::from_fn(|k| if k < kept { *state[k].add(n) } else { 0.0 });
-                let weight = weight.add(n);
-                *weight = rule.apply(coefficients, *weight, *gradient.add(n), &mut numbers);
-                (0..kept).for_each(|k| *state[k].add(n) = numbers[k]);
-            }
+/// # Safety
+/// See [`stretch`].
+unsafe fn doubles(rule: Rule, coefficients: &Coefficients<f64>, starts: Starts<f64>, len: usize) {
+    let Starts { weight, state, gradient } = starts;
+    let kept = rule.state_names().len();
+    for n in 0..len {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let mut numbers =
+                std::array::from_fn(|k| if k < kept { *state[k].add(n) } else { 0.0 });
+            let weight = weight.add(n);
+            *weight = rule.apply(coefficients, *weight, *gradient.add(n), &mut numbers);
+            (0..kept).for_each(|k| *state[k].add(n) = numbers[k]);
         }
     }
+}
 
-    fn run(&self, rule: Rule) {
-        match self.buffers.dtype.working_type() {
-            Working::F64 => self.doubles(rule),
-            Working::F32 => with_simd!(simd => self.floats(simd, rule)),
-            Working::I64 => unreachable!("the contract asks for floats"),
+/// Updates `len` weights. `operands` has the weight, the gradient, and the state that the rule keeps.
+///
+/// # Safety
+/// Each of those has `len` elements of `dtype`, which no other task uses.
+pub unsafe fn stretch(
+    rule: Rule,
+    dtype: DType,
+    coefficients: &Coefficients<f64>,
+    operands: [*mut u8; 2 + MAX_STATE],
+    len: usize,
+) {
+    match dtype.working_type() {
+        // SAFETY: the caller's promise.
+        Working::F64 => unsafe { doubles(rule, coefficients, Starts::of(operands), len) },
+        // SAFETY: the caller's promise.
+        Working::F32 => {
+            with_simd!(simd => unsafe { singles(simd, rule, coefficients, Starts::of(operands), len) })
         }
+        Working::I64 => unreachable!("the contract asks for floats"),
     }
 }
 
@@ -150,15 +185,20 @@ pub fn update(rule: Rule, updates: &mut [Update<'_>]) {
     let tensors: Vec<_> = updates.iter_mut().map(Buffers::new).collect();
     if tensors.iter().map(|buffers| buffers.count).sum::<usize>() <= PIECE {
         for buffers in &tensors {
-            Piece { buffers, range: 0..buffers.count }.run(rule);
+            // SAFETY: this is the only task.
+            unsafe { buffers.update(rule, 0..buffers.count) };
         }
         return;
     }
     let count = tensors.iter().map(|buffers| buffers.count.div_ceil(PIECE)).sum();
     let mut pieces = memory::vec_with_capacity(count);
     for buffers in &tensors {
-        let piece = |start| Piece { buffers, range: start..buffers.count.min(start + PIECE) };
+        let piece = |start| (buffers, start..buffers.count.min(start + PIECE));
         pieces.extend((0..buffers.count).step_by(PIECE).map(piece));
     }
-    threads::run(pieces.len(), &|n| pieces[n].run(rule));
+    threads::run(pieces.len(), &|n| {
+        let (buffers, range) = &pieces[n];
+        // SAFETY: the pieces are disjoint.
+        unsafe { buffers.update(rule, range.clone()) };
+    });
 }

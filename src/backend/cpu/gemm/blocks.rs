@@ -157,9 +157,11 @@ impl Product<'_> {
     /// On all threads. Each packs the smaller operand once, and takes strips of the larger until
     /// none is left. Strips are cheap, so a slow thread does not keep the others waiting.
     ///
+    /// If the strips are of rows, `finish` is called with each, and the result is `true`.
+    ///
     /// # Safety
     /// See [`Product`]. `k` is not 0.
-    pub unsafe fn run_strips(&self) {
+    pub unsafe fn run_strips(&self, finish: &(dyn Fn(Range<usize>) + Sync)) -> bool {
         let Self { m, k, n, .. } = *self;
         let width = panel_width();
         let by_rows = m >= n;
@@ -182,9 +184,10 @@ impl Product<'_> {
             }
             with_scratch([resident_width * k, strip_width * k.min(DEPTH)], |[resident, buffer]| {
                 // SAFETY: the caller's promise, and each strip of `c` goes to one thread.
-                unsafe { self.strips(&mut strips, resident, buffer) }
+                unsafe { self.strips(&mut strips, resident, buffer, finish) }
             });
         });
+        by_rows
     }
 
     /// One thread's part in `run_strips`. It packs the smaller operand into `resident`, and each
@@ -197,6 +200,7 @@ impl Product<'_> {
         strips: impl Iterator<Item = Range<usize>>,
         resident: &mut [f32],
         buffer: &mut [f32],
+        finish: &dyn Fn(Range<usize>),
     ) {
         let by_rows = self.m >= self.n;
         let whole = &(0..self.m.min(self.n));
@@ -235,6 +239,9 @@ impl Product<'_> {
                         );
                     }
                 }
+            }
+            if by_rows {
+                finish(strip.clone());
             }
         }
     }

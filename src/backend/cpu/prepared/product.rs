@@ -1,0 +1,101 @@
+//! An `f32` matrix product, with a chain as its epilogue.
+
+use super::chain::Links;
+use super::ports::{OVERLAP, Port, Verdict, WRONG_RESULT, require};
+use crate::backend::buffers::{Buffers, Prepared};
+use crate::backend::cpu::gemm::{Epilogue, Matrix, MatrixMut, Product};
+use crate::backend::cpu::matmul;
+use crate::error::Result;
+use crate::kernel::{Argument, Call, DynamicArguments, Region};
+use std::ops::Range;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
+
+#[derive(Clone, Copy)]
+struct Factor {
+    port: Port,
+    row_stride: usize,
+    column_stride: usize,
+}
+
+impl Factor {
+    fn of(x: &Region) -> Verdict<Self> {
+        let strides = x.layout.strides;
+        Ok(Self { port: Port::of(x)?, row_stride: strides[0], column_stride: strides[1] })
+    }
+
+    /// # Safety
+    /// Nothing writes the buffer while the matrix is in use.
+    #[inline]
+    unsafe fn matrix<'a>(&self, buffers: &Buffers) -> Matrix<'a> {
+        // SAFETY: the port is inside its buffer, and the caller's promise.
+        let values = unsafe { from_raw_parts(self.port.to_read(buffers), self.port.len::<f32>()) };
+        Matrix::strided(values, self.row_stride, self.column_stride)
+    }
+}
+
+pub struct Head {
+    m: usize,
+    k: usize,
+    n: usize,
+    a: Factor,
+    b: Factor,
+    bias: Option<Port>,
+    c: Port,
+    takes_dots: bool,
+    links: Option<Links>,
+}
+
+impl Head {
+    pub fn new(call: &Call<'_>, links: &[Call<'_>]) -> Verdict<Self> {
+        let (a, b, c) = (call.input(0), call.input(1), &call.outputs[0]);
+        let (m, k, n) = (a.layout.dims[0], a.layout.dims[1], b.layout.dims[1]);
+        require(
+            c.layout.dims[..] == [m, n] && c.layout.is_contiguous() && c.dtype == a.dtype,
+            WRONG_RESULT,
+        )?;
+        let written =
+            || links.iter().flat_map(|link| link.outputs).filter(|y| !y.is_temporary).chain([c]);
+        let mut operands = call.inputs.iter().filter_map(Argument::region);
+        require(operands.all(|x| written().all(|y| y.buffer != x.buffer)), OVERLAP)?;
+        Ok(Self {
+            m,
+            k,
+            n,
+            a: Factor::of(a)?,
+            b: Factor::of(b)?,
+            bias: call.inputs.get(2).and_then(Argument::region).map(Port::of).transpose()?,
+            c: Port::of(c)?,
+            takes_dots: matmul::takes_dots(&a.layout, &b.layout),
+            links: (!links.is_empty()).then(|| Links::after(c, links)).transpose()?,
+        })
+    }
+}
+
+impl Prepared for Head {
+    fn run(&self, buffers: &mut Buffers, dynamic: &DynamicArguments) -> Result<()> {
+        let Self { m, k, n, .. } = *self;
+        let c = self.c.to_write(buffers);
+        // SAFETY: the ports are inside their buffers, and nothing here writes the operands'.
+        let product = unsafe {
+            let bias = self.bias.map(|bias| from_raw_parts(bias.to_read(buffers), n));
+            let c = MatrixMut::new(from_raw_parts_mut(c, m * n), n);
+            let (a, b) = (self.a.matrix(buffers), self.b.matrix(buffers));
+            Product { m, k, n, a, b, c, epilogue: Epilogue::with(bias) }
+        };
+        let Some(links) = self.links.as_ref().filter(|_| matmul::is_worth_threads(m, k, n)) else {
+            // SAFETY: the matrices have these sizes, every buffer has slack, and `c` is this call's.
+            unsafe { matmul::multiply(product, self.takes_dots, &|_| {}) };
+            return self.links.as_ref().map_or(Ok(()), |links| links.run(buffers, dynamic));
+        };
+        // The links reach `c` through the product's own pointer, so that each may write it in turn.
+        let bound = links.bind(buffers, dynamic).through(self.c, product.c.as_mut_ptr().cast());
+        // SAFETY: the product has finished with these rows, and hands each to one task.
+        let finish =
+            |rows: Range<usize>| unsafe { bound.run_as_task(rows.start * n..rows.end * n) };
+        // SAFETY: as above. `bind` moved no buffer of the product's, since `c` was already its own.
+        if !unsafe { matmul::multiply(product, self.takes_dots, &finish) } {
+            links.run(buffers, dynamic)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,39 @@
+//! A small `f32` reduction that takes one pass.
+
+use super::ports::{OVERLAP, Port, Verdict, WRONG_RESULT, require};
+use crate::backend::buffers::{Buffers, Prepared};
+use crate::backend::cpu::reduce::{self, Pass};
+use crate::error::Result;
+use crate::kernel::{Call, DynamicArguments, Reduction};
+use crate::shape::Axes;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
+
+pub struct Fold {
+    reduction: Reduction,
+    pass: Pass,
+    x: Port,
+    y: Port,
+}
+
+impl Fold {
+    pub fn new(call: &Call<'_>, reduction: Reduction, axes: Axes) -> Verdict<Self> {
+        let (x, y) = (call.input(0), &call.outputs[0]);
+        let fits = y.layout.dims == x.layout.dims.reduced(axes) && y.dtype == x.dtype;
+        require(fits && y.layout.is_packed(), WRONG_RESULT)?;
+        require(x.buffer != y.buffer, OVERLAP)?;
+        let pass = reduce::only_pass(&x.layout, axes).ok_or("it takes several passes")?;
+        Ok(Self { reduction, pass, x: Port::of(x)?, y: Port::of(y)? })
+    }
+}
+
+impl Prepared for Fold {
+    fn run(&self, buffers: &mut Buffers, _: &DynamicArguments) -> Result<()> {
+        // SAFETY: both regions are packed `f32`s, inside two different buffers.
+        let (y, x) = unsafe {
+            let y = from_raw_parts_mut(self.y.to_write(buffers), self.y.len::<f32>());
+            (y, from_raw_parts(self.x.to_read(buffers), self.x.len::<f32>()))
+        };
+        self.pass.fold_here(self.reduction, x, y);
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! How a later layer tells the recorder what it does on the host. Outside a recording, each of these
+//! does only the plain thing.
+
+use super::host::{Counter, Function, Home, Lent};
+use super::recorder::Recorder;
+use crate::array::{Array, Place};
+use crate::backend::observer::{self, observe};
+use crate::element::watch_draws;
+use crate::element::{DType, Scalar};
+use crate::error::Result;
+use crate::kernel::DynamicArguments;
+use crate::shape::Dims;
+use crate::user_line::user_line;
+use std::any::Any;
+use std::rc::Rc;
+use std::sync::Arc;
+
+#[inline]
+fn recorder() -> Option<Rc<Recorder>> {
+    (observer::current()? as Rc<dyn Any>).downcast().ok()
+}
+
+#[inline]
+pub fn is_recording() -> bool {
+    recorder().is_some()
+}
+
+/// Makes the recording fail. `reason` follows the word "it".
+pub fn refuse(reason: &str) {
+    if let Some(recorder) = recorder() {
+        recorder.recording().refuse_at(user_line(), reason.into());
+    }
+}
+
+/// Whether `number` is part of the state that is being recorded.
+pub fn is_in_state(number: Counter) -> bool {
+    recorder()
+        .is_some_and(|recorder| matches!(recorder.recording().home_of(&number), Home::State(_)))
+}
+
+/// Says that the caller is about to do what `advance` does: read some numbers, change others, and
+/// work out the dynamic arguments of the calls that follow. `advance` gets `read` and then `changed`.
+pub fn advance(
+    read: &[Counter],
+    changed: &[Counter],
+    advance: impl Fn(&mut [Scalar], &mut DynamicArguments) -> Result<()> + Send + Sync + 'static,
+) {
+    if let Some(recorder) = recorder() {
+        recorder.recording().add_effect(&[read, changed].concat(), read.len(), Arc::new(advance));
+    }
+}
+
+/// Says that the method `name` shows `number` to the user's code, which a replay does not run.
+#[inline]
+pub fn reveal(name: &'static str, number: Counter) {
+    if let Some(recorder) = recorder() {
+        recorder.recording().note_read(&number, name);
+    }
+}
+
+/// In a recording: an `f64` scalar in main memory for the next dynamic number, which is `value` now.
+pub fn dynamic_number(value: f64) -> Result<Option<Array>> {
+    let Some(recorder) = recorder() else { return Ok(None) };
+    let scalar = || Array::full(Place::Cpu, Dims::default(), DType::F64, value.into());
+    let mut array = observe(None, scalar)?;
+    recorder.recording().add_number(&mut array);
+    Ok(Some(array))
+}
+
+/// Shows `x` to `judge`, now and in each replay. It may read the elements, to refuse or to warn.
+pub fn check(
+    name: &'static str,
+    x: &Array,
+    judge: impl Fn(&Array) -> Result<()> + Send + Sync + 'static,
+) -> Result<()> {
+    let Some(recorder) = recorder() else { return judge(x) };
+    observe(None, || judge(x))?;
+    let function: Function = Arc::new(move |_, inputs, _| judge(&inputs[0]).map(|()| Vec::new()));
+    let inputs = std::slice::from_ref(x);
+    recorder.recording().add_callback((name, function), 0, Vec::new(), inputs, &mut []);
+    Ok(())
+}
+
+/// Calls `function`, which the part of the state at the address `lender` also lends to each replay.
+/// `numbers` are the next dynamic numbers.
+pub fn call_back<C: Clone + Send + Sync + 'static>(
+    name: &'static str,
+    lender: usize,
+    function: &Lent<'_>,
+    context: &C,
+    numbers: &[f64],
+    inputs: Vec<Array>,
+) -> Result<Vec<Array>> {
+    let Some(recorder) = recorder() else { return function(context, numbers, inputs) };
+    let Some(position) = recorder.recording().lender_at(lender) else {
+        refuse(&format!("uses {name} that is not part of the state"));
+        return function(context, numbers, inputs);
+    };
+    let (outputs, draws) =
+        watch_draws(|| observe(None, || function(context, numbers, inputs.clone())));
+    let (mut outputs, context) = (outputs?, context.clone());
+    let again: Function =
+        Arc::new(move |numbers, inputs, lent| lent[position](&context, numbers, inputs));
+    let keys = draws.into_iter().map(|(_, key)| key).collect();
+    recorder.recording().add_callback((name, again), numbers.len(), keys, &inputs, &mut outputs);
+    Ok(outputs)
+}

@@ -1,0 +1,28 @@
+//! A step as data: recorded at the door, improved by passes, and replayed.
+//!
+//! The door lies below the tape, so a [`Graph`] has the backward pass and the optimizer's update as
+//! ordinary kernel calls.
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `recorded.rs` | the graph, and whether two are the same |
+//! | `recorder.rs` | makes one by watching the door |
+//! | `host.rs` | what a step does besides kernels: counts, rates, draws and callbacks |
+//! | `hooks.rs` | how later layers tell the recorder of those |
+//! | `program.rs`, `passes/` | the graph's work as a list of tasks, and the passes over that |
+//! | `replay.rs` | runs the result |
+
+pub mod hooks;
+mod host;
+mod passes;
+mod program;
+mod recorded;
+mod recorder;
+mod replay;
+mod step;
+
+pub use host::{Counter, Lent};
+pub use recorded::{Difference, Graph};
+pub use recorder::{Draw, Recorder, Refusal};
+pub use replay::Replay;
+pub use step::KernelInfo;

@@ -1,0 +1,167 @@
+//! What a recording holds.
+
+use super::host::{Callback, Effect, Home, Stream};
+use crate::array::Array;
+use crate::backend::Extent;
+use crate::element::Scalar;
+use crate::error::Result;
+use crate::kernel::{Op, Region, View};
+use crate::user_line::Line;
+
+/// A position in [`Graph::values`].
+pub type ValueId = usize;
+
+#[derive(Clone, PartialEq)]
+#[allow(clippy::large_enum_variant)] // most are kernels
+pub enum Action {
+    View(View),
+    /// Its key or coefficients are blank, since they are dynamic.
+    Kernel(Op),
+    Callback(Callback),
+}
+
+impl Action {
+    pub fn name(&self) -> String {
+        match self {
+            Self::View(view) => format!("{view:?}"),
+            Self::Kernel(Op::Map { formula, .. }) => formula.name(),
+            Self::Kernel(Op::Reduce { reduction, .. }) => format!("{reduction:?}").to_lowercase(),
+            Self::Kernel(op) => op.name().to_lowercase(),
+            Self::Callback(callback) => callback.name.into(),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Source {
+    Value(ValueId),
+    Scalar(Scalar),
+}
+
+pub struct Node {
+    pub action: Action,
+    pub inputs: Vec<Source>,
+    /// The results, or else the targets as they are afterwards.
+    pub outputs: Vec<ValueId>,
+    /// Where its key or its first coefficients stand among the dynamic arguments.
+    pub dynamic: usize,
+    pub line: Option<Line>,
+}
+
+/// The elements that a node makes, or that come from outside. They never change: a write makes a new
+/// storage, and a pass decides later whether that can take the old one's memory.
+#[derive(Clone)]
+pub struct Storage {
+    pub extent: Extent,
+    /// The array that it starts at, if it is the same in each run.
+    pub constant: Option<Array>,
+}
+
+/// Everything that one run of a step did, in order.
+#[derive(Default)]
+pub struct Graph {
+    pub(super) nodes: Vec<Node>,
+    /// Each is a region of a storage, laid out as it was in the run. Sums follow layouts, so the
+    /// bits of a result depend on them.
+    pub(super) values: Vec<Region>,
+    pub(super) storages: Vec<Storage>,
+    pub(super) inputs: Vec<ValueId>,
+    /// The `f64` scalars that come from the dynamic numbers, with their positions there.
+    pub(super) numbers: Vec<(ValueId, usize)>,
+    pub(super) outputs: Vec<ValueId>,
+    pub(super) effects: Vec<Effect>,
+    /// One for each draw.
+    pub(super) streams: Vec<Stream>,
+}
+
+/// The first thing in which two graphs differ.
+pub enum Difference {
+    /// A node of the second, with its name and its line.
+    Node(String, Option<Line>),
+    /// The number with this position among the state's.
+    Number(usize),
+    /// Something that no single place is to blame for.
+    Other(&'static str),
+}
+
+impl Graph {
+    pub fn difference(&self, other: &Graph) -> Result<Option<Difference>> {
+        let effects = self.effects.iter().map(Some).chain([None]);
+        for (first, second) in effects.zip(other.effects.iter().map(Some).chain([None])) {
+            let Some(effect) = second.or(first) else { break };
+            if !first.zip(second).is_some_and(|(first, second)| first.is_same(second)) {
+                return Ok(Some(match effect.numbers[..] {
+                    [Home::State(position)] => Difference::Number(position),
+                    _ => Difference::Other("an optimizer, schedule or average outside the state"),
+                }));
+            }
+        }
+        for (first, second) in self.nodes.iter().zip(&other.nodes) {
+            if !self.has_same_node(first, other, second)? {
+                return Ok(Some(Difference::Node(second.action.name(), second.line)));
+            }
+        }
+        let shared = self.nodes.len().min(other.nodes.len());
+        if let Some(node) = self.nodes.get(shared).or(other.nodes.get(shared)) {
+            return Ok(Some(Difference::Node(node.action.name(), node.line)));
+        }
+        let streams = self.streams.iter().zip(&other.streams);
+        if self.streams.len() != other.streams.len() || streams.clone().any(|(a, b)| !a.is_same(b))
+        {
+            return Ok(Some(Difference::Other("the devices that it draws from")));
+        }
+        let same = self.has_same_values(&self.outputs, other, &other.outputs)?;
+        Ok((!same).then_some(Difference::Other("which tensors it returns or keeps")))
+    }
+
+    /// Whether both were given arrays with the same layouts.
+    pub fn starts_like(&self, other: &Graph) -> bool {
+        let same = |(&a, &b): (&ValueId, &ValueId)| self.values[a].is_same(&other.values[b]);
+        self.inputs.len() == other.inputs.len() && self.inputs.iter().zip(&other.inputs).all(same)
+    }
+
+    fn has_same_node(&self, own: &Node, other: &Graph, its: &Node) -> Result<bool> {
+        if own.action != its.action || own.dynamic != its.dynamic {
+            return Ok(false);
+        }
+        for pair in own.inputs.iter().zip(&its.inputs) {
+            let same = match pair {
+                (&Source::Value(a), &Source::Value(b)) => {
+                    self.has_same_values(&[a], other, &[b])?
+                }
+                (Source::Scalar(a), Source::Scalar(b)) => a.is_same(*b),
+                _ => false,
+            };
+            if !same {
+                return Ok(false);
+            }
+        }
+        Ok(own.inputs.len() == its.inputs.len()
+            && self.has_same_values(&own.outputs, other, &its.outputs)?)
+    }
+
+    fn has_same_values(&self, own: &[ValueId], other: &Graph, its: &[ValueId]) -> Result<bool> {
+        for (&a, &b) in own.iter().zip(its) {
+            let (a, b) = (&self.values[a], &other.values[b]);
+            let constants = (&self.storages[a.buffer].constant, &other.storages[b.buffer].constant);
+            let same = a.is_same(b)
+                && match constants {
+                    (Some(a), Some(b)) => a.is_same(b) || bytes(a)? == bytes(b)?,
+                    (a, b) => a.is_none() && b.is_none(),
+                };
+            if !same {
+                return Ok(false);
+            }
+        }
+        Ok(own.len() == its.len())
+    }
+}
+
+fn bytes(array: &Array) -> Result<Vec<u8>> {
+    let mut all = Vec::new();
+    array.read_bytes(&mut |bytes| {
+        all.extend_from_slice(bytes);
+        Ok(())
+    })?;
+    Ok(all)
+}
