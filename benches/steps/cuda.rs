@@ -2,6 +2,7 @@
 
 use crate::workloads::{self, Runner, Workload};
 use crate::{Options, report};
+use shapegrad::compile::StepTensors;
 use shapegrad::prelude::*;
 
 /// The steps between two waits for the GPU, as in `torch_steps.py`.
@@ -28,7 +29,7 @@ struct Timer<'a> {
 }
 
 impl<E: Float> Runner<E, Cuda> for Timer<'_> {
-    fn run<M: Params, O: Optimizer, B: Params + Clone>(
+    fn run<M: Params, O: Optimizer, B: Params + StepTensors>(
         self,
         workload: Workload<M, O, B, E, Cuda>,
     ) -> Result<(), Error> {

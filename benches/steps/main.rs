@@ -1,5 +1,5 @@
 //! Times one whole training step (forward, backward, update) of each workload that
-//! `benches/peers/torch_steps.py` defines, and prints `WORKLOAD MEDIAN_MICROSECONDS`.
+//! `benches/peers` defines, and prints `WORKLOAD MEDIAN_MICROSECONDS`.
 
 #[cfg(feature = "cuda")]
 mod cuda;
@@ -7,17 +7,19 @@ mod gpt;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod resnet;
+mod science;
 mod workloads;
 
+use shapegrad::compile::StepTensors;
 use shapegrad::prelude::*;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
-use workloads::{Runner, Workload};
+use workloads::{Runner, Workload, descend};
 
 /// Time one training step of each workload.
 #[derive(argh::FromArgs)]
 struct Options {
-    /// tiny, mlp, cnn, gpt, resnet, lstm, encoder, mobile, autoencoder or gpt2; mlp_odd, gpt_odd and resnet_odd have awkward sizes
+    /// tiny, small, pinn, ode, chain, mlp, cnn, gpt, gpt_wide, resnet, lstm, encoder, mobile, autoencoder or gpt2; mlp_odd, gpt_odd and resnet_odd have awkward sizes; ode_200 and ode_2000 take more steps
     #[argh(positional)]
     workloads: Vec<String>,
     /// how long to time each for
@@ -26,6 +28,12 @@ struct Options {
     /// the fewest steps to time
     #[argh(option, default = "5")]
     steps: usize,
+    /// time the step as `compile` replays it
+    #[argh(switch)]
+    compiled: bool,
+    /// print what it costs to compile the step, and the time of each of its kernels
+    #[argh(switch)]
+    kernels: bool,
     /// multiplies the batch size
     #[argh(option, default = "1")]
     batch_factor: usize,
@@ -65,6 +73,16 @@ impl Options {
         samples.sort();
         Ok(samples[samples.len() / 2])
     }
+
+    fn measure(
+        &self,
+        name: &str,
+        mut step: impl FnMut() -> Result<Tensor0D, Error>,
+    ) -> Result<(), Error> {
+        let first = step()?.item();
+        let time = self.median(|| step().map(drop))?;
+        report(name, time, [first, step()?.item()].map(f64::from))
+    }
 }
 
 /// Prints a workload's line, if its loss has fallen.
@@ -77,7 +95,7 @@ fn report(name: &str, time: Duration, [first, last]: [f64; 2]) -> Result<(), Err
 }
 
 impl Runner<f32, Cpu> for &Options {
-    fn run<M: Params, O: Optimizer, B: Params + Clone>(
+    fn run<M: Params, O: Optimizer, B: Params + StepTensors>(
         self,
         mut workload: Workload<M, O, B, f32, Cpu>,
     ) -> Result<(), Error> {
@@ -86,9 +104,22 @@ impl Runner<f32, Cpu> for &Options {
             return (0..3)
                 .try_for_each(|_| workload.step().map(|loss| println!("{}", loss.item())));
         }
-        let first = workload.step()?.item();
-        let time = self.median(|| workload.step().map(drop))?;
-        report(workload.name, time, [first, workload.step()?.item()].map(f64::from))
+        if !self.compiled && !self.kernels {
+            return self.measure(workload.name, || workload.step());
+        }
+        let plain = self.kernels.then(|| self.median(|| workload.step().map(drop))).transpose()?;
+        let Workload { name, model, optimizer, batch, loss } = workload;
+        let mut step = compile((model, optimizer), |(model, optimizer), batch| {
+            descend(loss(model, batch), model, optimizer)
+        });
+        let Some(plain) = plain else { return self.measure(name, || step.run(batch.clone())) };
+        let start = Instant::now();
+        (0..3).try_for_each(|_| step.run(batch.clone()).map(drop))?;
+        let cost = start.elapsed().div_duration_f64(plain);
+        step.time_kernels(true);
+        self.median(|| step.run(batch.clone()).map(drop))?;
+        println!("{step}{name}: the first three runs took as long as {cost:.1} plain steps");
+        Ok(())
     }
 }
 

@@ -1,6 +1,7 @@
 //! `--ranks`: the samples a second of all the ranks of a job, against those of rank 0 alone.
 
 use crate::workloads::{Runner, Workload};
+use shapegrad::compile::StepTensors;
 use shapegrad::prelude::*;
 use std::time::{Duration, Instant};
 
@@ -14,7 +15,7 @@ pub struct Scaling {
 }
 
 impl Runner<f32, Cpu> for &Scaling {
-    fn run<M: Params, O: Optimizer, B: Params + Clone>(
+    fn run<M: Params, O: Optimizer, B: Params + StepTensors>(
         self,
         mut workload: Workload<M, O, B, f32, Cpu>,
     ) -> Result<(), Error> {

@@ -1,6 +1,8 @@
 //! The workloads, written as a user would write them, for any float type and device.
 
+use crate::science::{Field, Spring, chain, ode, pinn};
 use crate::{gpt::Gpt, resnet::ResNet};
+use shapegrad::compile::StepTensors;
 use shapegrad::prelude::*;
 
 pub type Loss<M, B, E, D> = fn(&mut M, B) -> Tensor<(), E, D, OwnedTape>;
@@ -17,23 +19,39 @@ pub struct Workload<M, O, B, E, D> {
 impl<M: Params, O: Optimizer, B: Clone, E: Float, D: Device> Workload<M, O, B, E, D> {
     /// Trains on the batch once, and returns the loss from before the update.
     pub fn step(&mut self) -> Result<Tensor<(), E, D>, Error> {
-        let loss = (self.loss)(&mut self.model, self.batch.clone());
-        let value = loss.detach();
-        let gradients = loss.backward_for(&self.model);
-        self.optimizer.update(&mut self.model, &gradients)?;
-        Ok(value)
+        descend(
+            (self.loss)(&mut self.model, self.batch.clone()),
+            &mut self.model,
+            &mut self.optimizer,
+        )
     }
+}
+
+pub fn descend<E: Float, D: Device>(
+    loss: Tensor<(), E, D, OwnedTape>,
+    model: &mut impl Params,
+    optimizer: &mut impl Optimizer,
+) -> Result<Tensor<(), E, D>, Error> {
+    let value = loss.detach();
+    let gradients = loss.backward_for(model);
+    optimizer.update(model, &gradients).map(|()| value)
 }
 
 /// What to do with a workload, whatever its types.
 pub trait Runner<E, D> {
-    fn run<M: Params, O: Optimizer, B: Params + Clone>(
+    fn run<M: Params, O: Optimizer, B: Params + StepTensors>(
         self,
         workload: Workload<M, O, B, E, D>,
     ) -> Result<(), Error>;
 }
 
 type Tiny<E, D> = (Linear<4, 64, E, D>, Tanh, Linear<64, 64, E, D>, Tanh, Linear<64, 2, E, D>);
+
+/// As small as `Tiny`, with nothing else in common.
+type Small<E, D> = (
+    (Linear<11, 48, E, D>, LayerNorm<48, E, D>, Gelu, Dropout<10>),
+    (Linear<48, 24, E, D>, Silu, Linear<24, 5, E, D>),
+);
 
 type Mlp<const A: usize, const B: usize, E, D> =
     (Linear<784, A, E, D>, ReLU, Linear<A, B, E, D>, ReLU, Linear<B, 10, E, D>);
@@ -79,6 +97,14 @@ fn sgd(model: &dyn Params) -> Sgd {
     )
 }
 
+fn plain_sgd(model: &dyn Params) -> Sgd {
+    Sgd::new(model, SgdConfig { lr: 0.01, momentum: None, weight_decay: None })
+}
+
+fn rmsprop(model: &dyn Params) -> RmsProp {
+    RmsProp::new(model, RmsPropConfig { lr: 1e-3, ..Default::default() })
+}
+
 fn adam(model: &dyn Params) -> Adam {
     Adam::new(model, AdamConfig::default())
 }
@@ -113,19 +139,25 @@ pub fn run<E: Float, D: Device>(
     let classes = |batch: usize| labels(dev, (batch * factor,), 10);
     let text = |context: usize, vocabulary: usize| labels(dev, (8 * factor, context), vocabulary);
 
-    // Each row is a name, PyTorch's parameter count, a model, an optimizer, a loss and a batch.
+    let points = || normal::<_, E, D>(dev, (16 * factor, Const::<2>));
+    let square = || normal::<_, E, D>(dev, (1024 * factor, Const::<1024>));
+
+    // Each row is a name, the peer's parameter count, a model, an optimizer, a loss and a batch.
+    // The loss is of the model's output and a target, unless it is in brackets.
     macro_rules! table {
-        ($($name:literal, $count:literal, $model:expr, $optimizer:ident, $loss:ident, $x:expr, $y:expr;)*) => {
+        (@loss [$loss:expr]) => { $loss };
+        (@loss $loss:ident) => { |model, (x, y)| $loss(model.forward_mut(x.traced()), y) };
+        ($($name:literal, $count:expr, $model:expr, $optimizer:ident, $loss:tt, $($part:expr),+;)*) => {
             match name {
                 $($name => {
                     let model = $model;
-                    assert_eq!(model.num_params(), $count, "{name} differs from PyTorch's");
+                    assert_eq!(model.num_params(), $count, "{name} differs from the peer's");
                     runner.run(Workload {
                         name: $name,
                         optimizer: $optimizer(&model),
                         model,
-                        batch: ($x?, $y?),
-                        loss: |model, (x, y)| $loss(model.forward_mut(x.traced()), y),
+                        batch: ($($part?),+),
+                        loss: table!(@loss $loss),
                     })
                 })*
                 _ => Err(format!("no workload is called {name}; there are {:?}", [$($name),*]).into()),
@@ -135,6 +167,14 @@ pub fn run<E: Float, D: Device>(
     table! {
         "tiny", 4610, dev.build::<Tiny<E, D>>(), adam, mse_loss,
             normal::<_, E, D>(dev, (32 * factor, Const::<4>)), normal::<_, E, D>(dev, (32 * factor, Const::<2>));
+        "small", 1973, dev.build::<Small<E, D>>(), rmsprop, cross_entropy,
+            normal::<_, E, D>(dev, (20 * factor, Const::<11>)), labels(dev, (20 * factor,), 5);
+        "pinn", 1153, dev.build::<Spring<E, D>>(), adam, [pinn],
+            dev.sample_shaped((64 * factor, Const), Distribution::Uniform { low: 0.0, high: 1.0 });
+        "ode", 162, dev.build::<Field<E, D>>(), adam, [ode::<20, E, D>], points(), points();
+        "ode_200", 162, dev.build::<Field<E, D>>(), adam, [ode::<200, E, D>], points(), points();
+        "ode_2000", 162, dev.build::<Field<E, D>>(), adam, [ode::<2000, E, D>], points(), points();
+        "chain", factor << 20, square()?.trainable(), plain_sgd, [chain], square();
         "mlp", 535_818, dev.build::<Mlp<512, 256, E, D>>(), sgd, cross_entropy, rows(128), classes(128);
         "mlp_odd", 199_210, dev.build::<Mlp<200, 200, E, D>>(), sgd, cross_entropy, rows(100), classes(100);
         "cnn", 421_642, dev.build::<Cnn<E, D>>(), adam, cross_entropy,
@@ -145,6 +185,8 @@ pub fn run<E: Float, D: Device>(
             text(128, 256), text(128, 256);
         "gpt_odd", 2_048_856, Gpt::<256, 200, 4, E, D>::new(dev, 77, 4)?, adamw, cross_entropy,
             text(77, 256), text(77, 256);
+        "gpt_wide", 6_633_728, Gpt::<256, 512, 8, E, D>::new(dev, 128, 2)?, adamw, cross_entropy,
+            text(128, 256), text(128, 256);
         "lstm", 444_544, dev.build::<Recurrent<E, D>>(), adam, cross_entropy,
             labels(dev, (32 * factor, 64), 128), labels(dev, (32 * factor, 64), 128);
         "encoder", 462_336, dev.build::<Encoder<E, D>>(), adamw, cross_entropy, text(128, 256), text(128, 256);
