@@ -36,11 +36,14 @@ struct Experience {
 impl Experience {
     /// Plays without a tape, drawing each action from the policy.
     fn gather(dev: &Cpu, policy: &Policy) -> Result<Self, Error> {
+        // The policy holds still meanwhile, so it is a constant of the step, which needs no state.
+        let mut act =
+            compile((), |(), state: Tensor1D<4>| Ok(policy.forward(state).sample_logits::<0>(1.0)));
         let mut seen = Self::default();
         for _ in 0..EPISODES {
             let (mut world, mut steps) = (CartPole::new(dev), 0);
             while world.is_up() && steps < MOST_STEPS {
-                let action = policy.forward(dev.tensor(world.state)).sample_logits::<0>(1.0).item();
+                let action = act.run(dev.tensor(world.state))?.item();
                 seen.states.push(world.state);
                 seen.actions.push(action);
                 world.push(action == 1);

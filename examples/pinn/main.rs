@@ -39,32 +39,42 @@ fn exact(t: f32) -> f32 {
     (-DAMPING * t).exp() * (cos + DAMPING / frequency * sin)
 }
 
+/// One update, from the equation at the moments `t`. It returns the loss.
+fn learn(
+    (network, adam, schedule): &mut (Network, Adam, Schedule),
+    t: Column<64>,
+) -> Result<Tensor0D, Error> {
+    let u = position(network, t.trace());
+
+    // Each `u` depends on its own `t` alone, so the gradient of the sum holds each slope.
+    // `grad` returns a traced tensor, which can be differentiated in turn.
+    let velocity = u.clone().sum().grad(&t);
+    let acceleration = velocity.clone().sum().grad(&t);
+
+    let residual = (acceleration + velocity * (2.0 * DAMPING)) / (FREQUENCY * FREQUENCY) + u;
+    let loss = residual.square().mean();
+    let value = loss.detach();
+    // `t` is traced too, so `backward` would also work out its gradient, which nothing needs.
+    let gradients = loss.backward_for(network);
+    schedule.apply(adam);
+    adam.update(network, &gradients).map(|()| value)
+}
+
 fn main() -> Result<(), Error> {
     let args: Args = argh::from_env();
     let dev = Cpu::seeded(args.seed);
-    let mut network: Network = dev.build();
-    let mut adam = Adam::new(&network, AdamConfig::default());
-    let mut schedule = Schedule::cosine(0.01, args.steps.max(1), 0.0);
+    let network: Network = dev.build();
+    let adam = Adam::new(&network, AdamConfig::default());
+    let schedule = Schedule::cosine(0.01, args.steps.max(1), 0.0);
+
+    // The step is hundreds of small ops, so it gains much from being compiled.
+    let mut step = compile((network, adam, schedule), learn);
     let mut monitor = Monitor::new(args.steps);
-
     for _ in 0..args.steps {
-        let t: Column<64> = dev.sample_uniform();
-        let u = position(&network, t.trace());
-
-        // Each `u` depends on its own `t` alone, so the gradient of the sum holds each slope.
-        // `grad` returns a traced tensor, which can be differentiated in turn.
-        let velocity = u.clone().sum().grad(&t);
-        let acceleration = velocity.clone().sum().grad(&t);
-
-        let residual = (acceleration + velocity * (2.0 * DAMPING)) / (FREQUENCY * FREQUENCY) + u;
-        let loss = residual.square().mean();
-        monitor.step([("loss", loss.item())])?;
-        // `t` is traced too, so `backward` would also work out its gradient, which nothing needs.
-        let gradients = loss.backward_for(&network);
-        schedule.apply(&mut adam);
-        adam.update(&mut network, &gradients)?;
+        monitor.step([("loss", step.run(dev.sample_uniform())?.item())])?;
     }
     monitor.finish()?;
+    let (network, ..) = step.into_state();
 
     let t: Column<101> = (dev.arange::<101, f32>() / 100.0).reshape();
     let rows: Vec<(f32, f32)> =
