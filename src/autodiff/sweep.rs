@@ -115,3 +115,36 @@ pub(super) fn run(seeds: Vec<(Edge, Var)>, mut plan: SweepPlan<'_>, pass: Pass) 
     incomplete.retain(|&id| gradients.remove(&id).is_some() || targets.names(id));
     Ok(Swept { gradients, tensors, incomplete, lineage: Lineage::union(plan.lineages) })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::array::{Array, Place};
+    use crate::autodiff::{Record, Save};
+    use crate::element::DType;
+    use crate::shape::Dims;
+
+    fn ones(len: usize, dtype: DType) -> Array {
+        Array::full(Place::Cpu, Dims::new(&[len]), dtype, 1.into()).unwrap()
+    }
+
+    /// Sweeps from `seed` through an op on three `f32`s whose closure hands out `gradient`.
+    fn refusal(seed: Array, gradient: Array) -> Option<String> {
+        let x = Var::from(ones(3, DType::F32)).traced();
+        let y = Record::of("faulty", [&x], Save::Nothing)
+            .finish(x.array().clone(), move |_, _| [Some(gradient.clone().into())]);
+        sweep(vec![(y, seed.into())], Goal::Held, Pass::Plain).err().map(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_gradient_or_a_seed_of_another_size_or_type_is_refused() {
+        let right = || ones(3, DType::F32);
+        assert_eq!(refusal(right(), right()), None);
+        for wrong in [ones(1, DType::F32), ones(3, DType::F64)] {
+            let handed_out = refusal(right(), wrong.clone()).unwrap();
+            assert!(handed_out.contains(&format!("`faulty` gives a gradient of {wrong:?}")));
+            let seeded = refusal(wrong.clone(), right()).unwrap();
+            assert!(seeded.contains(&format!("starts from a gradient of {wrong:?}")));
+        }
+    }
+}

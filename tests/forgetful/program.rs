@@ -53,7 +53,7 @@ impl Program {
         let mut program = Self {
             random: Generator::seeded(seed),
             forgetfulness,
-            higher: seed % 4 > 0,
+            higher: !seed.is_multiple_of(4),
             model: Vec::new(),
             worker: Vec::new(),
             formulas: Formulas::default(),
