@@ -126,6 +126,7 @@ impl History {
         let mut history = Self { columns, kept: Vec::new(), metrics: Vec::new() };
         let mut reader = reader(text, columns.separator);
         let (mut record, mut positions) = (ByteRecord::new(), HashMap::new());
+        let ends_in_a_gap = text.ends_with(&[columns.separator as u8]);
         let mut end = 0;
         while reader.read_byte_record(&mut record).map_err(|why| Error::Format(why.to_string()))? {
             // A row's bytes take in the empty lines after it.
@@ -140,11 +141,7 @@ impl History {
                 let is_unfinished = !text[start..].iter().any(is_line_end);
                 let name = record.get(columns.metric).unwrap_or_default();
                 match columns.row(&record, done) {
-                    Ok(Some(row))
-                        if is_unfinished && row.value.is_nan() && text.ends_with(b",") =>
-                    {
-                        break;
-                    }
+                    Ok(Some(row)) if is_unfinished && row.value.is_nan() && ends_in_a_gap => break,
                     Ok(Some(row)) => history.add(row, &mut positions)?,
                     Ok(None) if !name.iter().any(is_line_end) => continue,
                     // An open quote takes in the rows that follow, and those may be ones to keep.

@@ -87,6 +87,8 @@ fn a_file_that_was_sorted_or_saved_again_keeps_every_row_that_is_done() -> Outco
     let (csv, svg) = resume("step,metric,value\n1,loss,\n2,\"loss\",")?;
     assert_eq!(csv, "step,metric,value\n1,loss,\n3,\"loss\",0.125\n");
     assert!(svg.contains("1 not finite"));
+    let (csv, _) = resume("step;metric;value\n2;\"loss\";")?;
+    assert_eq!(csv, "step;metric;value\n3;\"loss\";0.125\n");
     Ok(())
 }
 
