@@ -62,11 +62,13 @@ impl Var {
         self.usage().last_update.store(self.version().map_or(0, Id::birth), Relaxed);
     }
 
-    /// Whether `version` is not this handle's, and an optimizer has moved the tensor since.
+    /// Whether this handle has been written since `version`, and an optimizer has moved the tensor
+    /// since. A later version is a clone's that has gone ahead, as in first-order meta-learning.
     #[inline]
     pub(super) fn was_updated_since(&self, version: Option<Id>) -> bool {
-        version != self.version()
-            && version.map_or(0, Id::birth) < self.usage().last_update.load(Relaxed)
+        let written = version.map_or(0, Id::birth);
+        written < self.version().map_or(0, Id::birth)
+            && written < self.usage().last_update.load(Relaxed)
     }
 
     /// [`detach`](Self::detach), with an id, and a note if this is a parameter.

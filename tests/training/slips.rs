@@ -219,6 +219,22 @@ fn gradients_from_other_values_on_purpose() {
 }
 
 #[test]
+fn gradients_from_clones_that_have_gone_ahead() {
+    // First-order meta-learning: each task adapts a clone, whose gradient is applied to the model.
+    never_warns(|| {
+        let mut model = [parameter(0.0)];
+        let mut total = Gradients::default();
+        for _ in 0..2 {
+            let mut adapted = model.clone();
+            step(&mut sgd(&adapted, 1.0), &mut adapted);
+            total.accumulate(slopes(&adapted, 1.0));
+        }
+        sgd(&model, 1.0).update(&mut model, &total).unwrap();
+        assert_eq!(first(&model[0]), -2.0);
+    });
+}
+
+#[test]
 fn allowing_a_missing_gradient_does_not_hide_a_forgotten_trace() {
     warns_once(&["used as a constant before it was traced"], || {
         let mut model = [vector::<f32>(1.0), vector(1.0)];
