@@ -15,7 +15,7 @@ use std::sync::{Mutex, PoisonError};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Policy {
-    /// A panic, or an error where the call reports its mistakes as errors, as `Value`'s ops do.
+    /// A panic, even in a call that returns a `Result`. An op of `Value` gives an error instead.
     /// It is the default if `SHAPEGRAD_STRICT` is set to anything but `0` or the empty string.
     Panic,
     /// One message on standard error for each place in your code. It is the default otherwise.

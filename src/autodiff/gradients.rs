@@ -15,6 +15,8 @@ pub struct Swept {
     pub gradients: IdMap<Var>,
     /// The tensors that they are for, in the versions that the forward pass used.
     pub(super) tensors: IdMap<TensorRef>,
+    /// The tensors that some op took for constants.
+    pub(super) constants: IdMap<TensorRef>,
     /// Tensors whose gradient is asked for, but that some op took for constants. That part of it
     /// was never recorded, so they are given none.
     pub incomplete: Vec<Id>,
@@ -37,14 +39,22 @@ impl Swept {
     }
 }
 
+/// A sum of passes is searched for dropped tensors when it has grown by one part in this many. So
+/// a sum over inputs that are all kept takes linear time.
+const PRUNING_STEP: usize = 32;
+
 /// The gradients of one loss, keyed by tensor id.
 #[derive(Clone, Debug, Default)]
 pub struct Gradients {
     pub(crate) arrays: IdMap<Array>,
     /// The tensors that they are for, in the versions that the forward pass used.
-    pub(crate) tensors: IdMap<TensorRef>,
+    tensors: IdMap<TensorRef>,
+    /// The tensors that some op took for constants. Only a sum of passes has a gradient for one.
+    constants: IdMap<TensorRef>,
+    /// How many tensors those two maps must name before the dropped ones are looked for again.
+    next_pruning: usize,
     /// Tensors that were used before they were traced. They are given no gradient.
-    pub(crate) incomplete: Vec<Id>,
+    incomplete: Vec<Id>,
     /// The tensors that the loss depends on through untraced ops.
     lineage: Lineage,
     /// Whether they come from a loss scaler, which expects some steps to overflow.
@@ -53,9 +63,9 @@ pub struct Gradients {
 
 impl Gradients {
     pub(super) fn from_sweep(swept: Swept) -> Self {
-        let Swept { gradients, tensors, incomplete, lineage } = swept;
+        let Swept { gradients, tensors, constants, incomplete, lineage } = swept;
         let arrays = gradients.into_iter().map(|(id, var)| (id, var.into_array())).collect();
-        Self { arrays, tensors, incomplete, lineage, may_overflow: false }
+        Self { arrays, tensors, constants, incomplete, lineage, ..Self::default() }
     }
 
     /// The part of a sweep's result that is for `ids`.
@@ -65,9 +75,10 @@ impl Gradients {
         Self {
             arrays: ids.iter().filter_map(array).collect(),
             tensors: ids.iter().filter_map(tensor).collect(),
+            constants: swept.constants.clone(),
             incomplete: swept.incomplete.clone(),
             lineage: swept.lineage.clone(),
-            may_overflow: false,
+            ..Self::default()
         }
     }
 
@@ -77,7 +88,25 @@ impl Gradients {
             return Err(no_gradient(var, &self.incomplete, &self.lineage));
         };
         self.lineage.warn_if_it_has(var);
+        if self.constants.contains_key(&var.id()) {
+            warn(|| {
+                format!(
+                    "a tensor of shape {:?} was untraced in one of the passes that were \
+                     accumulated, so its gradient lacks that part. `trace` it in each; or `detach` \
+                     it where it is meant as a constant",
+                    var.dims()
+                )
+            });
+        }
         Ok(gradient)
+    }
+
+    /// Makes `gradient` that of the tensor `id`, also in place of a stale or incomplete one.
+    pub(crate) fn replace(&mut self, id: Id, gradient: Array) {
+        self.incomplete.retain(|&other| other != id);
+        self.tensors.remove(&id);
+        self.constants.remove(&id);
+        self.arrays.insert(id, gradient);
     }
 
     /// Whether `var` has a gradient. It warns if one was meant to be recorded, and was not.
@@ -107,6 +136,7 @@ impl Gradients {
             let kept = self.tensors.entry(id).or_insert(tensor);
             kept.version = std::cmp::min_by_key(kept.version, version, |v| v.map(Id::birth));
         }
+        self.constants.extend(other.constants);
         self.may_overflow |= other.may_overflow;
         self.lineage = Lineage::union([std::mem::take(&mut self.lineage), other.lineage]);
         for id in other.incomplete {
@@ -119,13 +149,14 @@ impl Gradients {
             other.arrays.remove(id);
         };
         self.incomplete.iter().for_each(&mut discard);
-        self.tensors.retain(|id, tensor| {
-            let is_held = tensor.is_held();
-            if !is_held {
-                discard(id);
+        if self.tensors.len() + self.constants.len() >= self.next_pruning {
+            self.constants.retain(|_, tensor| tensor.is_held());
+            for (id, _) in self.tensors.extract_if(|_, tensor| !tensor.is_held()) {
+                discard(&id);
             }
-            is_held
-        });
+            let held = self.tensors.len() + self.constants.len();
+            self.next_pruning = held + held / PRUNING_STEP;
+        }
         other.arrays
     }
 
@@ -149,11 +180,13 @@ impl Lineage {
             return;
         }
         self.uses_of(var.id(), var.version(), |line| {
-            warn_at(line, || {
+            // A direct call of `try_forward`, or a batch from a dataset, has no line of its own.
+            let place = if line.is_some() { "here" } else { "earlier" };
+            warn_at(line.or(user_line()), || {
                 format!(
-                    "a tensor of shape {:?} is used here off the tape, and the result goes into a \
-                     traced computation. So its gradient, which is asked for{}, lacks that part. \
-                     `trace` the tensor here; or `detach` it here if it is meant as a constant",
+                    "a tensor of shape {:?} is used {place} off the tape, and the result goes into \
+                     a traced computation. So its gradient, which is asked for{}, lacks that part. \
+                     `trace` the tensor for that use; or `detach` it if it is meant as a constant",
                     var.dims(),
                     At(user_line()),
                 )

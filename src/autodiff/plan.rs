@@ -78,7 +78,7 @@ pub(super) struct SweepPlan<'a> {
     leads_to_goal: IdMap<bool>,
     pub leaves: IdMap<TensorRef>,
     /// The tensors that some op took for constants.
-    pub constants: Vec<Id>,
+    pub constants: IdMap<TensorRef>,
     /// What the leaves and the constants were computed from.
     pub lineages: Vec<Lineage>,
     /// The nodes that a split link leads to.
@@ -99,7 +99,7 @@ impl<'a> SweepPlan<'a> {
             wanted: Vec::with_capacity(2 * EXPECTED_NODES),
             leads_to_goal: IdMap::with_capacity_and_hasher(EXPECTED_NODES, Default::default()),
             leaves: IdMap::with_capacity_and_hasher(EXPECTED_NODES / 2, Default::default()),
-            constants: Vec::new(),
+            constants: IdMap::default(),
             lineages: Vec::new(),
             split: Vec::new(),
             owned: has_split.then(IdSet::default),
@@ -150,7 +150,9 @@ impl<'a> SweepPlan<'a> {
     fn follow(&mut self, edge: &Edge) -> Result<Option<Arc<Node>>> {
         match edge {
             Edge::Constant { tensor, lineage } => {
-                self.constants.extend(tensor.as_ref().map(|tensor| tensor.id));
+                if let Some(tensor) = tensor {
+                    self.constants.entry(tensor.id).or_insert_with(|| tensor.clone());
+                }
                 self.note(lineage);
                 Ok(None)
             }

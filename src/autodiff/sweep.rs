@@ -4,7 +4,7 @@ use super::anomaly::Watch;
 use super::context::{Context, Pass};
 use super::gradients::{Gradients, Swept};
 use super::graph::{Edge, Form, Link};
-use super::identity::IdSet;
+use super::identity::{IdSet, oldest_first};
 use super::lineage::Lineage;
 use super::origin::Origin;
 use super::plan::{EXPECTED_NODES, Goal, SweepPlan};
@@ -111,9 +111,10 @@ pub(super) fn run(seeds: Vec<(Edge, Var)>, mut plan: SweepPlan<'_>, pass: Pass) 
         plan.wanted.truncate(start);
     }
     let mut gradients = sums.finish();
-    let mut incomplete = plan.constants;
+    let constants = plan.constants;
+    let mut incomplete = oldest_first(&constants);
     incomplete.retain(|&id| gradients.remove(&id).is_some() || targets.names(id));
-    Ok(Swept { gradients, tensors, incomplete, lineage: Lineage::union(plan.lineages) })
+    Ok(Swept { gradients, tensors, constants, incomplete, lineage: Lineage::union(plan.lineages) })
 }
 
 #[cfg(test)]

@@ -11,9 +11,10 @@ use crate::warnings::warn;
 
 impl Gradients {
     /// The ids of `model`'s trainable tensors that have a gradient: each once, in the model's order.
+    /// It warns of a gradient that lacks a part.
     pub(crate) fn ids_in(&self, model: &dyn Params) -> Vec<Id> {
-        let ids = trainables(model, Paths::Unnamed).map(|(_, var)| var.id());
-        ids.filter(|id| self.arrays.contains_key(id)).collect()
+        let vars = trainables(model, Paths::Unnamed).map(|(_, var)| var);
+        vars.filter(|var| self.has(var) && self.find(var).is_ok()).map(Var::id).collect()
     }
 
     /// The L2 norm of the gradients of `model`'s trainable tensors, taken as one vector. A tied
@@ -99,6 +100,7 @@ impl Gradients {
     /// If `limit` is negative or NaN.
     #[track_caller]
     pub fn clip_value(&mut self, model: &(impl Params + ?Sized), limit: f64) {
+        let _line = note_caller();
         let limit = checked("clip_value", limit).or_panic();
         for id in self.ids_in(&model) {
             self.change(id, |gradient| gradient.clamp(-limit, limit));

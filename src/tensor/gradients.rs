@@ -48,7 +48,8 @@ impl Gradients {
     }
 
     /// Adds the gradients of another backward pass. A tensor that has one in only one of the two
-    /// keeps that. The gradient of a tensor that has been dropped is dropped too.
+    /// keeps that; if the other pass used it untraced, to ask for it is a [warning](crate::warnings).
+    /// The gradients of tensors that have been dropped do not pile up.
     ///
     /// ```
     /// # use shapegrad::prelude::*;
@@ -85,9 +86,7 @@ impl Gradients {
     {
         let mut checked = x.detach();
         checked.assign(gradient.into_tensor().detach());
-        self.incomplete.retain(|&id| id != x.id());
-        self.tensors.remove(&x.id());
-        self.arrays.insert(x.id(), checked.var.into_array());
+        self.replace(x.id(), checked.var.into_array());
     }
 
     /// Replaces a gradient. It is taken out first, so that `change` can reuse its buffer.

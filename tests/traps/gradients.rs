@@ -174,4 +174,11 @@ fn a_total_keeps_only_the_gradients_that_can_be_asked_for() {
     assert_eq!(total.len(), 4);
     assert_eq!(total.get(&layer.weight).array(), [[201.0]]);
     assert_eq!([total.get(&kept).array()], layer.weight.array());
+
+    // A large total is searched less often, but still drops them.
+    let inputs: Vec<_> = (0..1000).map(|_| dev.tensor([1.0f32])).collect();
+    for x in inputs.iter().cloned().chain((0..1000).map(|_| dev.tensor([2.0f32]))) {
+        total.accumulate(layer.forward(x.trace()).sum().backward());
+    }
+    assert!(total.len() < 1050 && inputs.iter().all(|x| total.try_get(x).is_some()));
 }

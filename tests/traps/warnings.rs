@@ -94,6 +94,45 @@ fn a_term_in_one_of_several_accumulated_passes() {
 }
 
 #[test]
+fn an_operand_that_is_untraced_in_one_of_several_accumulated_passes() {
+    assert_warns(5, &["untraced in one of the passes", "`detach`"], || {
+        let (w, x) = (Cpu::default().tensor(2.0f64).trainable(), Cpu::default().tensor(3.0f64));
+        let mut total = (w.trace() * &x).backward();
+        total.accumulate((w.trace() * x.trace()).backward());
+        assert_eq!(total.get(&w).item(), 6.0);
+        assert_eq!(total.get(&x).item(), 2.0);
+    });
+}
+
+#[test]
+fn the_norm_of_a_gradient_that_lacks_a_term() {
+    assert_warns(2, &["off the tape"], || {
+        let t = Cpu::default().tensor(3.0f64);
+        assert_eq!((t.trace() * (&t * 1.0)).backward().norm(&t), 3.0);
+    });
+}
+
+#[test]
+fn an_untraced_step_of_a_key_value_cache() {
+    assert_warns(3, &["here off the tape"], || {
+        let token: Tensor<Rank4<1, 1, 1, 1>> = Cpu::default().ones();
+        let mut cache = KeyValueCache::default();
+        drop(cache.append(token.clone(), token.clone()).unwrap());
+        let (keys, _) = cache.append(token.trace(), token.trace()).unwrap();
+        assert_eq!(keys.sum().grad(&token).to_vec(), [1.0]);
+    });
+}
+
+#[test]
+fn a_use_with_no_line_of_its_own_is_reported_where_the_gradient_is_asked_for() {
+    assert_warns(3, &["earlier off the tape"], || {
+        let x = Cpu::default().tensor([3.0f64]);
+        let batch = Batches::new(&x, 1).unwrap().next().unwrap().unwrap();
+        assert_eq!((x.trace().sum() * batch.sum()).grad(&x).array(), [3.0]);
+    });
+}
+
+#[test]
 fn a_term_from_before_a_tensor_became_a_parameter() {
     assert_warns(2, &["off the tape"], || {
         let mut w = Cpu::default().tensor(3.0f64);

@@ -6,6 +6,7 @@ use crate::element::Float;
 use crate::error::Error;
 use crate::shape::Axis;
 use crate::tensor::{Device, Tape, Tensor};
+use crate::user_line::note_caller;
 use std::fmt;
 
 /// The keys and values that one attention layer has seen, for generating a token at a time.
@@ -61,11 +62,13 @@ impl KeyValueCache {
     /// It is an error, which leaves the cache as it was, if another axis or the element type
     /// differs from before. So is a traced step after untraced ones of a trainable model, whose
     /// gradient would be lost; [`detach`](Self::detach) first if that is meant.
+    #[track_caller]
     pub fn append<B: Axis, G: Axis, L: Axis, K: Axis, E: Float, D: Device, T: Tape>(
         &mut self,
         key: Tensor<(B, G, L, K), E, D, T>,
         value: Tensor<(B, G, L, K), E, D, T>,
     ) -> Result<(Tensor<(B, G, usize, K), E, D, T>, Tensor<(B, G, usize, K), E, D, T>), Error> {
+        let _line = note_caller();
         let [keys, values] = self.extend([key.var, value.var])?;
         Ok((Tensor::try_wrap(Ok(keys), key.device)?, Tensor::try_wrap(Ok(values), value.device)?))
     }
