@@ -108,14 +108,16 @@ impl Layout {
         !self.dims.contains(&0) && inside_out.iter().any(overlaps)
     }
 
-    /// One past the last position that an element lies at.
+    /// One past the last position that an element lies at. It saturates, so that a layout which
+    /// overflows fits no buffer.
     #[inline]
     pub fn end(&self) -> usize {
         if self.dims.contains(&0) {
             return 0;
         }
-        let reach = self.dims.iter().zip(self.strides.iter()).map(|(size, step)| (size - 1) * step);
-        self.offset + reach.sum::<usize>() + 1
+        let axes = self.dims.iter().zip(self.strides.iter());
+        let reaches = axes.map(|(size, &stride)| (size - 1).saturating_mul(stride));
+        reaches.fold(self.offset, usize::saturating_add).saturating_add(1)
     }
 
     /// Axis `n` of the result is axis `order[n]` of this one.

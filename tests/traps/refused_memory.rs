@@ -107,3 +107,19 @@ fn the_indices_of_subsets_and_batches() -> Outcome {
         Ok(())
     })
 }
+
+/// In each, a kernel's working memory has a length just past 2⁶⁴, which would wrap to a few numbers.
+#[test]
+fn working_memory_whose_size_overflows() {
+    let dev = Cpu::default();
+    let one: Tensor<(One, One, One, One)> = dev.ones();
+    let keys = one.clone().broadcast_shaped((One, One, (1usize << 60) + 1, One));
+    assert_panics(&["cannot allocate"], || attention(one, keys.clone(), keys));
+
+    let x: Tensor<Rank4<1, 4, 2, 2>> = dev.ones();
+    let weight: Tensor<Rank4<4, 1, 2, 2>> = dev.ones();
+    let window = Window::new(2).stride(1).dilation((1 << 31) - 2).padding((1 << 30) - 1);
+    assert_panics(&["cannot allocate"], || {
+        x.conv_transpose(weight, None, window.square(), (0, 0), 1)
+    });
+}

@@ -340,7 +340,12 @@ impl<'a> Problem<'a> {
 
     /// The keys that the causal mask leaves to `query`.
     fn visible(&self, query: usize) -> usize {
-        if self.causal { (query + 1 + self.keys).saturating_sub(self.queries) } else { self.keys }
+        if self.causal { self.keys.saturating_sub(self.queries - 1 - query) } else { self.keys }
+    }
+
+    /// The scores of a full block. Broadcast keys can be more than memory holds.
+    fn most_scores(&self) -> usize {
+        self.keys.saturating_mul(self.block_len)
     }
 
     /// The blocks in one head.
@@ -392,7 +397,7 @@ impl<'a> Problem<'a> {
         // SAFETY: the statistics' rows are padded to whole vectors, and this part is the block's.
         let [peaks, inverse_totals] =
             [0, 1].map(|row| unsafe { statistics.row_mut(row, block.lanes) });
-        with_scratch([self.depth * block.lanes, self.keys * self.block_len], |[buffer, scores]| {
+        with_scratch([self.depth * block.lanes, self.most_scores()], |[buffer, scores]| {
             let scores = &mut scores[..block.area()];
             self.score(block, buffer, scores);
             with_simd!(simd => exponentiate(simd, scores, self.scale, peaks, inverse_totals));
@@ -415,7 +420,7 @@ impl<'a> Problem<'a> {
         let statistics = block.statistics(arrays.statistics);
         // SAFETY: the statistics' rows are padded to whole vectors, and nobody writes them.
         let [peaks, inverse_totals] = [0, 1].map(|row| unsafe { statistics.row(row, block.lanes) });
-        let area = self.keys * self.block_len;
+        let area = self.most_scores();
         let lens = [depth.max(value_depth) * block.lanes, area, area];
         with_scratch(lens, |[buffer, weights, d_scores]| {
             let (weights, d_scores) = (&mut weights[..block.area()], &mut d_scores[..block.area()]);
@@ -456,7 +461,7 @@ impl<'a> Problem<'a> {
 
     /// How many units of work, with `queries` each, make a task.
     fn units_per_task(&self, queries: usize) -> usize {
-        WORTH_A_TASK.div_ceil(queries * self.keys * (self.depth + self.value_depth))
+        WORTH_A_TASK.div_ceil(self.keys.saturating_mul(queries * (self.depth + self.value_depth)))
     }
 }
 

@@ -14,6 +14,9 @@ thread_local! {
 }
 
 /// Lends `body` buffers of the given lengths, with unspecified contents. Each starts on a cache line.
+///
+/// Kernels write these through raw pointers, so a length that could overflow must saturate: memory
+/// is then refused.
 #[inline]
 pub fn with_scratch<const N: usize, R>(
     lens: [usize; N],
@@ -24,8 +27,8 @@ pub fn with_scratch<const N: usize, R>(
         return body(arrays.each_mut().map(Array::elements_mut));
     }
     // The extra line keeps buffers whose lengths are powers of two off the same cache sets.
-    let rounded = lens.map(|len| len.next_multiple_of(LINE) + LINE);
-    let total = rounded.iter().sum();
+    let rounded = lens.map(|len| len.saturating_add(2 * LINE - 1) / LINE * LINE);
+    let total = rounded.into_iter().fold(0, usize::saturating_add);
     let spare = SPARE.with_borrow_mut(Vec::pop).filter(|spare| spare.count() >= total);
     let mut buffer = spare.unwrap_or_else(|| memory::scratch::<f32>(&[total]));
     let mut rest = buffer.host_mut::<f32>();

@@ -54,7 +54,8 @@ impl<'a> Bands<'a> {
 
     /// The numbers in the buffer for one band. Like an array, it ends with slack for a vector load.
     pub fn buffer_len(&self) -> usize {
-        self.slides.down.reach(self.rows) * self.width * self.pitch + slack() / size_of::<f32>()
+        let pixels = self.slides.down.reach(self.rows).saturating_mul(self.width);
+        pixels.saturating_mul(self.pitch).saturating_add(slack() / size_of::<f32>())
     }
 
     /// Where the patch of an output pixel starts in the buffer.
