@@ -87,13 +87,12 @@ fn main() -> Result<(), Error> {
         let returns = seen.returns.concat::<0>();
         let advantages = &returns - returns.clone().mean();
 
-        // The cross-entropy of an action is minus the logarithm of its chance.
-        let surprises = CrossEntropy::new().each(policy.forward_mut(states.traced()), actions);
-        adam.update(&mut policy, &(surprises * advantages).mean().backward())?;
+        // The cross-entropy of an action is minus the logarithm of its probability.
+        let losses = CrossEntropy::new().each(policy.forward_mut(states.traced()), actions);
+        adam.update(&mut policy, &(losses * advantages).mean().backward())?;
     }
-    monitor.finish()?;
 
     let length = Experience::gather(&dev, &policy)?.mean_length();
-    println!("mean length {length:.1} of {MOST_STEPS}");
-    Ok(())
+    monitor.println(format!("mean length {length:.1} of {MOST_STEPS}"));
+    monitor.finish()
 }

@@ -73,17 +73,17 @@ fn main() -> Result<(), Error> {
     for _ in 0..args.steps {
         monitor.step([("loss", step.run(dev.sample_uniform())?.item())])?;
     }
-    monitor.finish()?;
     let (network, ..) = step.into_state();
 
     let t: Column<101> = (dev.arange::<101, f32>() / 100.0).reshape();
     let rows: Vec<(f32, f32)> =
         t.to_vec().into_iter().zip(position(&network, t).to_vec()).collect();
-    println!("   t  network    exact");
+    monitor.println("   t  network    exact");
     for &(t, u) in rows.iter().step_by(10) {
-        println!("{t:4.1} {u:8.4} {:8.4}", exact(t));
+        monitor.println(format!("{t:4.1} {u:8.4} {:8.4}", exact(t)));
     }
     let errors = rows.iter().map(|&(t, u)| (u - exact(t)).abs());
-    println!("largest error {:.5}", errors.max_by(f32::total_cmp).unwrap_or(f32::NAN));
-    Ok(())
+    let largest = errors.max_by(f32::total_cmp).unwrap_or(f32::NAN);
+    monitor.println(format!("largest error {largest:.5}"));
+    monitor.finish()
 }

@@ -13,6 +13,7 @@ use mpi::traits::{Communicator, CommunicatorCollectives};
 use std::cell::Cell;
 use std::fmt::{self, Debug};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Write};
 use std::panic::UnwindSafe;
 use std::rc::Rc;
 
@@ -152,7 +153,7 @@ impl ProcessGroup {
     /// way, the others are waiting inside MPI, and only ending the job frees them.
     pub(super) fn transfer<T>(&self, work: impl FnOnce(&Transport) -> Result<T>) -> T {
         work(&self.member.transport).unwrap_or_else(|error| {
-            eprintln!("rank {}: {error}", self.rank());
+            drop(writeln!(io::stderr(), "rank {}: {error}", self.rank()));
             self.member.transport.world.abort(1)
         })
     }

@@ -4,6 +4,7 @@ use hf_hub::Cache;
 use hf_hub::api::sync::{ApiBuilder, ApiRepo};
 use serde_json::Value;
 use shapegrad::prelude::*;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -40,7 +41,7 @@ impl Repository {
         let own = || cache.path().with_file_name("shapegrad").join(name).join(file);
         let path = cache.model(name.clone()).get(file).unwrap_or_else(own);
         if !path.exists() {
-            eprintln!("downloading {}", path.display());
+            drop(writeln!(io::stderr(), "downloading {}", path.display()));
             download(&hub.url(file), &path).map_err(|error| {
                 format!("`{name}` is no folder, and the hub did not give its {file}: {error}")
             })?;
@@ -71,7 +72,7 @@ fn download(url: &str, path: &Path) -> Result<(), Box<dyn std::error::Error>> {
     std::fs::create_dir_all(folder)?;
     // Only a whole file gets the name.
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    std::io::copy(&mut body, &mut draft)?;
+    io::copy(&mut body, &mut draft)?;
     Ok(draft.persist(path).map(drop)?)
 }
 

@@ -60,29 +60,30 @@ fn main() -> Result<(), Error> {
             arguments.folder.display()
         ))?;
     }
-    println!(
-        "{} classes, {} images to train on, {} to test",
-        classes.len(),
-        train.len(),
-        test.len()
-    );
 
     // The backbone never changes, so each image goes through it only once.
     let files = Repository::open(&arguments.model)?;
     let backbone = Frozen::new(ResNet18::pretrained(&dev, &files)?.backbone);
-    let features = |samples: &[Sample]| {
-        let (mut monitor, mut rows) = (Monitor::new(samples.len()), Vec::new());
+    let mut monitor = Monitor::new(train.len() + test.len());
+    monitor.println(format!(
+        "{} classes, {} images to train on, {} to test",
+        classes.len(),
+        train.len(),
+        test.len()
+    ));
+    let mut features = |samples: &[Sample]| {
+        let mut rows = Vec::new();
         for (path, _) in samples {
             rows.extend(backbone.forward(picture::read(&dev, path)?.unsqueeze::<0>()).to_vec());
             monitor.step::<&str, f32>([])?;
         }
-        monitor.finish()?;
         let labels = samples.iter().map(|sample| sample.1).collect();
         let x = dev.tensor_from_vec(rows, (samples.len(), Const::<FEATURES>))?;
         Ok::<_, Error>((x, dev.tensor_from_vec(labels, (samples.len(),))?))
     };
     let mut batches = Batches::new(features(&train)?, 32)?.shuffled(arguments.seed);
     let (test_x, test_labels) = features(&test)?;
+    monitor.finish()?;
 
     let mut head = Head::new(&dev, (Const, classes.len()))?;
     let mut adam = Adam::new(&head, AdamConfig { lr: arguments.lr, ..Default::default() });
@@ -95,10 +96,10 @@ fn main() -> Result<(), Error> {
             adam.update(&mut head, &loss.backward())?;
         }
     }
-    monitor.finish()?;
 
     let right = head.forward(test_x).argmax::<1>().eq(&test_labels);
-    println!("test accuracy {:.4}", right.cast::<f32>().mean().item());
+    monitor.println(format!("test accuracy {:.4}", right.cast::<f32>().mean().item()));
+    monitor.finish()?;
     let options = Safetensors::new().metadata("classes", classes.join("\n"));
     arguments.save.map_or(Ok(()), |path| options.save(&head, path))
 }

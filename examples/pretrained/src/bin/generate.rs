@@ -76,6 +76,6 @@ fn generate<D: Device>(dev: &D, arguments: &Arguments) -> tokenizers::Result<()>
         }
     }
     writeln!(out, "{}", tokenizer.decode(&waiting, false)?)?;
-    eprintln!("{count} tokens, {:.2} tokens/s", count as f64 / start.elapsed().as_secs_f64());
-    Ok(())
+    let speed = count as f64 / start.elapsed().as_secs_f64();
+    Ok(writeln!(io::stderr(), "{count} tokens, {speed:.2} tokens/s")?)
 }
