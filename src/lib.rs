@@ -35,8 +35,6 @@ extern crate self as shapegrad;
 // Each layer imports only from those above it; `tests/layers.rs` checks that.
 mod error;
 
-mod fallible;
-
 mod user_line;
 
 pub mod warnings;

@@ -6,6 +6,7 @@ mod common;
 
 use common::{assert_panics, child};
 use shapegrad::prelude::*;
+use std::io::Write;
 
 const MB: usize = 1 << 20;
 
@@ -50,6 +51,38 @@ fn idle_blocks_are_given_back_before_a_kernels_list_is_refused() {
         drop((exhaust(8 * MB), positions));
         // The positions find an idle block, and the keys need 64 MB more.
         assert_eq!(x.sort::<0>().1.get([5]), 5);
+    });
+}
+
+#[test]
+fn idle_blocks_are_given_back_before_a_vector_is_refused() {
+    in_600_mb(|| {
+        let x = ones::<u8>(64 * MB).unwrap();
+        drop(exhaust(8 * MB));
+        assert!(x.save_bytes().unwrap().len() > 64 * MB);
+        drop(exhaust(8 * MB));
+        assert_eq!(x.to_vec().len(), 64 * MB);
+    });
+}
+
+#[test]
+fn idle_blocks_are_given_back_before_inflating_a_file_is_refused() {
+    in_600_mb(|| {
+        let gzip = |bytes: &[u8]| {
+            let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+            encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap()
+        };
+        // A header for 2²⁶ bytes, and then each megabyte as a member of its own.
+        let members = [gzip(&[0, 0, 8, 1, 4, 0, 0, 0]), gzip(&vec![1; MB]).repeat(64)];
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, members.concat()).unwrap();
+        let mut blocks = exhaust(8 * MB);
+        // Some room is left, so that the refusal comes part of the way through.
+        blocks.truncate(blocks.len() - 2);
+        Cpu::default().release_memory().unwrap();
+        drop(blocks);
+        let x = load_idx::<(usize,), u8, _>(&Cpu::default(), &file).unwrap();
+        assert_eq!((x.shape().0, x.min().item()), (64 * MB, 1));
     });
 }
 
@@ -108,6 +141,19 @@ fn a_max_pool_reports_refused_memory() {
         assert_panics(&["cannot allocate", "working memory"], || {
             x.max_pool(Window::new(9).square())
         });
+    });
+}
+
+#[test]
+fn an_average_pool_and_its_gradient_report_refused_memory() {
+    in_600_mb(|| {
+        let x = Cpu::default().ones::<Rank4<1, 1, 1, 65536>, f32>();
+        let window = |width| (Window::new(1), Window::new(width).stride(1));
+        assert_panics(&["cannot allocate"], || x.clone().avg_pool(window(1024)));
+        // Its terms take 256 MB, and the gradient's take as much again.
+        let y = x.trace().avg_pool(window(256)).sum();
+        let _held = ones::<u8>(128 * MB).unwrap();
+        assert_panics(&["cannot allocate"], || y.backward());
     });
 }
 

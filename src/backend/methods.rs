@@ -1,5 +1,6 @@
 //! The common kernel calls and views, as methods of [`Array`]. None of them records a gradient.
 
+use super::cpu::fallible;
 use super::door::{call, only};
 use super::observer::{self, observe};
 use crate::array::{Array, Place};
@@ -67,8 +68,7 @@ impl Array {
         if self.dtype() != E::DTYPE {
             return self.try_copy(Layout::contiguous(*self.dims()), E::DTYPE)?.to_vec();
         }
-        let mut values = Vec::new();
-        values.try_reserve_exact(self.count()).map_err(|_| {
+        let mut values = fallible::with_capacity(self.count()).map_err(|_| {
             Error::Allocation(format!("cannot allocate a vector for the elements of {self:?}"))
         })?;
         self.read_bytes(&mut |bytes| {

@@ -13,4 +13,5 @@ pub mod observer;
 mod refusals;
 
 pub use buffers::{Buffers, Extent, Prepared};
+pub use cpu::fallible;
 pub use observer::kernels_run;

@@ -8,7 +8,7 @@ use crate::array::{Array, Place};
 use crate::element::{DType, Distribution, Generator, random::Key};
 use crate::error::Error;
 use crate::kernel::{Binary, Coefficients, Formula, Op, Operand, Recurrence, Reduction};
-use crate::kernel::{Resampling, Rule, Step, Unary, Window};
+use crate::kernel::{Resampling, Rule, Step, Terms, Unary, Window};
 use crate::shape::{Axes, Dims, Layout};
 use rand::RngExt;
 use std::collections::BTreeSet;
@@ -27,7 +27,7 @@ fn cases() -> Vec<(Op, &'static str)> {
     let (causal, scale, centre, log) = (true, 1.0, true, false);
     let lstm = self::Recurrence { step: Step::Lstm, reverse: false, lengths: Some(vec![1; 3]) };
     let gru = self::Recurrence { step: Step::Gru, reverse: true, lengths: None };
-    let sides = [vec![vec![(3, 1.0)]], vec![vec![(4, 1.0)]]];
+    let sides = [3, 4].map(only_position);
     let coefficients = vec![Coefficients::default(); 2];
     vec![
         (Empty { layout, dtype }, ""),
@@ -70,6 +70,11 @@ fn cases() -> Vec<(Op, &'static str)> {
         (RecurrenceGradient(lstm), "w:3l2 w:32 w:32 w:82 w:3l2 w:3l8 w:3l2"),
         (RecurrenceGradient(gru), "w:al2 w:a2 w:62 w:al2 w:al6 w:al2"),
     ]
+}
+
+/// A side that shrinks to its position `old`.
+fn only_position(old: usize) -> Terms {
+    Terms { all: vec![(old, 1.0)], starts: vec![0, 1] }
 }
 
 #[derive(Clone, Debug)]
@@ -205,11 +210,12 @@ fn settings_that_would_leave_a_buffer_are_refused() {
     let layout = Layout::contiguous(Dims::new(&[2, 3]));
     let strided = |strides: [usize; 2]| Layout { strides: Dims::new(&strides), ..layout };
     let window = Window { kernel: [2, 3], stride: [1; 2], padding: [0; 2], dilation: [1; 2] };
-    let outside = Resampling { image: [4, 5], sides: [vec![vec![(4, 1.0)]], vec![vec![]]] };
+    let outside = Resampling { image: [4, 5], sides: [4, 0].map(only_position) };
     let (working, dtype) = (DType::I64, DType::I64);
     for (op, text) in [
         (Op::Copy { layout: strided([4, 1]), dtype }, "f:23"),
         (Op::Write { region: Layout { offset: 1, ..layout } }, "f!:23 n:"),
+        (Op::Write { region: strided([usize::MAX, 1]) }, "f!:23 n:"),
         (Op::Write { region: strided([2, 1]) }, "f!:23 n:"),
         (Op::Write { region: strided([0, 1]) }, "f!:23 n:"),
         (Op::Fill { dims: Dims::new(&[1 << 40, 1 << 40]), dtype }, "n:"),

@@ -2,9 +2,9 @@
 
 use super::order::permutation;
 use crate::array::Array;
+use crate::backend::fallible;
 use crate::element::Element;
 use crate::error::{Error, Result, catch};
-use crate::fallible;
 use crate::ops::index::index_select;
 use crate::shape::{Axis, HasAxis, With};
 use crate::tensor::{Device, Tensor};

@@ -1,8 +1,8 @@
 //! Which samples each step takes. It is a function of a few numbers, so those are all that is saved.
 
+use crate::backend::fallible;
 use crate::element::random::Key;
 use crate::error::{Error, Result};
-use crate::fallible;
 use std::ops::Range;
 
 /// Fisher and Yates's shuffle of `0..len`. It is written out, so that a saved position means the

@@ -2,6 +2,7 @@
 
 use super::Fault;
 use crate::array::{Array, Place};
+use crate::backend::fallible;
 use crate::element::DType;
 use crate::error::{Error, Result};
 use crate::shape::{Dims, Layout};
@@ -199,9 +200,8 @@ fn inflate(source: &mut dyn Read, promised: u128) -> Result<Vec<u8>, Fault> {
              store it uncompressed"
         )));
     }
-    let mut bytes = Vec::new();
     // Asking for one more reaches the end of the stream, where its checksum is compared.
-    source.take(promised as u64 + 1).read_to_end(&mut bytes)?;
+    let bytes = fallible::read_to_end(source.take(promised as u64 + 1), 0)?;
     if bytes.len() as u128 > promised {
         let message =
             format!("the data inflates past the {promised} bytes that its header promises");

@@ -24,7 +24,7 @@ pub use operand::{Input, Normalized, Operand, Outputs, arrays, broadcast_layout,
 pub use program::{Instruction, Program};
 pub use real::Real;
 pub use recurrence::{History, Recurrence, RecurrenceGradients, Step};
-pub use resampling::Resampling;
+pub use resampling::{Resampling, Term, Terms};
 pub use update::{Coefficients, MAX_STATE, Rule, Update};
 pub use view::View;
 pub use window::Window;

@@ -1,7 +1,7 @@
 //! Reading the metrics file of a run that resumes. A spreadsheet or pandas may have saved it since.
 
+use crate::backend::fallible;
 use crate::error::{Error, Result};
-use crate::fallible;
 use csv::{ByteRecord, Reader, ReaderBuilder};
 use std::collections::HashMap;
 use std::ops::Range;

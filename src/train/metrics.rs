@@ -1,9 +1,10 @@
 //! The metrics file: CSV with one value a row, so that a metric can first appear at any step.
 
 use super::history::{COLUMNS, Columns, History};
+use crate::backend::fallible;
 use crate::error::{Error, Result};
 use crate::io::{about, atomic};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -25,7 +26,10 @@ impl MetricsFile {
             let open = || File::options().append(true).create(true).open(path);
             let mut file = open()?;
             let length = file.metadata()?.len();
-            let text = if done > 0 && length > 0 { fs::read(path)? } else { Vec::new() };
+            let text = match done > 0 && length > 0 {
+                true => fallible::read_to_end(File::open(path)?, length)?,
+                false => Vec::new(),
+            };
             let history = History::read(&text, done)?;
             match &history.kept[..] {
                 [] if length == 0 => {}

@@ -3,9 +3,9 @@
 use super::mapping::attempt;
 use super::{Content, Leaf, Value};
 use crate::array::{Array, Place};
+use crate::backend::fallible;
 use crate::element::Element;
 use crate::error::{Error, Result, catch};
-use crate::fallible;
 use crate::shape::Shape;
 use crate::tensor::{Cpu, Device, Tape, Tensor};
 use crate::user_line::note_caller;

@@ -2,8 +2,8 @@
 
 use super::mapping::{attempt, columns};
 use super::{Content, Value};
+use crate::backend::fallible;
 use crate::error::{Error, Result};
-use crate::fallible;
 use crate::shape::Dims;
 use std::{slice, vec};
 

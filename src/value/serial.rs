@@ -2,8 +2,8 @@
 
 use super::lists::too_deep;
 use super::{Content, Value};
+use crate::backend::fallible;
 use crate::element::{DType, Element, Precision, with_element};
-use crate::fallible;
 use serde::de::{self, DeserializeSeed, EnumAccess, SeqAccess, VariantAccess, Visitor};
 use serde::ser::{self, Serializer};
 use serde::{Deserialize, Deserializer, Serialize};

@@ -1,6 +1,7 @@
 //! Arrays in main memory, and typed access to them.
 
-use super::allocator::{self, Block, slack};
+use super::allocator::{Block, slack};
+use super::fallible;
 use crate::array::{Array, Memory, Place};
 use crate::element::{DType, Element, Number};
 use crate::error::{Error, OrPanic, Result};
@@ -33,15 +34,8 @@ pub fn scratch<E: Element>(dims: &[usize]) -> Array {
 /// `Vec::with_capacity` would abort the process, this panics with an [`Error`].
 #[inline]
 pub fn vec_with_capacity<T>(capacity: usize) -> Vec<T> {
-    let mut list = Vec::new();
-    if list.try_reserve_exact(capacity).is_err() {
-        allocator::release();
-        if list.try_reserve_exact(capacity).is_err() {
-            let bytes = capacity as f64 * size_of::<T>() as f64;
-            Error::Allocation(format!("cannot allocate {bytes} bytes of working memory")).panic();
-        }
-    }
-    list
+    fallible::with_capacity(capacity)
+        .unwrap_or_else(|error| Error::Allocation(format!("{error} of working memory")).panic())
 }
 
 /// `items.collect()`, which fails as [`vec_with_capacity`] does.

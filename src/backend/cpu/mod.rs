@@ -14,6 +14,7 @@ mod channel_norm;
 mod conv;
 mod copy;
 mod exact;
+pub mod fallible;
 mod gemm;
 mod index;
 mod lines;

@@ -6,7 +6,7 @@ use super::simd::{Simd, with_simd};
 use super::{memory, threads, threads::PIECE};
 use crate::array::Array;
 use crate::element::DType;
-use crate::kernel::{Real, Resampling};
+use crate::kernel::{Real, Resampling, Term, Terms};
 use crate::shape::Layout;
 
 pub fn resample(x: &Array, resampling: &Resampling) -> Array {
@@ -24,7 +24,7 @@ pub fn resample(x: &Array, resampling: &Resampling) -> Array {
         with_scratch([old_line], |[blend]| {
             for (y, row) in piece.chunks_exact_mut(line).zip(start / line..) {
                 let image = &values[row / height * old_height * old_line..];
-                with_simd!(simd => weighted_sum(simd, image, &downs[row % height], blend));
+                with_simd!(simd => weighted_sum(simd, image, downs.of(row % height), blend));
                 with_simd!(simd => along_line(simd, blend, acrosses, y));
             }
         });
@@ -34,7 +34,7 @@ pub fn resample(x: &Array, resampling: &Resampling) -> Array {
 
 /// Sets `sum` to the weighted sum of the runs of its length in `x` that `terms` names.
 #[inline(always)]
-fn weighted_sum<S: Simd>(simd: S, x: &[f32], terms: &[(usize, f64)], sum: &mut [f32]) {
+fn weighted_sum<S: Simd>(simd: S, x: &[f32], terms: &[Term], sum: &mut [f32]) {
     let len = sum.len();
     sum.fill(0.0);
     for &(old, weight) in terms {
@@ -46,9 +46,9 @@ fn weighted_sum<S: Simd>(simd: S, x: &[f32], terms: &[(usize, f64)], sum: &mut [
 
 /// Makes each pixel of the line `y` from the pixels of the line `x`.
 #[inline(always)]
-fn along_line<S: Simd>(simd: S, x: &[f32], pixels: &[Vec<(usize, f64)>], y: &mut [f32]) {
-    let channels = y.len() / pixels.len();
-    for (pixel, terms) in y.chunks_exact_mut(channels).zip(pixels) {
+fn along_line<S: Simd>(simd: S, x: &[f32], pixels: &Terms, y: &mut [f32]) {
+    let channels = y.len() / pixels.positions();
+    for (pixel, terms) in y.chunks_exact_mut(channels).zip(pixels.iter()) {
         weighted_sum(simd, x, terms, pixel);
     }
 }

@@ -4,9 +4,9 @@
 
 use super::header::{HEADER_LIMIT, Header, METADATA_KEY, Source};
 use crate::array::Array;
+use crate::backend::fallible;
 use crate::element::DType;
 use crate::error::{Error, Result};
-use crate::fallible;
 use crate::io::{Fault, about, stream};
 use safetensors::tensor::TensorInfo;
 use serde_json::json;

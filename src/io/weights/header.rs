@@ -1,5 +1,6 @@
 //! Reading the header of a safetensors file, which the `safetensors` crate defines and validates.
 
+use crate::backend::fallible;
 use crate::io::stream::check_length;
 use crate::io::{Fault, signature};
 use safetensors::tensor::{Dtype, Metadata};
@@ -39,9 +40,8 @@ impl Header {
                 None => format!("the file is cut short: its header has {rest} of {length} bytes"),
             }));
         }
-        let mut text = Vec::new();
         source.seek(SeekFrom::Start(8))?;
-        source.take(length).read_to_end(&mut text)?;
+        let text = fallible::read_to_end(source.take(length), length)?;
 
         let damaged = |error| Fault::format(format!("the safetensors header is damaged: {error}"));
         let mut entries: Map<String, Value> = serde_json::from_slice(&text).map_err(damaged)?;

@@ -3,6 +3,7 @@
 use super::container::{Archive, Contents};
 use super::header::HEADER_LIMIT;
 use crate::array::Array;
+use crate::backend::fallible;
 use crate::error::Result;
 use crate::io::{Fault, about, atomic};
 use serde_json::{Value, json};
@@ -23,13 +24,14 @@ struct Index {
 }
 
 fn read_index(path: &Path) -> Result<Index, Fault> {
-    let length = File::open(path)?.metadata()?.len();
+    let file = File::open(path)?;
+    let length = file.metadata()?.len();
     if length > HEADER_LIMIT {
         let message = format!("the index has {length} bytes, past the limit of {HEADER_LIMIT}");
         return Err(Fault::format(message));
     }
     let damaged = |error| Fault::format(format!("not an index with a `weight_map`: {error}"));
-    let text = fs::read(path)?;
+    let text = fallible::read_to_end(file, length)?;
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
     let index: Value = serde_json::from_slice(text).map_err(damaged)?;
     let shards: BTreeMap<String, String> =

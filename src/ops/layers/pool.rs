@@ -82,7 +82,7 @@ fn avg_pool(x: Var, window: &Window) -> Var {
     let (image, dtype) = (image_of(&x), x.dtype());
     let terms = |side: usize, output| {
         let weight = (window.kernel[side] as f64).recip();
-        window.inside(side, output, image[side]).map(|(_, at)| (at, weight)).collect()
+        window.inside(side, output, image[side]).map(move |(_, at)| (at, weight))
     };
     resample("avg_pool", &x, [0, 1].map(|side| window.output(side, image[side])), terms)
         .unwrap_or_else(|| (window_sums(x.widen(), window) / window.taps() as f64).cast(dtype))

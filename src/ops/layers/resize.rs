@@ -37,7 +37,7 @@ impl Resize {
             Dims::checked(&[x.dims()[0], x.dims()[1], height, width])?;
             let terms = |side: usize, n| {
                 let sizes = [image[side], size[side]];
-                (0..self.taps(sizes)).map(|tap| self.term(sizes, n, tap)).collect()
+                (0..self.taps(sizes)).map(move |tap| self.term(sizes, n, tap))
             };
             if let Some(y) = (self != Self::Max).then(|| resample(op, &x, size, terms)).flatten() {
                 return Ok(y);
