@@ -53,6 +53,7 @@ pub trait Backend: Sync {
     fn download(&self, x: &Array, read: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
 
     /// Runs a kernel. The operands meet the op's contract, may have any layout, and are not empty
-    /// unless they are an update's. A backend that declines leaves them as they were.
+    /// unless they are an update's or a write's target. A backend that declines leaves them as they
+    /// were.
     fn run(&self, op: &Op, operands: &mut [Operand<'_>]) -> Outcome;
 }

@@ -68,7 +68,8 @@ pub fn gather(x: &Array, index: &Array, axis: usize) -> Result<Array> {
         1 => gather_as::<u8>(x, index, axis, &mut output),
         2 => gather_as::<i16>(x, index, axis, &mut output),
         4 => gather_as::<i32>(x, index, axis, &mut output),
-        _ => gather_as::<i64>(x, index, axis, &mut output),
+        8 => gather_as::<i64>(x, index, axis, &mut output),
+        size => unreachable!("no element type has {size} bytes"),
     }
     Ok(output)
 }

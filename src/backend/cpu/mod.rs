@@ -22,7 +22,7 @@ mod map;
 mod matmul;
 mod max_pool;
 mod memory;
-pub mod prepared;
+pub(super) mod prepared;
 mod random;
 mod recurrence;
 mod reduce;
@@ -53,7 +53,7 @@ pub fn release_memory() {
     allocator::release();
 }
 
-pub struct CpuBackend;
+pub(super) struct CpuBackend;
 
 impl Backend for CpuBackend {
     fn empty(&self, layout: Layout, dtype: DType) -> Result<Array> {
