@@ -1,8 +1,8 @@
 //! The host's part of an update and of a schedule, in the form that a compiled step repeats.
 
+use super::Optimizer;
 use super::member::Member;
 use super::settings::{ParamGroup, Settings};
-use super::{Optimizer, Schedule};
 use crate::graph::{Counter, hooks};
 use crate::kernel::Coefficients;
 use crate::module::{Params, Paths, Slot, entries};
@@ -54,10 +54,14 @@ fn numbers(value: &dyn Params) -> Vec<Counter> {
     numbers.collect()
 }
 
-/// Says that `schedule`, whose count is `step`, is about to set the rate of `optimizer`.
+/// Says that a schedule, whose count is `step`, is about to set the rate of `optimizer` by `lr_at`.
 ///
 /// An optimizer may wrap others, so the numbers that hold its rate are found by trying one out.
-pub(super) fn announce_schedule(schedule: &Schedule, step: Counter, optimizer: &mut dyn Optimizer) {
+pub(super) fn announce_schedule(
+    lr_at: impl Fn(usize) -> f64 + Send + Sync + 'static,
+    step: Counter,
+    optimizer: &mut dyn Optimizer,
+) {
     const TRIAL: f64 = 0.012_345_678_901_234_5;
     let before = numbers(optimizer);
     optimizer.set_lr(TRIAL);
@@ -73,10 +77,9 @@ pub(super) fn announce_schedule(schedule: &Schedule, step: Counter, optimizer: &
              does more than keep the rate",
         );
     };
-    let schedule = schedule.clone();
     hooks::advance(&[], &[&[step], &rates[..]].concat(), move |numbers, _| {
         let step = numbers[0].to::<i64>() as usize;
-        numbers.fill(schedule.lr_at(step).into());
+        numbers.fill(lr_at(step).into());
         numbers[0] = (step.saturating_add(1) as i64).into();
         Ok(())
     });

@@ -134,7 +134,8 @@ impl Schedule {
     /// each update, or before each epoch for a schedule that counts epochs.
     pub fn apply(&mut self, optimizer: &mut dyn Optimizer) {
         if hooks::is_recording() {
-            announce_schedule(self, self.counter(), optimizer);
+            let schedule = self.clone();
+            announce_schedule(move |step| schedule.lr_at(step), self.counter(), optimizer);
         }
         optimizer.set_lr(self.lr_at(self.step));
         self.step = self.step.saturating_add(1);
