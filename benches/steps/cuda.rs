@@ -1,6 +1,6 @@
 //! The workloads on a GPU. After each one's time it prints `memory BYTES`, the peak so far.
 
-use crate::workloads::{self, Runner, Workload};
+use crate::workloads::{self, Runner, Workload, descend};
 use crate::{Options, report};
 use shapegrad::compile::StepTensors;
 use shapegrad::prelude::*;
@@ -34,25 +34,43 @@ impl<E: Float> Runner<E, Cuda> for Timer<'_> {
         workload: Workload<M, O, B, E, Cuda>,
     ) -> Result<(), Error> {
         let Workload { name, mut model, mut optimizer, batch, loss } = workload;
+        if self.options.compiled || self.options.kernels {
+            let mut step = compile((model, optimizer), |(model, optimizer), batch| {
+                descend(loss(model, batch), model, optimizer)
+            });
+            step.time_kernels(self.options.kernels);
+            self.measure(name, || step.run(batch.clone()))?;
+            if self.options.kernels {
+                print!("{step}");
+            }
+            return Ok(());
+        }
         // The batch stays where it is, as it does for PyTorch's graph.
         let plain = |model: &mut M, optimizer: &mut O, ()| {
-            let loss = loss(model, batch.clone());
-            let value = loss.detach();
-            let gradients = loss.backward_for(model);
-            optimizer.update(model, &gradients).map(|()| value)
+            descend(loss(model, batch.clone()), model, optimizer)
         };
         let mut captured = self.dev.capture(plain);
-        let mut step = || match self.options.graph {
+        self.measure(name, || match self.options.graph {
             true => captured.run(&mut model, &mut optimizer, ()),
             false => plain(&mut model, &mut optimizer, ()),
-        };
+        })?;
+        assert_eq!(captured.is_recorded(), self.options.graph);
+        Ok(())
+    }
+}
+
+impl Timer<'_> {
+    fn measure<E: Float>(
+        &self,
+        name: &str,
+        mut step: impl FnMut() -> Result<Tensor<(), E, Cuda>, Error>,
+    ) -> Result<(), Error> {
         let first = step()?.item();
         let time = self.options.median(|| {
             (0..GROUP).try_for_each(|_| step().map(drop))?;
             self.dev.synchronize()
         })?;
         let last = step()?.item();
-        assert_eq!(captured.is_recorded(), self.options.graph);
         report(name, time / GROUP, [first, last].map(E::to))
     }
 }

@@ -99,7 +99,7 @@ pub fn role(call: &Call<'_>) -> Role {
         _ if regions.any(|region| region.count() == 0) => Role::Plain,
         Place::Cpu => cpu::prepared::role(call),
         #[cfg(feature = "cuda")]
-        Place::Cuda(_) => Role::Plain,
+        Place::Cuda(_) => super::cuda::role(call),
     }
 }
 
@@ -115,12 +115,20 @@ pub fn preferred_layout(call: &Call<'_>) -> Option<(usize, Layout)> {
 pub fn prepare(calls: &[Call<'_>]) -> Result<Box<dyn Prepared>> {
     let place = calls[0].outputs[0].place;
     calls.iter().try_for_each(|call| call.check(place))?;
-    let prepared = match place {
-        Place::Cpu => cpu::prepared::prepare(calls),
+    match place {
+        Place::Cpu => cpu::prepared::prepare(calls).map_err(|rule| calls[0].op.refusal(&[], rule)),
         #[cfg(feature = "cuda")]
-        Place::Cuda(_) => Err("it cannot be prepared"),
-    };
-    prepared.map_err(|rule| calls[0].op.refusal(&[], rule))
+        Place::Cuda(ordinal) => super::cuda::prepare(super::cuda::Gpu::at(ordinal), calls),
+    }
+}
+
+/// Waits until the device has done the work that it was given.
+pub fn wait(place: Place) -> Result<()> {
+    match place {
+        Place::Cpu => Ok(()),
+        #[cfg(feature = "cuda")]
+        Place::Cuda(ordinal) => super::cuda::Gpu::at(ordinal).synchronize(),
+    }
 }
 
 impl Op {

@@ -9,12 +9,12 @@ mod state;
 mod tensors;
 
 pub use crate::graph::KernelInfo;
+pub(crate) use plans::Plans;
 pub use tensors::StepTensors;
 
 use crate::error::Error;
 use crate::module::Params;
 use crate::user_line::note_caller;
-use plans::Plans;
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -118,7 +118,8 @@ impl<S, X, Y, F> Compiled<S, X, Y, F> {
     }
 
     /// Starts or stops timing each kernel of each replay, which costs some tens of nanoseconds a
-    /// kernel. Starting forgets the earlier times.
+    /// kernel. On a GPU it launches them one by one, and waits for each. Starting forgets the earlier
+    /// times.
     pub fn time_kernels(&mut self, on: bool) {
         self.plans.timed = on;
         if on {

@@ -25,21 +25,35 @@ pub struct Plan {
     streams: Vec<Generator>,
 }
 
+/// Tells `replay` which outputs are the next values of the state's tensors.
+#[cfg(feature = "cuda")]
+fn carrying_state(mut replay: Replay, wiring: &Wiring, inputs: &[usize]) -> Replay {
+    let Wiring { leaders, changed, .. } = wiring;
+    // A tensor whose ties the step makes or breaks is another input in the next run.
+    let mut is_retied = vec![false; leaders.len()];
+    for (&before, &after) in leaders.iter().zip(changed) {
+        if after != Some(before) {
+            is_retied[before] = true;
+            is_retied[after.unwrap_or(before)] = true;
+        }
+    }
+    let written = (0..changed.len()).filter(|&handle| changed[handle] == Some(handle));
+    for (output, handle) in written.enumerate().filter(|&(_, handle)| !is_retied[handle]) {
+        replay.carry(output, inputs[handle]);
+    }
+    replay
+}
+
 impl Plan {
     pub fn new(Recorded { graph, wiring }: Recorded) -> Result<Self> {
         let inputs = input_numbers(&wiring.leaders);
         let kept = inputs.iter().max().map_or(0, |last| last + 1);
         let placeholder = Array::full(Place::Cpu, Dims::default(), DType::U8, 0.into())?;
         let (numbers, streams) = Default::default();
-        Ok(Self {
-            replay: Replay::new(graph, kept)?,
-            wiring,
-            inputs,
-            kept,
-            placeholder,
-            numbers,
-            streams,
-        })
+        let replay = Replay::new(graph, kept)?;
+        #[cfg(feature = "cuda")]
+        let replay = carrying_state(replay, &wiring, &inputs);
+        Ok(Self { replay, wiring, inputs, kept, placeholder, numbers, streams })
     }
 
     /// Takes the arrays out of tensors that are kept only for their types and their devices.

@@ -152,7 +152,10 @@ impl<Y: StepTensors> Plans<Y> {
                 planned(recorded, outputs.clone())?
             }
             _ if self.compares => Stage::Recorded(Box::new(recorded)),
-            _ => planned(recorded, outputs.clone())?,
+            _ => {
+                explain(recorded.graph.doubt(), state).map_err(refuse)?;
+                planned(recorded, outputs.clone())?
+            }
         };
         Ok(outputs)
     }
@@ -184,8 +187,12 @@ fn compare(first: &Recorded, second: &Recorded, state: &dyn Params) -> Result<Re
     let difference = first.graph.difference(&second.graph)?;
     let other =
         || (first.wiring != second.wiring).then_some(Difference::Other("which tensors it changes"));
-    let (reason, line) = match difference.or_else(other) {
-        None => return Ok(Ok(())),
+    Ok(explain(difference.or_else(other), state))
+}
+
+fn explain(difference: Option<Difference>, state: &dyn Params) -> Result<(), Refusal> {
+    let (reason, line) = match difference {
+        None => return Ok(()),
         Some(Difference::Node(op, line)) => {
             let cure = "Pass a number that varies as a scalar tensor, and keep each tensor that the \
                         step changes in the state";
@@ -199,7 +206,7 @@ fn compare(first: &Recorded, second: &Recorded, state: &dyn Params) -> Result<Re
         }
         Some(Difference::Other(what)) => (format!("differs from run to run, in {what}"), None),
     };
-    Ok(Err(Refusal { reason, line }))
+    Err(Refusal { reason, line })
 }
 
 #[cold]

@@ -1,15 +1,15 @@
-//! A training step that is recorded once and replayed as one CUDA graph.
+//! A compiled step that borrows its model and its optimizer, and is recorded in its second run.
 
 use super::Cuda;
-use super::plan::{Plan, own_copies};
-use super::state::{Snapshot, changed_state, uncapturable};
-use crate::backend::cuda::waits_for_results;
+use super::fingerprint::Fingerprint;
+use crate::compile::{Plans, StepTensors};
 use crate::element::Element;
 use crate::error::Error;
-use crate::module::Params;
+use crate::module::{Params, Paths, Visitor, VisitorMut, entries};
 use crate::optim::Optimizer;
 use crate::shape::Shape;
-use crate::tensor::{OnPlace, Tensor};
+use crate::tensor::Tensor;
+use crate::user_line::note_caller;
 use std::fmt;
 
 mod sealed {
@@ -19,7 +19,7 @@ mod sealed {
 /// What a captured step takes and returns: an untraced tensor on a GPU, or a tuple of up to four.
 ///
 /// A plain number is not one, because the graph would keep its first value. Pass a scalar tensor.
-pub trait CudaTensors: sealed::Sealed + Params + Clone {}
+pub trait CudaTensors: sealed::Sealed + Params + Clone + StepTensors {}
 
 impl<S: Shape, E: Element> sealed::Sealed for Tensor<S, E, Cuda> {}
 impl<S: Shape, E: Element> CudaTensors for Tensor<S, E, Cuda> {}
@@ -37,9 +37,8 @@ pub struct Captured<'a, M, O, X, Y> {
     device: Cuda,
     step: Box<dyn Fn(&mut M, &mut O, X) -> Result<Y, Error> + 'a>,
     /// The state as the last call left it, if that call succeeded.
-    left: Option<Snapshot>,
-    /// The graph, with tensors in the form of the step's result.
-    plan: Option<(Plan, Y)>,
+    left: Option<Fingerprint>,
+    plans: Plans<Y>,
 }
 
 impl Cuda {
@@ -77,19 +76,21 @@ impl Cuda {
         &self,
         step: impl Fn(&mut M, &mut O, X) -> Result<Y, Error> + 'a,
     ) -> Captured<'a, M, O, X, Y> {
-        Captured { device: self.clone(), step: Box::new(step), left: None, plan: None }
+        let plans = Plans::new("captured", false);
+        Captured { device: self.clone(), step: Box::new(step), left: None, plans }
     }
 }
 
 impl<M, O, X, Y> Captured<'_, M, O, X, Y> {
-    /// Whether there is a graph, which the last `run` launched.
+    /// Whether there is a recording, which the last `run` made or replayed.
     pub fn is_recorded(&self) -> bool {
-        self.plan.is_some()
+        self.plans.last().is_some()
     }
 
-    /// Drops the graph and its memory. The next two runs make a new one.
+    /// Drops the recording and its memory. The next two runs make a new one.
     pub fn reset(&mut self) {
-        (self.left, self.plan) = (None, None);
+        self.left = None;
+        self.plans.clear();
     }
 }
 
@@ -97,68 +98,61 @@ impl<M: Params, O: Optimizer, X: CudaTensors, Y: CudaTensors> Captured<'_, M, O,
     /// Takes one step.
     ///
     /// It starts afresh, with a plain call, if the inputs have other sizes than last time, or if a
-    /// tensor of the model or the optimizer has since been written or has a clone.
+    /// tensor of the model or the optimizer has since been written or cloned.
     ///
     /// # Errors
     /// The step's own, or one that says why it cannot be captured: it reads a value, draws random
-    /// numbers on the host, changes a rate, a counter, a shape or a tensor on the CPU, or does not
-    /// update once with a built-in `optimizer`. It comes within the first three runs. After an error
-    /// or a panic in any but the first, reload the model and the optimizer before you go on.
+    /// numbers on the host, changes a rate, a counter or a tensor on the CPU, or updates with another
+    /// optimizer than the built-in `optimizer`. It comes within the first two runs, and the model and
+    /// the optimizer have then taken that step.
+    #[track_caller]
     pub fn run(&mut self, model: &mut M, optimizer: &mut O, inputs: X) -> Result<Y, Error> {
-        let (gpu, place) = (self.device.gpu, self.device.place());
-        let found = Snapshot::take(&mut (&mut *model, &mut *optimizer), &inputs, place)?;
-        // Both are put back only on success.
-        let (left, plan) = (self.left.take(), self.plan.take());
-        if left.as_ref() != Some(&found) {
-            drop(plan);
-            return self.rehearse(model, optimizer, inputs, &found);
+        let _line = note_caller();
+        let tensors = entries(&inputs, Paths::Unnamed).into_iter();
+        let sizes: Vec<_> = tensors.filter_map(|entry| Some(*entry.tensor()?.dims())).collect();
+        let before = Fingerprint::of(model, optimizer, sizes.clone());
+        match self.left.take().is_some_and(|left| before.is_like(&left)) {
+            true if !optimizer.is_built_in() => return Err(refused("has no built-in optimizer")),
+            true => {}
+            false => self.reset(),
         }
-        let (plan, form) = match plan {
-            Some((mut plan, form)) => {
-                plan.replay(&inputs, optimizer.repeat_update()?)?;
-                self.left = left;
-                (plan, form)
-            }
-            None => {
-                let step = |(model, optimizer): &mut (&mut M, &mut O), inputs| {
-                    (self.step)(model, optimizer, inputs)
-                };
-                let mut state = (model, optimizer);
-                let recorded = Plan::record(gpu, &mut state, inputs.clone(), step)?;
-                self.left = Some(Snapshot::take(&mut state, &inputs, place)?);
-                recorded
-            }
-        };
-        let mut outputs = form.clone();
-        own_copies(&mut outputs)?;
-        self.plan = Some((plan, form));
-        Ok(outputs)
-    }
-
-    /// A plain call. It compiles the kernels, and shows whether the step can be captured.
-    fn rehearse(
-        &mut self,
-        model: &mut M,
-        optimizer: &mut O,
-        inputs: X,
-        before: &Snapshot,
-    ) -> Result<Y, Error> {
         let lr = optimizer.lr();
-        let (outputs, waited) = waits_for_results(|| (self.step)(model, optimizer, inputs.clone()));
-        let outputs = outputs?;
-        if waited {
-            return Err(uncapturable(
-                "it reads a value from the GPU. Return the tensor, and read it afterwards",
-            ));
-        }
+        let mut state = OnGpu((model, optimizer));
+        let outputs = self.plans.run(&mut state, inputs, |OnGpu((model, optimizer)), inputs| {
+            (self.step)(model, optimizer, inputs)
+        })?;
+        let OnGpu((model, optimizer)) = &state;
         if optimizer.lr() != lr {
-            return Err(uncapturable("it changes the learning rate. Do that between runs"));
+            return Err(refused("changes the learning rate. Do that between runs"));
         }
-        let mut state = (model, optimizer);
-        let after = Snapshot::take(&mut state, &inputs, self.device.place())?;
-        changed_state(&state, before, &after)?;
+        let after = Fingerprint::of(model, optimizer, sizes);
+        if let Some(position) = after.change_on_host(&before) {
+            let path = entries(&state, Paths::Named).swap_remove(position).path;
+            // The first segment only tells the model from the optimizer.
+            let path = path.split_once('.').map_or("", |(_, rest)| rest);
+            return Err(refused(&format!("changes `{path}` on the host")));
+        }
         self.left = Some(after);
         Ok(outputs)
+    }
+}
+
+#[cold]
+fn refused(reason: &str) -> Error {
+    Error::Argument(format!("the step cannot be captured: it {reason}"))
+}
+
+/// A state whose tensors on the CPU are constants to the recorder, so that the step may read them.
+struct OnGpu<S>(S);
+
+impl<S: Params> Params for OnGpu<S> {
+    fn visit<'a>(&'a self, visitor: &mut Visitor<'a>) {
+        self.0.visit(visitor);
+    }
+
+    fn visit_mut<'a>(&'a mut self, visitor: &mut VisitorMut<'a>) {
+        self.0.visit_mut(visitor);
+        visitor.forget_host_tensors();
     }
 }
 

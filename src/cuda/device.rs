@@ -1,7 +1,7 @@
 //! The device.
 
 use crate::array::Place;
-use crate::backend::cuda::Gpu;
+use crate::backend::cuda::{Gpu, Launches};
 use crate::element::Generator;
 use crate::error::Error;
 use crate::tensor::{Device, OnPlace};
@@ -20,7 +20,7 @@ use std::fmt;
 /// ```
 #[derive(Clone)]
 pub struct Cuda {
-    pub(super) gpu: &'static Gpu,
+    gpu: &'static Gpu,
     generator: Generator,
 }
 
@@ -56,6 +56,12 @@ impl Cuda {
     /// The most bytes that this process has held on the GPU for tensors, its cache included.
     pub fn peak_memory(&self) -> usize {
         self.gpu.peak_memory()
+    }
+
+    /// For the tests: how many kernels and graphs this process has launched on the GPU.
+    #[doc(hidden)]
+    pub fn launches(&self) -> Launches {
+        self.gpu.launches()
     }
 }
 

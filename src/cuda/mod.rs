@@ -4,8 +4,7 @@
 
 mod capture;
 mod device;
-mod plan;
-mod state;
+mod fingerprint;
 
 pub use capture::{Captured, CudaTensors};
 pub use device::Cuda;

@@ -58,10 +58,10 @@ pub fn reveal(name: &'static str, number: Counter) {
     }
 }
 
-/// In a recording: an `f64` scalar in main memory for the next dynamic number, which is `value` now.
-pub fn dynamic_number(value: f64) -> Result<Option<Array>> {
+/// In a recording: an `f64` scalar at `place` for the next dynamic number, which is `value` now.
+pub fn dynamic_number(value: f64, place: Place) -> Result<Option<Array>> {
     let Some(recorder) = recorder() else { return Ok(None) };
-    let scalar = || Array::full(Place::Cpu, Dims::default(), DType::F64, value.into());
+    let scalar = || Array::full(place, Dims::default(), DType::F64, value.into());
     let mut array = observe(None, scalar)?;
     recorder.recording().add_number(&mut array);
     Ok(Some(array))

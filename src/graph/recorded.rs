@@ -1,6 +1,6 @@
 //! What a recording holds.
 
-use super::host::{Callback, Effect, Home, Stream};
+use super::host::{Callback, Change, Effect, Home, Stream};
 use crate::array::Array;
 use crate::backend::Extent;
 use crate::element::Scalar;
@@ -84,6 +84,8 @@ pub enum Difference {
     Other(&'static str),
 }
 
+const OUTSIDE: &str = "an optimizer, schedule or average outside the state";
+
 impl Graph {
     pub fn difference(&self, other: &Graph) -> Result<Option<Difference>> {
         let effects = self.effects.iter().map(Some).chain([None]);
@@ -92,7 +94,7 @@ impl Graph {
             if !first.zip(second).is_some_and(|(first, second)| first.is_same(second)) {
                 return Ok(Some(match effect.numbers[..] {
                     [Home::State(position)] => Difference::Number(position),
-                    _ => Difference::Other("an optimizer, schedule or average outside the state"),
+                    _ => Difference::Other(OUTSIDE),
                 }));
             }
         }
@@ -112,6 +114,15 @@ impl Graph {
         }
         let same = self.has_same_values(&self.outputs, other, &other.outputs)?;
         Ok((!same).then_some(Difference::Other("which tensors it returns or keeps")))
+    }
+
+    /// What the host did that only a second recording could show to be the same in each run.
+    pub fn doubt(&self) -> Option<Difference> {
+        self.effects.iter().find_map(|effect| match (&effect.change, effect.numbers.last()?) {
+            (Change::Set(_), &Home::State(position)) => Some(Difference::Number(position)),
+            (_, Home::Fixed(_)) => Some(Difference::Other(OUTSIDE)),
+            _ => None,
+        })
     }
 
     /// Whether both were given arrays with the same layouts.

@@ -1,12 +1,15 @@
 //! Runs a recorded step again, on other arrays.
 
+#[cfg(feature = "cuda")]
+mod cuda_graph;
+
 use super::host::{Effect, Lent, Stream};
 use super::passes::{self, Allotment};
 use super::program::Program;
 use super::recorded::Graph;
 use super::step::{KernelInfo, Step};
-use crate::array::Array;
-use crate::backend::Buffers;
+use crate::array::{Array, Place};
+use crate::backend::{Buffers, door};
 use crate::element::{Generator, Scalar};
 use crate::error::Result;
 use crate::kernel::{DynamicArguments, Region};
@@ -41,6 +44,12 @@ pub struct Replay {
     /// The total time of each step, over this many runs.
     times: Vec<Duration>,
     timed_runs: u32,
+    /// The devices whose work a timed run waits for.
+    places: Vec<Place>,
+    #[cfg(feature = "cuda")]
+    cuda_graph: Option<cuda_graph::CudaGraph>,
+    /// The outputs, if the run was a CUDA graph.
+    launched: Vec<Option<Array>>,
 }
 
 impl Replay {
@@ -55,6 +64,12 @@ impl Replay {
             let layout = Layout { offset: 0, ..*array.layout() };
             buffers.put(&Region { buffer, layout, dtype, place, is_temporary: false }, array);
         }
+        let mut places = Vec::new();
+        for extent in &extents {
+            places.extend((!places.contains(&extent.place)).then_some(extent.place));
+        }
+        #[cfg(feature = "cuda")]
+        let cuda_graph = cuda_graph::CudaGraph::of(&groups, &outputs, kept);
         let (steps, infos): (Vec<_>, _) =
             groups.into_iter().map(Step::new).collect::<Result<_>>()?;
         let mut last_output = vec![None; extents.len()];
@@ -80,6 +95,10 @@ impl Replay {
             reached: 0,
             infos,
             timed_runs: 0,
+            places,
+            #[cfg(feature = "cuda")]
+            cuda_graph,
+            launched: Vec::new(),
         })
     }
 
@@ -129,11 +148,20 @@ impl Replay {
 
     /// Runs the kernels. `lent` has the functions that the state lends to callbacks.
     pub fn run(&mut self, lent: &[Lent<'_>], timed: bool) -> Result<()> {
+        #[cfg(feature = "cuda")]
+        if self.cuda_graph.is_some() && !timed && self.launch()? {
+            return Ok(());
+        }
+        let wait = || self.places.iter().try_for_each(|&place| door::wait(place));
+        if timed {
+            wait()?;
+        }
         for (n, step) in self.steps.iter_mut().enumerate() {
             self.reached = n;
             let start = timed.then(Instant::now);
             step.run(&mut self.buffers, &self.dynamic, lent)?;
             if let Some(start) = start {
+                wait()?;
                 self.times[n] += start.elapsed();
             }
         }
@@ -144,6 +172,9 @@ impl Replay {
     /// Ask for the outputs in order.
     #[inline]
     pub fn output(&mut self, output: usize) -> Array {
+        if let Some(array) = self.launched.get_mut(output).and_then(Option::take) {
+            return array;
+        }
         match self.takes[output] {
             true => self.buffers.take(&self.outputs[output]),
             false => self.buffers.view(&self.outputs[output]),

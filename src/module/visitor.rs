@@ -198,6 +198,15 @@ visitor!(
     mut
 );
 
+#[cfg(feature = "cuda")]
+impl VisitorMut<'_> {
+    /// Drops the tensors on the CPU that it has been shown.
+    pub(crate) fn forget_host_tensors(&mut self) {
+        let is_on_host = |var: &&mut Var| var.array().place() == Place::Cpu;
+        self.entries.retain(|entry| !entry.tensor().is_some_and(is_on_host));
+    }
+}
+
 fn extend(path: &mut String, name: &dyn Display) {
     let dot = if path.is_empty() { "" } else { "." };
     write!(path, "{dot}{name}").expect("a String takes any text");

@@ -1,7 +1,7 @@
 //! A model whose weights are the average of another's over time.
 
 use super::member::master;
-use crate::array::Array;
+use crate::array::{Array, Place};
 use crate::autodiff::{IdMap, IdSet, Var};
 use crate::error::{Error, OrPanic, Result, catch};
 use crate::graph::{Counter, hooks};
@@ -77,7 +77,8 @@ impl<M: Params + Clone> WeightAverage<M> {
             Ok(())
         });
         let share = share(count);
-        let dynamic = if varies { hooks::dynamic_number(share)? } else { None };
+        let place = || tensors(model).first().map_or(Place::Cpu, |(var, _)| var.array().place());
+        let dynamic = if varies { hooks::dynamic_number(share, place())? } else { None };
         let share = (share < 1.0).then(|| Share { value: share, dynamic });
         blend(&mut self.model, &mut self.masters, model, share.as_ref()).map(|()| self.count += 1)
     }

@@ -6,7 +6,7 @@ use super::{AdagradConfig, AdamConfig, AdamWConfig, RmsPropConfig, SgdConfig};
 use super::{Momentum, Optimizer, WeightDecay};
 use crate::autodiff::Gradients;
 use crate::error::{Error, OrPanic};
-use crate::kernel::{Coefficients, Rule};
+use crate::kernel::Rule;
 use crate::module::{Convert, Converter, Mapping, Params};
 
 macro_rules! optimizers {
@@ -57,8 +57,8 @@ macro_rules! optimizers {
                 self.engine.settings.lr = lr;
             }
 
-            fn repeat_update(&mut self) -> Result<Vec<Coefficients<f64>>, Error> {
-                self.engine.repeat_update()
+            fn is_built_in(&self) -> bool {
+                true
             }
         }
     )*};

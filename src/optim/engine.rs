@@ -9,7 +9,6 @@ use crate::array::Place;
 use crate::autodiff::{Detached, Gradients, IdMap, Var};
 use crate::error::{Error, Result};
 use crate::graph::{Counter, hooks};
-use crate::kernel::Coefficients;
 use crate::module::{Kind, ParamInfo, Params, Paths, Visitor, VisitorMut, trainables};
 use crate::user_line::note_caller;
 use crate::warnings::warn;
@@ -25,8 +24,6 @@ pub(super) struct Engine {
     members: Vec<Member>,
     /// Empty after a conversion, until a model is attached.
     positions: IdMap<usize>,
-    /// The members that the last update moved, in its order.
-    moved: Vec<usize>,
 }
 
 impl Engine {
@@ -38,9 +35,8 @@ impl Engine {
     ) -> Result<Self> {
         let _line = note_caller();
         settings.check()?;
-        let (groups, members, positions, moved) = Default::default();
-        let mut engine =
-            Self { settings, allow_missing: false, groups, names, members, positions, moved };
+        let (groups, members, positions) = Default::default();
+        let mut engine = Self { settings, allow_missing: false, groups, names, members, positions };
         engine.enrol(model, |info, var| Member::new(info, var, names.len()))?;
         Ok(engine)
     }
@@ -55,7 +51,6 @@ impl Engine {
         let enrolled = |(path, var)| member(ParamInfo::of(path, Kind::Trainable, var), var);
         self.members = trainables(model, Paths::Named).map(enrolled).collect::<Result<_>>()?;
         self.positions = self.members.iter().map(|member| member.info.id).zip(0..).collect();
-        self.moved.clear();
         trainables(model, Paths::Unnamed).for_each(|(_, var)| var.make_trainable());
         Ok(())
     }
@@ -128,18 +123,6 @@ impl Engine {
         self.step(model, gradients, composed).map_err(|refusal| refusal.explain(model))
     }
 
-    pub fn repeat_update(&mut self) -> Result<Vec<Coefficients<f64>>> {
-        self.settings.check_with(&self.groups)?;
-        let mut coefficients = self.settings.next_coefficients(&self.groups);
-        let repeat = |&position: &usize| {
-            let member = &mut self.members[position];
-            let next = coefficients(member.group, member.step);
-            member.step += 1;
-            next
-        };
-        Ok(self.moved.iter().map(repeat).collect())
-    }
-
     fn step(
         &mut self,
         model: &mut dyn Params,
@@ -164,7 +147,7 @@ impl Engine {
             if let Some(gradient) = gradient(gradients, parameter.var, self.allow_missing)? {
                 warn_of_slips(&parameter, &member.info, gradients);
                 let coefficients = coefficients(member.group, member.step);
-                tasks.push(Task::prepare(parameter, member, position, gradient, coefficients)?);
+                tasks.push(Task::prepare(parameter, member, gradient, coefficients)?);
             }
         }
         if hooks::is_recording() {
@@ -175,8 +158,7 @@ impl Engine {
             None => fused_step(self.settings.rule, &mut tasks)?,
             Some(rule) => composed_step(rule, &mut tasks)?,
         }
-        self.moved.clear();
-        self.moved.extend(tasks.iter_mut().map(Task::finish));
+        tasks.iter_mut().for_each(Task::finish);
         Ok(())
     }
 }

@@ -34,7 +34,6 @@ pub use settings::ParamGroup;
 
 use crate::autodiff::Gradients;
 use crate::error::Error;
-use crate::kernel::Coefficients;
 use crate::module::Params;
 
 /// Turns gradients into changes of a model. Its state is saved and loaded as any [`Params`] is.
@@ -57,10 +56,9 @@ pub trait Optimizer: Params {
     /// Changes the learning rate, as a schedule does.
     fn set_lr(&mut self, lr: f64);
 
-    /// The host's part of the last `update` once more, for a captured step: counts a step for each
-    /// tensor that it moved, and gives their coefficients in the order in which they were moved.
+    /// Whether a recording sees all that `update` does on the host, as a captured step needs.
     #[doc(hidden)]
-    fn repeat_update(&mut self) -> Result<Vec<Coefficients<f64>>, Error> {
-        Err(Error::Argument("only the built-in optimizers can be captured".into()))
+    fn is_built_in(&self) -> bool {
+        false
     }
 }

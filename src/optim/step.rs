@@ -17,8 +17,6 @@ pub(super) type Composed<'a> =
 pub(super) struct Task<'a> {
     parameter: Parameter<'a>,
     member: &'a mut Member,
-    /// Among the optimizer's members.
-    position: usize,
     gradient: &'a Array,
     coefficients: Coefficients<f64>,
     /// The gradient as the kernel takes it, if that is a copy.
@@ -43,7 +41,6 @@ impl<'a> Task<'a> {
     pub fn prepare(
         parameter: Parameter<'a>,
         member: &'a mut Member,
-        position: usize,
         gradient: &'a Array,
         coefficients: Coefficients<f64>,
     ) -> Result<Self> {
@@ -53,7 +50,6 @@ impl<'a> Task<'a> {
             new_buffer: None,
             parameter,
             member,
-            position,
             gradient,
             coefficients,
         })
@@ -100,9 +96,9 @@ impl<'a> Task<'a> {
         }
     }
 
-    /// Rounds the master into the weight, counts the step, and returns the member's position.
+    /// Rounds the master into the weight, and counts the step.
     #[inline]
-    pub fn finish(&mut self) -> usize {
+    pub fn finish(&mut self) {
         if let Some(master) = &self.member.master {
             let weight = writable(self.parameter.var);
             weight.write(*weight.layout(), master.array());
@@ -111,7 +107,6 @@ impl<'a> Task<'a> {
         self.member.version = self.parameter.var.version();
         self.parameter.var.note_update();
         self.parameter.restore_ties();
-        self.position
     }
 }
 

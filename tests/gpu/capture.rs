@@ -1,8 +1,10 @@
 //! Captured steps against plain ones.
 
 use crate::common::assert_fails;
+use crate::compiled::{ONE_GRAPH, launches};
 use crate::device;
 use shapegrad::prelude::*;
+use std::cell::{Cell, RefCell};
 
 type On<S, E = f32> = Tensor<S, E, Cuda>;
 type Net<E> = (
@@ -42,10 +44,12 @@ fn history<E: Float>(captured: bool) -> Result<(Vec<E>, Vec<E>, Vec<u8>), Error>
             Distribution::Normal { mean: 1.0, std: 2.0 },
         )?;
         let batch = (x, dev.sample_shaped((rows,), Distribution::Uniform { low: 0.0, high: 3.0 })?);
-        losses.push(match captured {
-            true => graph.run(&mut net, &mut adam, batch)?,
-            false => step(&mut net, &mut adam, batch)?,
+        let (loss, launched) = launches(|| match captured {
+            true => graph.run(&mut net, &mut adam, batch),
+            false => step(&mut net, &mut adam, batch),
         });
+        losses.push(loss?);
+        assert_eq!(launched == ONE_GRAPH, captured && n % 4 == 3, "at step {n}");
         assert_eq!(graph.is_recorded(), captured && n % 4 != 0, "at step {n}");
     }
     let losses = losses.iter().map(Tensor::item).collect();
@@ -132,7 +136,12 @@ fn what_cannot_be_captured_is_an_error() -> Result<(), Error> {
         toy.1.device().fork();
         Ok(())
     });
-    refused("updates 2 tensors", &|toy, sgd| descend(&mut toy.0, sgd));
+    let other = RefCell::new(None);
+    refused("outside the state", &|toy, _| {
+        let mut other = other.borrow_mut();
+        let sgd = other.get_or_insert_with(|| Sgd::new(&toy.1, SgdConfig::default()));
+        descend(&mut toy.1, sgd)
+    });
 
     let dev = device();
     let mut state = (dev.zeros(), Schedule::constant(1.0));
@@ -148,12 +157,47 @@ fn what_cannot_be_captured_is_an_error() -> Result<(), Error> {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn a_step_may_update_twice_and_wait() -> Result<(), Error> {
+    let (weight, ..) = toy_run(5, |toy, sgd| {
+        toy.1.device().synchronize()?;
+        descend(&mut toy.0, sgd)
+    })?;
+    assert_eq!(weight.array(), [-10.0; 2]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn the_stream_survives_a_step_that_fails_while_it_is_recorded() {
-    let calls = std::cell::Cell::new(0);
-    let result = toy_run(2, |toy, _| match calls.replace(1) {
+    let calls = Cell::new(0);
+    let result = toy_run(2, |_, _| match calls.replace(1) {
         0 => Ok(()),
-        _ => toy.1.device().synchronize(),
+        _ => Err("the second call".into()),
     });
-    assert_fails(&["being captured"], result);
+    assert_fails(&["the second call"], result);
     assert_eq!(device().ones::<Rank1<3>, f32>().sum().item(), 3.0);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_tensor_on_the_cpu_is_as_recorded_until_it_changes_or_the_step_is_reset() -> Result<(), Error> {
+    let (dev, factor) = (device(), Cell::new(1.0));
+    let mut model: (On<()>, Tensor0D) = (dev.zeros(), Cpu::default().tensor(1.0));
+    let mut sgd = Sgd::new(&model.0, SgdConfig { lr: 1.0, momentum: None, weight_decay: None });
+    let mut graph = dev.capture(|(weight, slope): &mut (On<()>, Tensor0D), sgd: &mut Sgd, ()| {
+        let gradients = (weight.trace() * (slope.item() * factor.get())).backward();
+        sgd.update(weight, &gradients)
+    });
+    for n in 0..12 {
+        match n {
+            4 => model.1.set([], 10.0),
+            7 => factor.set(10.0),
+            8 => graph.reset(),
+            _ => {}
+        }
+        graph.run(&mut model, &mut sgd, ())?;
+        assert_eq!(graph.is_recorded(), n % 4 != 0, "at step {n}");
+    }
+    assert_eq!(model.0.item(), -444.0);
+    Ok(())
 }

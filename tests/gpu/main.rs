@@ -7,6 +7,7 @@
 mod capture;
 #[path = "../common/mod.rs"]
 mod common;
+mod compiled;
 #[path = "../common/erased.rs"]
 mod erased;
 mod kernels;
@@ -51,7 +52,7 @@ on_the_gpu! {
     table_gradients op_table::gradients_agree_with_differences;
     table_second_derivatives op_table::second_derivatives_agree_with_differences;
     table_several_uses op_table::gradients_of_several_uses_add_up;
-    table_compiled op_table::compiled_steps_have_the_same_bits;
+    table_compiled || op_table::compiled_steps_have_the_same_bits(&op_table::COMPILED[..2]);
     table_jvp op_table::jvp_agrees_with_vjp;
     table_layouts op_table::f32_agrees_with_f64_in_every_layout;
 }

@@ -48,7 +48,7 @@ fn f32_agrees_with_f64_in_every_layout() {
 fn compiled_steps_have_the_same_bits() {
     on_each_instruction_set("compiled_steps_have_the_same_bits", || {
         for threads in 1..=3 {
-            on_threads(threads, suite::compiled_steps_have_the_same_bits);
+            on_threads(threads, || suite::compiled_steps_have_the_same_bits(&suite::COMPILED));
         }
     });
 }

@@ -25,6 +25,12 @@ const SIZES: [usize; 10] = [0, 1, SMALL, 7, 8, 9, 15, 16, 17, 33];
 const DOUBLE: f64 = 1e-10;
 const SINGLE: f64 = 5e-5;
 
+/// The sizes and layouts at which rows are compiled. Where kernels are slow to compile, the first two do.
+pub const COMPILED: [(usize, Layout); 6] = {
+    use Layout::*;
+    [(0, Plain), (8, Reversed), (SMALL, Plain), (33, Plain), (17, Reversed), (SMALL, RepeatLast)]
+};
+
 type Verdict = Result<(), Error>;
 
 fn rows<E: Float>() -> Vec<Row> {
@@ -224,10 +230,8 @@ pub fn f32_agrees_with_f64_in_every_layout() {
 }
 
 /// The step gives the output, the gradients, and the gradients of those. Each run has new inputs.
-pub fn compiled_steps_have_the_same_bits() {
-    use Layout::*;
-    let plan = [(0, Plain), (SMALL, Plain), (33, Plain), (17, Reversed), (SMALL, RepeatLast)];
-    for_each_row(&plan, |trial| {
+pub fn compiled_steps_have_the_same_bits(plan: &[(usize, Layout)]) {
+    for_each_row(plan, |trial| {
         let draw = || {
             let kinds = (trial.double.inputs)(trial.size);
             kinds.iter().map(|kind| kind.draw(&trial.source).values.detach()).collect::<Vec<_>>()

@@ -35,7 +35,7 @@ impl Functions {
         let loaded = match self.modules.get(&module) {
             Some(loaded) => loaded.0,
             None => {
-                let code = cached(cache_folder().as_deref(), &module.source(), architecture)?;
+                let code = cached(cache_folder().as_deref(), module, architecture)?;
                 let load = |out| {
                     // SAFETY: the code is what NVRTC made.
                     unsafe { driver::cuModuleLoadData(out, code.as_ptr().cast()) }
@@ -68,13 +68,14 @@ fn hash(value: impl Hash) -> u64 {
 }
 
 /// A file is the code and its checksum, so one that is damaged or half written is only a miss.
-pub fn cached(folder: Option<&Path>, source: &str, architecture: i32) -> Result<Vec<u8>> {
-    let Some(folder) = folder else { return compile(source, architecture) };
+fn cached(folder: Option<&Path>, module: Module, architecture: i32) -> Result<Vec<u8>> {
+    let (source, options) = (module.source(), options(module));
+    let Some(folder) = folder else { return compile(&source, options, architecture) };
     let mut major = 0;
     let mut minor = 0;
     // SAFETY: the call writes two `int`s.
     unsafe { sys::nvrtcVersion(&mut major, &mut minor) }.check("tell NVRTC's version")?;
-    let key = hash((source, OPTIONS));
+    let key = hash((&source, options));
     let path = folder.join(format!("nvrtc{major}.{minor}-sm{architecture}-{key:016x}"));
     if let Ok(file) = fs::read(&path)
         && let Some((code, checksum)) = file.split_last_chunk()
@@ -82,20 +83,23 @@ pub fn cached(folder: Option<&Path>, source: &str, architecture: i32) -> Result<
     {
         return Ok(code.to_vec());
     }
-    let code = compile(source, architecture)?;
+    let code = compile(&source, options, architecture)?;
     let file = [&code[..], &hash(&code[..]).to_le_bytes()].concat();
     // A cache that cannot be written costs only time.
     _ = fs::create_dir_all(folder).and_then(|()| fs::write(path, file));
     Ok(code)
 }
 
-const OPTIONS: [&CStr; 2] = [c"--std=c++17", c"--device-as-default-execution-space"];
+fn options(module: Module) -> [&'static CStr; 3] {
+    let contraction = if module.contracts() { c"--fmad=true" } else { c"--fmad=false" };
+    [c"--std=c++17", c"--device-as-default-execution-space", contraction]
+}
 
-pub fn compile(source: &str, architecture: i32) -> Result<Vec<u8>> {
+fn compile(source: &str, options: [&CStr; 3], architecture: i32) -> Result<Vec<u8>> {
     let text = |text: &str| CString::new(text).expect("it has no NUL");
     let source = text(source);
     let target = text(&format!("--gpu-architecture=sm_{architecture}"));
-    let options = [OPTIONS[0], OPTIONS[1], &target].map(CStr::as_ptr);
+    let options = [options[0], options[1], options[2], &target].map(CStr::as_ptr);
     // SAFETY: the strings outlive the calls, and each buffer has the size that NVRTC asked for.
     unsafe {
         let program = Owned::new(
@@ -122,15 +126,37 @@ pub fn compile(source: &str, architecture: i32) -> Result<Vec<u8>> {
 
 #[cfg(test)]
 mod tests {
+    use super::super::chain::Code;
     use super::super::source::{Map, Module};
     use super::*;
+    use crate::array::Place;
     use crate::element::DType::{self, *};
-    use crate::kernel::{Binary, Formula, Rule, Unary};
+    use crate::kernel::{Argument, Binary, Call, Formula, Op, Region, Rule, Unary};
+    use crate::shape::{Dims, Layout};
     use rayon::prelude::*;
 
     fn map(formula: Option<Formula>, input: DType, output: DType, width: usize) -> Module {
         let inputs = [Some(input), Some(input), None, None];
         Module::Map(Map { formula, working: input.working(), output, inputs, width })
+    }
+
+    /// `(x * row + 2) as i16` for a matrix with these `columns`, in which the product is not stored.
+    fn chain(dtype: DType, columns: usize) -> Module {
+        let region = |buffer, dims: &[usize], dtype| {
+            let layout = Layout::contiguous(Dims::new(dims));
+            Region { buffer, layout, dtype, place: Place::Cpu, is_temporary: buffer == 2 }
+        };
+        let [x, product, sum] = [0, 2, 3].map(|buffer| region(buffer, &[2, columns], dtype));
+        let (row, y) = (region(1, &[columns], dtype), region(4, &[2, columns], I16));
+        let map = |op| Op::Map { formula: Formula::Binary(op), working: dtype.working(), dtype };
+        let links = [
+            (map(Binary::Mul), vec![Argument::Region(x), Argument::Region(row)], [product]),
+            (map(Binary::Add), vec![Argument::Region(product), Argument::Scalar(2.into())], [sum]),
+            (Op::Copy { layout: y.layout, dtype: I16 }, vec![Argument::Region(sum)], [y]),
+        ];
+        let calls =
+            links.iter().map(|(op, inputs, outputs)| Call { op, inputs, outputs, dynamic: 0 });
+        Code::of(&calls.collect::<Vec<_>>()).module()
     }
 
     /// Each file for each type, each formula and rule in both precisions, and a cast to each type.
@@ -141,6 +167,7 @@ mod tests {
             all.extend([Module::Random(dtype), Module::Lines(dtype), Module::Index(dtype)]);
             all.extend([dtype, dtype.working()].map(|input| Module::Fold { input, output: dtype }));
             all.extend([map(None, F32, dtype, 4), map(None, dtype, I16, 1)]);
+            all.extend([chain(dtype, 8), chain(dtype, 3)]);
         }
         for &dtype in DType::ALL.iter().filter(|dtype| dtype.is_float()) {
             all.extend([Module::Softmax(dtype), Module::Norm(dtype), Module::Pool(dtype)]);
@@ -169,32 +196,43 @@ mod tests {
     #[test]
     #[ignore = "needs NVRTC on the library path"]
     fn nvrtc_compiles_every_kernel() {
-        let is_elf = |code: Vec<u8>| code.starts_with(b"\x7fELF");
-        modules().into_par_iter().for_each(|module| {
-            assert!(is_elf(
-                compile(&module.source(), 80).unwrap_or_else(|error| panic!("{module:?}: {error}"))
-            ));
-        });
+        let check = |module, architecture| {
+            let code = cached(None, module, architecture);
+            let code = code.unwrap_or_else(|error| panic!("{module:?}: {error}"));
+            assert!(code.starts_with(b"\x7fELF"));
+        };
+        modules().into_par_iter().for_each(|module| check(module, 80));
         for architecture in [90, 120] {
-            assert!(is_elf(
-                compile(&Module::Attention { dtype: BF16, depth: 32 }.source(), architecture)
-                    .unwrap()
-            ));
+            check(Module::Attention { dtype: BF16, depth: 32 }, architecture);
         }
+    }
+
+    /// The emulator's compiler never contracts, so its tests cannot see this.
+    #[test]
+    #[ignore = "needs NVRTC on the library path"]
+    fn nvrtc_rounds_each_link_of_a_chain() {
+        let module = chain(F32, 3);
+        let with = |contraction| {
+            let [standard, space, _] = options(module);
+            compile(&module.source(), [standard, space, contraction], 80).unwrap()
+        };
+        let code = cached(None, module, 80).unwrap();
+        assert!(code == with(c"--fmad=false") && code != with(c"--fmad=true"));
     }
 
     #[test]
     #[ignore = "needs NVRTC on the library path"]
     fn nvrtc_output_is_cached_and_a_damaged_file_is_replaced() {
         let folder = tempfile::tempdir().unwrap();
-        let source = Module::Index(F32).source();
-        let fetch = || cached(Some(folder.path()), &source, 80).unwrap();
+        let module = Module::Index(F32);
+        let fetch = || cached(Some(folder.path()), module, 80).unwrap();
         let code = fetch();
         let path = fs::read_dir(&folder).unwrap().next().unwrap().unwrap().path();
         fs::write(&path, [&b"planted"[..], &hash(&b"planted"[..]).to_le_bytes()].concat()).unwrap();
         assert_eq!(fetch(), b"planted");
         fs::write(&path, &code[..code.len() / 2]).unwrap();
         assert_eq!(fetch(), code);
-        assert!(compile("not C++", 80).unwrap_err().to_string().contains("error"));
+        let error = compile("not C++", options(module), 80).unwrap_err();
+        assert!(error.to_string().contains("error"));
     }
 }

@@ -23,6 +23,14 @@ const CUDNN: &str = "cuDNN 9 for CUDA 13, such as PyPI's nvidia-cudnn-cu13";
 
 static GPUS: [OnceLock<Gpu>; MAX_GPUS] = [const { OnceLock::new() }; MAX_GPUS];
 
+/// For the tests: how often the host has launched work.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Launches {
+    /// Our own kernels, including those that went into a graph's recording.
+    pub kernels: usize,
+    pub graphs: usize,
+}
+
 /// What only the thread that has entered the GPU may touch.
 pub struct State {
     pub recording: Option<Recording>,
@@ -31,6 +39,7 @@ pub struct State {
     pub dnn: Dnn,
     /// Whether `f32` products may round their factors to 10 bits of mantissa.
     pub tf32: bool,
+    pub launches: Launches,
 }
 
 /// It lives as long as the process.
@@ -114,8 +123,8 @@ impl Gpu {
             sys::cuMemsetD8Async(fault, 0, FAULT_BYTES, stream).check("clear memory")?;
             let blas = Blas::new()?;
             let dnn = Dnn::new(stream)?;
-            let state =
-                State { recording: None, functions: Functions::default(), blas, dnn, tf32: false };
+            let (functions, launches) = Default::default();
+            let state = State { recording: None, functions, blas, dnn, tf32: false, launches };
             Ok(Self {
                 ordinal,
                 fault,
@@ -140,6 +149,10 @@ impl Gpu {
 
     pub fn set_tf32(&self, allowed: bool) {
         lock(&self.state).tf32 = allowed;
+    }
+
+    pub fn launches(&self) -> Launches {
+        lock(&self.state).launches
     }
 
     /// Takes the stream and makes the context current. It waits while another thread records, whose

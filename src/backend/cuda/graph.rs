@@ -20,13 +20,9 @@ pub struct Graph {
     gpu: &'static Gpu,
     executable: Owned<sys::CUgraphExec_st, CUresult>,
     table: Arc<DeviceBlock>,
-    /// In the order of the kernels that read them. They start as the recorded values.
-    live: Vec<Live>,
+    /// How much of the table the kernels read.
+    words: usize,
     _held: HashMap<u64, Arc<DeviceBlock>>,
-}
-
-fn nested() -> Error {
-    Error::Device("a captured step cannot run inside another".into())
 }
 
 impl Graph {
@@ -41,9 +37,6 @@ impl Graph {
 
     fn begin(gpu: &Gpu) -> Result<()> {
         let mut state = gpu.enter()?;
-        if state.recording.is_some() {
-            return Err(nested());
-        }
         let table = gpu.block(&state, 8 * TABLE_WORDS)?;
         let table = table.ok_or_else(|| gpu.exhausted(&Dims::new(&[TABLE_WORDS]), DType::I64))?;
         // The relaxed mode lets the allocator go to the driver meanwhile.
@@ -57,41 +50,30 @@ impl Graph {
     fn end(gpu: &'static Gpu) -> Result<Self> {
         let mut state = gpu.enter()?;
         let recording = state.recording.take().expect("this thread began it");
-        let Recording { held, constants, table, live, words, .. } = recording;
+        let Recording { held, table, words, .. } = recording;
         gpu.recorded.notify_all();
-        // SAFETY: each call writes what its partner destroys, and the constants fit their blocks.
+        // SAFETY: each call writes what its partner destroys.
         let executable = unsafe {
             let graph =
                 Owned::new(|out| sys::cuStreamEndCapture(gpu.stream.0, out), sys::cuGraphDestroy)?;
-            constants.iter().try_for_each(|(address, bytes)| gpu.send(*address, bytes))?;
             Owned::new(
                 |out| sys::cuGraphInstantiateWithFlags(out, graph.get(), 0),
                 sys::cuGraphExecDestroy,
             )?
         };
         if words.len() > TABLE_WORDS {
-            let count = live.len();
-            let message =
-                format!("{count} updated tensors and random draws are too many to capture");
-            return Err(Error::Device(message));
+            return Err(Error::Device("a graph has too many updates and random draws".into()));
         }
-        Ok(Self { gpu, executable, table, live, _held: held })
+        Ok(Self { gpu, executable, table, words: words.len(), _held: held })
     }
 
-    /// The values for the next replay.
-    pub fn live(&mut self) -> &mut [Live] {
-        &mut self.live
-    }
-
-    /// Queues the live values, and then the recorded work.
-    pub fn launch(&self) -> Result<()> {
-        let mut words = Vec::new();
-        self.live.iter().for_each(|value| value.append_to(&mut words));
-        assert!(words.len() <= TABLE_WORDS);
-        let state = self.gpu.enter()?;
-        if state.recording.is_some() {
-            return Err(nested());
-        }
+    /// Queues the `live` values, in the order of the kernels that read them, and then the recorded work.
+    pub fn launch(&self, live: impl Iterator<Item = Live>) -> Result<()> {
+        let mut words = Vec::with_capacity(self.words);
+        live.for_each(|value| value.append_to(&mut words));
+        assert_eq!(words.len(), self.words, "a launch has the live values of its recording");
+        let mut state = self.gpu.enter()?;
+        state.launches.graphs += 1;
         // SAFETY: the words fit the table, and every block that the graph touches is held.
         unsafe {
             if !words.is_empty() {

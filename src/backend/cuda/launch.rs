@@ -63,6 +63,12 @@ impl<A: Argument, const N: usize> Argument for [A; N] {
     }
 }
 
+impl<A: Argument> Argument for Vec<A> {
+    fn pack(&self, words: &mut Words<'_>) {
+        self.iter().for_each(|argument| argument.pack(words));
+    }
+}
+
 /// The kernels' `Walk`, which has at least one axis.
 impl<const N: usize> Argument for Walk<N> {
     fn pack(&self, words: &mut Words<'_>) {
@@ -118,6 +124,7 @@ impl Gpu {
         })?;
         let mut state = self.enter()?;
         let function = state.functions.get(kernel, self.architecture)?;
+        state.launches.kernels += 1;
         let mut words = Words { list: Vec::with_capacity(64), state: &mut state };
         words.push(arguments);
         let mut size = size_of_val(&words.list[..]);

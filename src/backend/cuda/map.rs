@@ -10,7 +10,20 @@ use crate::shape::{Layout, Walk};
 use std::array::from_fn;
 
 /// The neighbours that a thread moves in one instruction, where they are aligned for that.
-const WIDTH: usize = 4;
+pub const WIDTH: usize = 4;
+
+/// A number as a kernel takes it, in the kind of its `working` type.
+pub fn word_of(value: Scalar, working: DType) -> u64 {
+    if working.is_float() { value.to::<f64>().to_bits() } else { value.to::<i64>() as u64 }
+}
+
+/// The type that a number is cast from, to fill an array.
+pub fn working_type_of(value: Scalar) -> DType {
+    match value {
+        Scalar::Float(_) => DType::F64,
+        Scalar::Int(_) => DType::I64,
+    }
+}
 
 /// An operand as the kernel takes it: an address, a number of the working type's kind, or 0.
 struct Slot<'a> {
@@ -22,8 +35,7 @@ impl Argument for Slot<'_> {
     fn pack(&self, words: &mut Words<'_>) {
         match self.input {
             Some(Input::Array(array)) => array.pack(words),
-            Some(Input::Scalar(value)) if self.working.is_float() => value.to::<f64>().pack(words),
-            Some(Input::Scalar(value)) => value.to::<i64>().pack(words),
+            Some(Input::Scalar(value)) => word_of(value, self.working).pack(words),
             None => words.list.push(0),
         }
     }
@@ -64,8 +76,7 @@ fn run(
 pub fn write(gpu: &Gpu, target: &Array, source: &Operand<'_>) {
     let working = match source.read() {
         Input::Array(array) => array.dtype().working(),
-        Input::Scalar(Scalar::Float(_)) => DType::F64,
-        Input::Scalar(Scalar::Int(_)) => DType::I64,
+        Input::Scalar(value) => working_type_of(value),
     };
     run(gpu, None, std::slice::from_ref(source), working, target);
 }

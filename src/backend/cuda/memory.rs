@@ -2,8 +2,8 @@
 
 use super::allocator::{DeviceBlock, size_class};
 use super::gpu::{Gpu, State};
-use super::library::lock;
-use crate::array::{Array, Memory};
+use super::library::{Status, lock};
+use crate::array::{Array, Memory, Place};
 use crate::element::DType;
 use crate::error::{Error, OrPanic, Result};
 use crate::shape::{Dims, Layout};
@@ -56,6 +56,35 @@ impl Address {
     /// The array again, for when its other handles are gone.
     pub fn array(&self) -> Array {
         array_in(self.block.clone(), self.layout, self.dtype)
+    }
+
+    /// The elements from the first to the last, with any gaps.
+    fn span(&self) -> usize {
+        self.layout.end().saturating_sub(self.layout.offset)
+    }
+
+    fn gpu(&self) -> &'static Gpu {
+        let Place::Cuda(ordinal) = self.block.place else { unreachable!("a block is on a GPU") };
+        Gpu::at(ordinal)
+    }
+
+    /// An array with the same strides in new memory, whose contents are unspecified.
+    pub fn allocate_alike(&self) -> Result<Array> {
+        let line = Layout::contiguous(Dims::new(&[self.span()]));
+        Ok(self.gpu().try_empty(line, self.dtype)?.view(Layout { offset: 0, ..self.layout }))
+    }
+
+    /// Queues a copy of `source`, which has the same strides, and is either here or in another block.
+    pub fn copy_from(&self, source: &Self) -> Result<()> {
+        assert!(self.dtype == source.dtype && self.layout.steps_like(&source.layout));
+        let (gpu, bytes) = (self.gpu(), self.span() * self.dtype.size());
+        let mut state = gpu.enter()?;
+        let [to, from] = [self, source].map(|x| state.address(&x.array()));
+        if bytes == 0 || to == from {
+            return Ok(());
+        }
+        // SAFETY: each layout lies inside its block.
+        unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, bytes, gpu.stream.0) }.check("copy memory")
     }
 }
 
@@ -129,13 +158,9 @@ impl Gpu {
         ))
     }
 
-    /// Hands the idle blocks back to the driver, unless a step is being captured.
+    /// Hands the idle blocks back to the driver.
     pub fn release_memory(&self) -> Result<()> {
-        let state = self.enter()?;
-        if state.recording.is_some() {
-            let message = "release_memory waits for the GPU, so a captured step cannot call it";
-            return Err(Error::Device(message.into()));
-        }
+        let _entered = self.enter()?;
         lock(&self.allocator).release(&self.stream)
     }
 

@@ -6,6 +6,7 @@
 mod allocator;
 mod attention;
 mod blas;
+mod chain;
 mod compile;
 mod conv;
 mod dnn;
@@ -26,13 +27,13 @@ mod source;
 mod step;
 mod transfer;
 
-pub use gpu::Gpu;
+pub use chain::{prepare, role};
+pub use gpu::{Gpu, Launches};
 pub use graph::Graph;
 pub use memory::Address;
 #[cfg(feature = "mpi")]
 pub use nccl::Communicator;
 pub use recording::Live;
-pub use transfer::waits_for_results;
 
 use crate::array::Array;
 use crate::element::DType;

@@ -30,18 +30,16 @@ pub struct Recording {
     pub held: HashMap<u64, Arc<DeviceBlock>>,
     /// The addresses, by size, of those that were allocated for the graph's own results.
     owned: HashMap<usize, Vec<u64>>,
-    /// Bytes to be sent to these addresses once, when the recording ends.
-    pub constants: Vec<(u64, Vec<u8>)>,
     pub table: Arc<DeviceBlock>,
-    pub live: Vec<Live>,
+    /// The live values that the kernels were recorded with.
     pub words: Vec<u64>,
 }
 
 impl Recording {
     /// Of this thread's work, with `table` for the live values.
     pub fn new(table: Arc<DeviceBlock>) -> Self {
-        let (held, owned, constants, live, words) = Default::default();
-        Self { thread: thread::current().id(), held, owned, constants, table, live, words }
+        let (held, owned, words) = Default::default();
+        Self { thread: thread::current().id(), held, owned, table, words }
     }
 
     pub fn is_foreign(&self) -> bool {
@@ -63,16 +61,10 @@ impl Recording {
         blocks.find(|block| Arc::strong_count(block) == 1).cloned()
     }
 
-    pub fn constant(&mut self, block: &Arc<DeviceBlock>, bytes: Vec<u8>) {
-        self.hold(block);
-        self.constants.push((block.address, bytes));
-    }
-
     /// The address that each replay will find its own `value` at.
     pub fn enlist(&mut self, value: Live) -> u64 {
         let address = self.table.address + size_of_val(&self.words[..]) as u64;
         value.append_to(&mut self.words);
-        self.live.push(value);
         address
     }
 }

@@ -28,15 +28,23 @@ pub struct Map {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Module {
     Map(Map),
+    /// With the text of its kernel.
+    Chain(&'static str),
     Update(DType, Rule),
     Random(DType),
-    Fold { input: DType, output: DType },
+    Fold {
+        input: DType,
+        output: DType,
+    },
     Lines(DType),
     Index(DType),
     Softmax(DType),
     Norm(DType),
     Pool(DType),
-    Attention { dtype: DType, depth: usize },
+    Attention {
+        dtype: DType,
+        depth: usize,
+    },
 }
 
 macro_rules! files {
@@ -47,9 +55,10 @@ macro_rules! files {
 
 impl Module {
     pub fn source(self) -> String {
-        let none = String::new;
+        let (none, prelude) = (String::new, files!("prelude", "integers"));
         let (dtype, given, kernels) = match self {
             Self::Map(map) => (map.output, map.definitions(), files!("map")),
+            Self::Chain(kernel) => return [prelude, files!("chain"), kernel].concat(),
             Self::Update(dtype, rule) => (dtype, update_definitions(rule), files!("update")),
             Self::Random(dtype) => {
                 let bits = constants(&[("FRACTION_BITS", dtype.fraction_bits() as usize)]);
@@ -68,8 +77,13 @@ impl Module {
             }
         };
         let working = if let Self::Map(map) = self { map.working } else { dtype.working() };
-        let prelude = files!("prelude", "integers");
         format!("{prelude}using T = {dtype};\nusing W = {working};\n{given}{kernels}")
+    }
+
+    /// Whether the compiler may round a product and a sum as one. In a chain it would do so across
+    /// links, which separate kernels cannot, so no pointwise kernel lets it.
+    pub fn contracts(self) -> bool {
+        !matches!(self, Self::Map(_) | Self::Chain(_))
     }
 }
 
@@ -88,11 +102,16 @@ impl Map {
             let name = input.map_or("void".into(), |dtype| dtype.to_string());
             text += &format!("using Input{n} = {name};\n");
         }
-        text + &function(&match self.formula {
-            None => "y[0] = x[0];\n".into(),
-            Some(formula) if self.working.is_float() => statements(&Program::of(formula)),
-            Some(formula) => format!("W a = x[0], b = x[1];\ny[0] = {};\n", on_integers(formula)),
-        })
+        text + &function(&formula_statements(self.formula, self.working))
+    }
+}
+
+/// C++ that works out `y[0]` from the operands `x`. With no formula it copies the first.
+pub fn formula_statements(formula: Option<Formula>, working: DType) -> String {
+    match formula {
+        None => "y[0] = x[0];\n".into(),
+        Some(formula) if working.is_float() => statements(&Program::of(formula)),
+        Some(formula) => format!("W a = x[0], b = x[1];\ny[0] = {};\n", on_integers(formula)),
     }
 }
 

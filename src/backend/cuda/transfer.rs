@@ -1,24 +1,12 @@
 //! Copies between the host and the GPU, and the wait that reports an index out of range.
 
-use super::gpu::{FAULT_BYTES, Gpu, State};
+use super::gpu::{FAULT_BYTES, Gpu};
 use super::library::Status;
 use crate::array::Array;
 use crate::element::DType;
 use crate::error::{Error, Result};
 use crate::shape::{Dims, Layout};
 use cudarc::driver::sys;
-use std::cell::Cell;
-
-thread_local! {
-    /// How often this thread has waited for a GPU.
-    static WAITS: Cell<u64> = const { Cell::new(0) };
-}
-
-/// What `run` returns, and whether it read a value from a GPU or waited for one.
-pub fn waits_for_results<T>(run: impl FnOnce() -> T) -> (T, bool) {
-    let before = WAITS.get();
-    (run(), WAITS.get() != before)
-}
 
 fn host_bytes(dims: &Dims, dtype: DType) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -44,17 +32,8 @@ pub fn upload(
     }
     let mut state = gpu.enter()?;
     let target = state.address(&array);
-    if state.recording.is_none() {
-        // SAFETY: the array holds this many bytes.
-        unsafe { gpu.send(target, &bytes) }?;
-        return Ok(array);
-    }
-    // A later kernel may overwrite the array, so each replay copies it from a constant.
-    let constant = gpu.block(&state, bytes.len())?.ok_or_else(|| gpu.exhausted(&dims, dtype))?;
-    // SAFETY: both blocks hold this many bytes, and the recording keeps both.
-    unsafe { sys::cuMemcpyDtoDAsync_v2(target, constant.address, bytes.len(), gpu.stream.0) }
-        .check("copy memory")?;
-    state.recording.as_mut().expect("checked above").constant(&constant, bytes);
+    // SAFETY: the array holds this many bytes.
+    unsafe { gpu.send(target, &bytes) }?;
     Ok(array)
 }
 
@@ -64,15 +43,16 @@ pub fn download(gpu: &Gpu, x: &Array) -> Result<Vec<u8>> {
     let mut state = gpu.enter()?;
     let source = state.address(x);
     // SAFETY: the array holds this many bytes.
-    unsafe { gpu.receive(&state, &mut bytes, source) }?;
-    gpu.report_fault(&state)?;
+    unsafe { gpu.receive(&mut bytes, source) }?;
+    gpu.report_fault()?;
     Ok(bytes)
 }
 
 impl Gpu {
     /// Waits for all queued work, and reports the first index that was out of range in it.
     pub fn synchronize(&self) -> Result<()> {
-        self.report_fault(&*self.enter()?)
+        let _entered = self.enter()?;
+        self.report_fault()
     }
 
     /// Queues a copy to the GPU. The driver has read `values` when this returns.
@@ -90,12 +70,8 @@ impl Gpu {
     /// Waits for all queued work, and fills `bytes`.
     ///
     /// # Safety
-    /// There are as many bytes at `source`.
-    unsafe fn receive(&self, state: &State, bytes: &mut [u8], source: u64) -> Result<()> {
-        if state.recording.is_some() {
-            return Err(Error::Device("a step that is being captured cannot read a value".into()));
-        }
-        WAITS.set(WAITS.get() + 1);
+    /// This thread has entered the GPU, and there are as many bytes at `source`.
+    unsafe fn receive(&self, bytes: &mut [u8], source: u64) -> Result<()> {
         // SAFETY: the caller's promise, and the copy is done before `bytes` is used again.
         unsafe {
             if !bytes.is_empty() {
@@ -111,10 +87,11 @@ impl Gpu {
         }
     }
 
-    fn report_fault(&self, state: &State) -> Result<()> {
+    /// The caller has entered the GPU.
+    fn report_fault(&self) -> Result<()> {
         let mut fault = [[0; 8]; FAULT_BYTES / 8];
         // SAFETY: the fault has this size, and is never freed.
-        unsafe { self.receive(state, fault.as_flattened_mut(), self.fault) }?;
+        unsafe { self.receive(fault.as_flattened_mut(), self.fault) }?;
         let [raised, index, size] = fault.map(i64::from_ne_bytes);
         if raised == 0 {
             return Ok(());
