@@ -237,3 +237,21 @@ fn an_update_of_more_tensors_than_one_launch_takes() {
         weights.into_iter().map(read).collect::<Vec<_>>()
     });
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_norm_of_constant_data_is_zero() -> Result<(), Error> {
+    let dev = &crate::device();
+    for (len, value) in [(12, 1.7f32), (768, 54321.9), (100, 1000000.3), (2500, -7e30), (9, 3e38)] {
+        let x = dev.full_shaped((2usize, 4usize, len), value)?;
+        let layer = RowNorm::<usize, true, f32, Cuda>::new(dev, len)?;
+        // Group norm has no kernel here, so it is the composed definition.
+        let group = GroupedNorm::<usize, usize, f32, Cuda>::new(dev, (2, 4))?;
+        let mut batch = BatchNorm::<usize, 1, f32, Cuda>::new(dev, 4)?;
+        let zeros = vec![0.0; 8 * len];
+        assert_close(&read(layer.forward(x.clone())), &zeros, 0.0);
+        assert_close(&read(group.forward(x.clone())), &zeros, 0.0);
+        assert_close(&read(batch.forward_mut(x.traced())), &zeros, 0.0);
+    }
+    Ok(())
+}

@@ -33,10 +33,21 @@ fn check<'a>(
     Ok(())
 }
 
+/// The mean, from the distances to the first number. That of a constant is exact, where the rounding
+/// of a plain sum would pass for a deviation.
+fn mean_about_first(x: Var, axes: Axes) -> Var {
+    if x.dims().count() == 0 {
+        return x.mean(axes);
+    }
+    let along = (0..x.rank()).filter(|&axis| axes.contains(axis));
+    let first = along.fold(x.detach(), |first, axis| first.slice(axis, 0, 1, 1));
+    (x - first.clone()).mean(axes) + first
+}
+
 /// `[(x - mean) / √(variance + epsilon), mean, variance]` over `axes`, in the working type.
 fn standardize(x: Var, axes: Axes, epsilon: f64, centre: bool) -> [Var; 3] {
     let x = x.widen();
-    let mean = if centre { x.clone().mean(axes) } else { x.scalar_like(0) };
+    let mean = if centre { mean_about_first(x.clone(), axes) } else { x.scalar_like(0) };
     let centred = if centre { x - mean.clone() } else { x };
     let variance = centred.clone().square().mean(axes);
     [centred * (variance.clone() + epsilon).rsqrt(), mean, variance]

@@ -13,18 +13,25 @@ inline T affine(W x, const T* weight, const T* bias, i64 column) {
     return cast<T>(weighted(x, weight, column) + (bias ? widen(bias[column]) : W(0)));
 }
 
+// The mean over a block's row of what `term` makes of each element.
+template <class Term> inline W row_mean(const T* x, i64 len, Term term) {
+    W total = 0;
+    for (i64 n = threadIdx.x; n < len; n += blockDim.x) total += term(widen(x[n]));
+    return block_sum(total) / W(len);
+}
+
 // A block for each row.
 KERNEL(1024) row_norm(i64 len, const T* x, const T* weight, const T* bias, T* y, Statistics rows, i64 centre) {
     x += blockIdx.x * len, y += blockIdx.x * len;
-    W mean = 0, variance = 0;
-    if (centre) {
-        for (i64 n = threadIdx.x; n < len; n += blockDim.x) mean += widen(x[n]);
-        mean = block_sum(mean) / W(len);
+    W mean = centre ? row_mean(x, len, [](W value) { return value; }) : W(0);
+    auto square = [&](W value) { return (value - mean) * (value - mean); };
+    W variance = row_mean(x, len, square);
+    // In a nearly constant row the rounding of that sum would pass for a part of the deviation.
+    if (centre && !(variance > mean * mean * W(1e-6))) {
+        W first = widen(x[0]);
+        mean = first + row_mean(x, len, [&](W value) { return value - first; });
+        variance = row_mean(x, len, square);
     }
-    for (i64 n = threadIdx.x; n < len; n += blockDim.x) {
-        variance += (widen(x[n]) - mean) * (widen(x[n]) - mean);
-    }
-    variance = block_sum(variance) / W(len);
     W scale = rsqrt(variance + W(rows.epsilon));
     for (i64 n = threadIdx.x; n < len; n += blockDim.x) {
         y[n] = affine((widen(x[n]) - mean) * scale, weight, bias, n);
@@ -70,11 +77,11 @@ KERNEL(1024) affine_gradients(Tiling tiling, const T* x, const T* dy, Statistics
 }
 
 // A number near a column's mean, for its moments to be taken about, so that they do not cancel.
-// It is the mean of a few rows from all over the batch.
+// It is the mean of a few rows from all over the batch, and is exact for a constant column.
 inline W pivot(const T* column, i64 rows, i64 columns) {
-    W total = 0;
-    for (int n = 0; n < 8; n++) total += widen(column[(rows - 1) * (2 * n + 1) / 16 * columns]);
-    return total / 8;
+    W first = widen(column[0]), total = 0;
+    for (int n = 0; n < 8; n++) total += widen(column[(rows - 1) * (2 * n + 1) / 16 * columns]) - first;
+    return first + total / 8;
 }
 
 KERNEL(1024) column_moments(Tiling tiling, const T* x, W* sums) {
