@@ -84,11 +84,14 @@ impl Replay {
         let Some(mut cuda) = self.cuda_graph.take() else { return Ok(false) };
         let recorded =
             cuda.recorded.take().filter(|recorded| self.is_in_place(recorded, cuda.kept));
-        // A graph holds all its memory at once, and cannot make room while it is recorded. Kernel by
-        // kernel the step may still fit, and any other error will come again.
-        let Ok(mut recorded) = recorded.map_or_else(|| self.record(&cuda), Ok) else {
-            return Ok(false);
-        };
+        // The allocator cannot hand back its cache while a graph is recorded, so a second try follows that.
+        let recorded = recorded.map_or_else(|| self.record(&cuda), Ok).or_else(|_| {
+            cuda.gpu.release_memory()?;
+            self.record(&cuda)
+        });
+        // A graph holds all its memory at once, so kernel by kernel the step may still fit. Any other
+        // error will come again there.
+        let Ok(mut recorded) = recorded else { return Ok(false) };
         let outcome = self.launch_recorded(&cuda, &mut recorded);
         self.cuda_graph = Some(CudaGraph { recorded: Some(recorded), ..cuda });
         outcome.map(|()| true)
