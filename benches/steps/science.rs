@@ -10,6 +10,7 @@ pub type Spring<E, D> =
 pub type Field<E, D> = (Linear<2, 32, E, D>, Tanh, Linear<32, 2, E, D>);
 
 /// The residual of a damped spring's equation, which holds second derivatives.
+#[allow(clippy::approx_constant)] // 6.28 is the peer's number
 pub fn pinn<E: Float, D: Device>(net: &mut Spring<E, D>, t: Rows<1, E, D>) -> Loss<E, D> {
     let position = t.trace().square() * net.forward(t.trace() * 2.0 - 1.0) * 6.28 + 1.0;
     let velocity = position.clone().sum().grad(&t);

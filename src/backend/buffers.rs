@@ -157,7 +157,7 @@ impl Buffers {
 
     /// The address of a buffer in main memory, of which `bytes` will be read.
     #[inline]
-    pub(super) fn to_read(&self, buffer: usize, bytes: usize) -> *mut u8 {
+    pub(super) fn for_reading(&self, buffer: usize, bytes: usize) -> *mut u8 {
         let span = self.spans[buffer];
         assert!(bytes <= span.readable, "a prepared kernel reads inside a buffer that is there");
         span.start
@@ -165,7 +165,7 @@ impl Buffers {
 
     /// The address of a buffer in main memory, of which `bytes` will be written. That may move it.
     #[inline]
-    pub(super) fn to_write(&mut self, buffer: usize, bytes: usize) -> *mut u8 {
+    pub(super) fn for_writing(&mut self, buffer: usize, bytes: usize) -> *mut u8 {
         if bytes > self.spans[buffer].writable {
             self.own(buffer).or_panic();
             assert!(bytes <= self.spans[buffer].writable, "a prepared kernel writes in its buffer");

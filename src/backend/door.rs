@@ -88,10 +88,6 @@ fn without_elements(place: Place, op: &Op, operands: &mut [Operand<'_>]) -> Outc
     Ok(Some(y.into()))
 }
 
-/// The most calls in a chain, and the most regions that those read from outside or write.
-pub const MOST_LINKS: usize = 48;
-pub const MOST_PORTS: usize = 64;
-
 /// What the backend can do with `call` if it is told of it in advance.
 pub fn role(call: &Call<'_>) -> Role {
     let mut regions = call.inputs.iter().filter_map(Argument::region).chain(call.outputs);

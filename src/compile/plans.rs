@@ -144,10 +144,11 @@ impl<Y: StepTensors> Plans<Y> {
         let (outputs, draws) = take.recorder.watch(|| plainly(state, inputs, step));
         let mut outputs = outputs?;
         let refuse = |refusal| refused(self.verb, refusal);
-        let recorded = take.finish(state, &mut outputs, &draws)?.map_err(refuse)?;
+        let mut recorded = take.finish(state, &mut outputs, &draws)?.map_err(refuse)?;
         *stage = match earlier {
             Some(earlier) if earlier.graph.starts_like(&recorded.graph) => {
                 compare(&earlier, &recorded, state)?.map_err(refuse)?;
+                recorded.graph.note_reseeding(&earlier.graph);
                 drop(earlier);
                 planned(recorded, outputs.clone())?
             }

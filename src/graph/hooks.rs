@@ -1,7 +1,7 @@
 //! How a later layer tells the recorder what it does on the host. Outside a recording, each of these
 //! does only the plain thing.
 
-use super::host::{Counter, Function, Home, Lent};
+use super::host::{Counter, Function, Lent, NumberSource};
 use super::recorder::Recorder;
 use crate::array::{Array, Place};
 use crate::backend::observer::{self, observe};
@@ -34,8 +34,9 @@ pub fn refuse(reason: &str) {
 
 /// Whether `number` is part of the state that is being recorded.
 pub fn is_in_state(number: Counter) -> bool {
-    recorder()
-        .is_some_and(|recorder| matches!(recorder.recording().home_of(&number), Home::State(_)))
+    recorder().is_some_and(|recorder| {
+        matches!(recorder.recording().source_of_number(&number), NumberSource::State(_))
+    })
 }
 
 /// Says that the caller is about to do what `advance` does: read some numbers, change others, and

@@ -1,7 +1,7 @@
 //! What a step does on the host, which each replay must do again.
 
 use crate::array::Array;
-use crate::element::{Generator, Scalar};
+use crate::element::{Generator, Scalar, random::Key};
 use crate::error::Result;
 use crate::kernel::DynamicArguments;
 use std::any::Any;
@@ -24,7 +24,7 @@ impl Counter {
 
 /// Where a replay finds a number.
 #[derive(Clone, Copy)]
-pub enum Home {
+pub enum NumberSource {
     /// At this position among the state's numbers.
     State(usize),
     /// It belongs to something that the step made itself, so it is the same each time.
@@ -41,7 +41,7 @@ pub enum Change {
 }
 
 pub struct Effect {
-    pub numbers: Vec<Home>,
+    pub numbers: Vec<NumberSource>,
     pub change: Change,
     /// How many nodes came before it.
     pub position: usize,
@@ -56,16 +56,16 @@ impl Effect {
         values: &mut Vec<Scalar>,
     ) -> Result<()> {
         values.clear();
-        values.extend(self.numbers.iter().map(|&home| match home {
-            Home::State(position) => state[position],
-            Home::Fixed(value) => value,
+        values.extend(self.numbers.iter().map(|&source| match source {
+            NumberSource::State(position) => state[position],
+            NumberSource::Fixed(value) => value,
         }));
         match &self.change {
             Change::Set(value) => values[0] = *value,
             Change::Advance(advance) => advance(values, dynamic)?,
         }
-        for (home, &value) in self.numbers.iter().zip(&*values) {
-            if let Home::State(position) = *home {
+        for (source, &value) in self.numbers.iter().zip(&*values) {
+            if let NumberSource::State(position) = *source {
                 state[position] = value;
             }
         }
@@ -74,13 +74,13 @@ impl Effect {
 
     /// Whether they do the same, as far as that can be seen.
     pub fn is_same(&self, other: &Self) -> bool {
-        let same_home = |(a, b): (&Home, &Home)| match (*a, *b) {
-            (Home::State(a), Home::State(b)) => a == b,
-            (Home::Fixed(a), Home::Fixed(b)) => a.is_same(b),
+        let same_source = |(a, b): (&NumberSource, &NumberSource)| match (*a, *b) {
+            (NumberSource::State(a), NumberSource::State(b)) => a == b,
+            (NumberSource::Fixed(a), NumberSource::Fixed(b)) => a.is_same(b),
             _ => false,
         };
         self.numbers.len() == other.numbers.len()
-            && self.numbers.iter().zip(&other.numbers).all(same_home)
+            && self.numbers.iter().zip(&other.numbers).all(same_source)
             && match (&self.change, &other.change) {
                 (Change::Set(a), Change::Set(b)) => a.is_same(*b),
                 (a, b) => matches!((a, b), (Change::Advance(_), Change::Advance(_))),
@@ -93,14 +93,17 @@ impl Effect {
 pub enum Stream {
     /// Those of the device of the step's input with this number.
     Input(usize),
-    Fixed(Generator),
+    /// With the key that it gave in the recording.
+    Fixed(Generator, Key),
+    /// The step seeds a device afresh in each run, so it always gets this key.
+    Reseeded(Key),
 }
 
 impl Stream {
     pub fn is_same(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Input(a), Self::Input(b)) => a == b,
-            (Self::Fixed(a), Self::Fixed(b)) => a.is_same(b),
+            (Self::Fixed(a, first), Self::Fixed(b, second)) => a.is_same(b) || first == second,
             _ => false,
         }
     }

@@ -1,6 +1,6 @@
 //! What a recording holds.
 
-use super::host::{Callback, Change, Effect, Home, Stream};
+use super::host::{Callback, Change, Effect, NumberSource, Stream};
 use crate::array::Array;
 use crate::backend::Extent;
 use crate::element::Scalar;
@@ -93,7 +93,7 @@ impl Graph {
             let Some(effect) = second.or(first) else { break };
             if !first.zip(second).is_some_and(|(first, second)| first.is_same(second)) {
                 return Ok(Some(match effect.numbers[..] {
-                    [Home::State(position)] => Difference::Number(position),
+                    [NumberSource::State(position)] => Difference::Number(position),
                     _ => Difference::Other(OUTSIDE),
                 }));
             }
@@ -119,10 +119,21 @@ impl Graph {
     /// What the host did that only a second recording could show to be the same in each run.
     pub fn doubt(&self) -> Option<Difference> {
         self.effects.iter().find_map(|effect| match (&effect.change, effect.numbers.last()?) {
-            (Change::Set(_), &Home::State(position)) => Some(Difference::Number(position)),
-            (_, Home::Fixed(_)) => Some(Difference::Other(OUTSIDE)),
+            (Change::Set(_), &NumberSource::State(position)) => Some(Difference::Number(position)),
+            (_, NumberSource::Fixed(_)) => Some(Difference::Other(OUTSIDE)),
             _ => None,
         })
+    }
+
+    /// Finds the draws from devices that the step makes itself. `earlier` has no difference.
+    pub fn note_reseeding(&mut self, earlier: &Graph) {
+        for (stream, earlier) in self.streams.iter_mut().zip(&earlier.streams) {
+            if let (Stream::Fixed(own, key), Stream::Fixed(its, _)) = (&*stream, earlier)
+                && !own.is_same(its)
+            {
+                *stream = Stream::Reseeded(*key);
+            }
+        }
     }
 
     /// Whether both were given arrays with the same layouts.

@@ -4,7 +4,7 @@
 //! would change what it records. It labels them instead. An array without a label was not computed
 //! from the step's inputs, and is a constant.
 
-use super::host::{Advance, Callback, Change, Counter, Effect, Function, Home, Stream};
+use super::host::{Advance, Callback, Change, Counter, Effect, Function, NumberSource, Stream};
 use super::recorded::{Action, Graph, Node, Source, Storage, ValueId};
 use crate::array::Array;
 use crate::backend::Extent;
@@ -119,9 +119,9 @@ impl Recorder {
             .zip(numbers)
             .for_each(|(position, number)| recording.catch_up(position, number.value));
         recording.match_draws(draws);
-        let stream = |(generator, _): &Draw| {
+        let stream = |(generator, key): &Draw| {
             let input = streams.iter().position(|stream| stream.is_same(generator));
-            input.map_or_else(|| Stream::Fixed(generator.clone()), Stream::Input)
+            input.map_or_else(|| Stream::Fixed(generator.clone(), *key), Stream::Input)
         };
         recording.graph.streams = draws.iter().map(stream).collect();
         for (position, name, line) in std::mem::take(&mut recording.numbers_read) {
@@ -340,37 +340,40 @@ impl Recording {
         }
     }
 
-    pub fn home_of(&self, number: &Counter) -> Home {
-        self.positions.get(&number.address).map_or(Home::Fixed(number.value), |&n| Home::State(n))
+    pub fn source_of_number(&self, number: &Counter) -> NumberSource {
+        self.positions
+            .get(&number.address)
+            .map_or(NumberSource::Fixed(number.value), |&n| NumberSource::State(n))
     }
 
     /// Records an assignment if the number is not what the effects so far have made it.
     fn catch_up(&mut self, number: usize, value: Scalar) {
         if !self.numbers[number].is_same(value) {
             self.numbers[number] = value;
-            let (numbers, position) = (vec![Home::State(number)], self.graph.nodes.len());
+            let (numbers, position) = (vec![NumberSource::State(number)], self.graph.nodes.len());
             self.graph.effects.push(Effect { numbers, change: Change::Set(value), position });
         }
     }
 
     /// `advance` may change the numbers from position `first_changed` on.
     pub fn add_effect(&mut self, numbers: &[Counter], first_changed: usize, advance: Advance) {
-        let homes: Vec<Home> = numbers.iter().map(|number| self.home_of(number)).collect();
-        for (n, (home, number)) in homes.iter().zip(numbers).enumerate() {
-            if let Home::State(position) = *home {
+        let sources: Vec<NumberSource> =
+            numbers.iter().map(|number| self.source_of_number(number)).collect();
+        for (n, (source, number)) in sources.iter().zip(numbers).enumerate() {
+            if let NumberSource::State(position) = *source {
                 self.catch_up(position, number.value);
                 self.numbers_moving[position] |= n >= first_changed;
             }
         }
         let position = self.graph.nodes.len();
-        let effect = Effect { numbers: homes, change: Change::Advance(advance), position };
+        let effect = Effect { numbers: sources, change: Change::Advance(advance), position };
         // If it fails, so does the step that is being recorded.
         _ = effect.apply(&mut self.numbers, &mut DynamicArguments::default(), &mut Vec::new());
         self.graph.effects.push(effect);
     }
 
     pub fn note_read(&mut self, number: &Counter, name: &'static str) {
-        if let Home::State(position) = self.home_of(number) {
+        if let NumberSource::State(position) = self.source_of_number(number) {
             self.numbers_read.push((position, name, user_line()));
         }
     }

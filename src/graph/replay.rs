@@ -122,7 +122,8 @@ impl Replay {
         self.dynamic.keys.clear();
         self.dynamic.keys.extend(self.streams.iter().map(|stream| match stream {
             Stream::Input(input) => streams[*input].draw(),
-            Stream::Fixed(generator) => generator.draw(),
+            Stream::Fixed(generator, _) => generator.draw(),
+            Stream::Reseeded(key) => *key,
         }));
         let regions = &self.inputs[self.inputs.len() - self.numbers.len()..];
         for (region, &position) in regions.iter().zip(&self.numbers) {

@@ -10,6 +10,10 @@ use crate::error::Result;
 use crate::shape::Layout;
 use std::sync::Arc;
 
+/// The most calls in a chain, and the most regions that those read from outside or write.
+pub const MOST_LINKS: usize = 48;
+pub const MOST_PORTS: usize = 64;
+
 /// An array-to-be: some elements of a buffer.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Region {

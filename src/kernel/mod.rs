@@ -17,7 +17,7 @@ mod view;
 mod window;
 
 pub use attention::Attention;
-pub use call::{Argument, Call, DynamicArguments, Region, Role};
+pub use call::{Argument, Call, DynamicArguments, MOST_LINKS, MOST_PORTS, Region, Role};
 pub use formula::{Binary, Evaluate, Formula, Instantiate, MAX_OPERANDS, Unary};
 pub use op::{Op, Reduction};
 pub use operand::{Input, Normalized, Operand, Outputs, arrays, broadcast_layout, lend};

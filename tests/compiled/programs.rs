@@ -48,7 +48,7 @@ fn op<E: Float>(choices: &mut Choices, a: Matrix<E>, b: Matrix<E>, state: &State
         6 => a / (b.abs() + 1.0),
         7 => a.maximum(b),
         8 => a * whole,
-        9 => a + row.trace().reshape_shaped((Const::<1>, columns)).broadcast_shaped(shape),
+        9 => a + row.trace().reshape_shaped((columns,)).unsqueeze::<0>().broadcast_shaped(shape),
         10 => a.matmul(square) * 0.1,
         11 => a.matmul(square.trace().transpose::<0, 1>()).tanh() + b,
         12 => b.clone().matmul(a.transpose::<0, 1>().matmul(b) * 0.01).sin(),

@@ -1,13 +1,12 @@
 //! Batched matrix products, cut into rectangles for the threads.
 
-use super::gemm::{Epilogue, Matrix, MatrixMut, Product, panel_width};
+use super::gemm::{Epilogue, Finish, Matrix, MatrixMut, Product, panel_width};
 use super::simd::{Isa, isa};
 use super::{memory, threads};
 use crate::array::Array;
 use crate::element::{DType, Number};
 use crate::kernel::Binary;
 use crate::shape::{Dims, Layout, Walk};
-use std::ops::Range;
 
 /// Multiply-adds that repay a second thread.
 const WORTH_A_TASK: usize = 1 << 17;
@@ -94,18 +93,12 @@ fn for_parts<T: Number>(a: &Array, b: &Array, c: &mut Array, task: impl Fn(Part<
     cut(Part::first(a, b, c), &layouts, task);
 }
 
-/// The same, from the first product and the layouts of the batches of `c`, `a` and `b`. It returns
-/// whether each part had whole rows.
-fn cut<T: Number>(
-    first: Part<'_, T>,
-    batch: &[Layout; 3],
-    task: impl Fn(Part<'_, T>) + Sync,
-) -> bool {
+/// The same, from the first product and the layouts of the batches of `c`, `a` and `b`.
+fn cut<T: Number>(first: Part<'_, T>, batch: &[Layout; 3], task: impl Fn(Part<'_, T>) + Sync) {
     let Part { m, k, n, .. } = first;
     let batches = batch[0].dims.count();
     if batches == 1 && !is_worth_threads(m, k, n) {
-        task(first);
-        return true;
+        return task(first);
     }
     let work = work(m, k, n).saturating_mul(batches);
     let threads = threads::count();
@@ -134,7 +127,6 @@ fn cut<T: Number>(
             });
         }
     });
-    across == 1
 }
 
 /// `matrixmultiply`'s `sgemm` and `dgemm`: the sizes, then `c = alpha · a × b + beta · c`, where each
@@ -185,22 +177,17 @@ unsafe fn run_here(product: &Product<'_>, takes_dots: bool) {
     unsafe { if takes_dots { product.run_dots() } else { product.run() } }
 }
 
-/// One product that [`takes_tiles`], on as many threads as it is worth. If its tasks have whole rows,
-/// each calls `finish` with those while they are in cache, and the result is `true`.
+/// One product that [`takes_tiles`], on as many threads as it is worth.
 ///
 /// # Safety
 /// See [`Product`].
 #[inline]
-pub unsafe fn multiply(
-    product: Product<'_>,
-    takes_dots: bool,
-    finish: &(dyn Fn(Range<usize>) + Sync),
-) -> bool {
+pub unsafe fn multiply(product: Product<'_>, takes_dots: bool, finish: Finish<'_>) {
     let Product { m, k, n, a, b, c, epilogue } = product;
     if !is_worth_threads(m, k, n) {
         // SAFETY: the caller's promise.
         unsafe { run_here(&product, takes_dots) };
-        return false;
+        return finish(0..m, 0..n);
     }
     if !takes_dots && Product::suits_strips(m, k, n, threads::count()) {
         // SAFETY: the caller's promise.
@@ -210,10 +197,9 @@ pub unsafe fn multiply(
     cut(whole, &[Layout::contiguous(Dims::default()); 3], |part| {
         // SAFETY: the caller's promise, and no other task has this part.
         unsafe { run_here(&part.with(epilogue), takes_dots) };
-        if part.n == n {
-            finish(part.first_row..part.first_row + part.m);
-        }
-    })
+        let Part { m, n, first_row, first_column, .. } = part;
+        finish(first_row..first_row + m, first_column..first_column + n);
+    });
 }
 
 fn in_working_type(a: &Array, b: &Array, bias: Option<Array>) -> Array {
@@ -228,7 +214,7 @@ fn in_working_type(a: &Array, b: &Array, bias: Option<Array>) -> Array {
         // SAFETY: these are whole arrays, `b` has slack, and each task has its own part.
         unsafe {
             match rank {
-                2 => _ = multiply(Part::first(a, b, &mut c).with(epilogue), takes_dots, &|_| {}),
+                2 => multiply(Part::first(a, b, &mut c).with(epilogue), takes_dots, &|_, _| {}),
                 _ => for_parts(a, b, &mut c, |part| run_here(&part.with(epilogue), takes_dots)),
             }
         }

@@ -260,7 +260,7 @@ pub fn recurrence(
             for time in recurrence.times(length) {
                 let projection = MatrixMut::new(from_hidden, width);
                 // SAFETY: both matrices have a row for each of this task's sequences.
-                unsafe { weight.multiply(sequences.len(), hidden, projection, bias) };
+                unsafe { weight.multiply(sequences.len(), hidden, projection, bias, time) };
                 // SAFETY: each task has its own sequences.
                 with_simd!(simd => unsafe { pass.step(simd, sequences.clone(), time, from_hidden) });
             }
@@ -382,7 +382,7 @@ pub fn recurrence_gradient(
             with_simd!(simd => unsafe { pass.step(simd, sequences.clone(), time) });
             let d_step = d_steps.skip(time, 0).step_rows(length);
             // SAFETY: both matrices have a row for each of this task's sequences.
-            unsafe { weight.multiply(sequences.len(), d_step, d_hidden, Epilogue::Add) };
+            unsafe { weight.multiply(sequences.len(), d_step, d_hidden, Epilogue::Add, time) };
         }
     });
     let d_from_input = d_from_input.unwrap_or_else(|| d_from_hidden.clone());

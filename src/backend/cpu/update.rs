@@ -173,8 +173,8 @@ pub unsafe fn stretch(
     match dtype.working_type() {
         // SAFETY: the caller's promise.
         Working::F64 => unsafe { doubles(rule, coefficients, Starts::of(operands), len) },
-        // SAFETY: the caller's promise.
         Working::F32 => {
+            // SAFETY: the caller's promise.
             with_simd!(simd => unsafe { singles(simd, rule, coefficients, Starts::of(operands), len) })
         }
         Working::I64 => unreachable!("the contract asks for floats"),

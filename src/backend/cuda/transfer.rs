@@ -3,15 +3,15 @@
 use super::gpu::{FAULT_BYTES, Gpu};
 use super::library::Status;
 use crate::array::Array;
+use crate::backend::fallible;
 use crate::element::DType;
 use crate::error::{Error, Result};
 use crate::shape::{Dims, Layout};
 use cudarc::driver::sys;
 
 fn host_bytes(dims: &Dims, dtype: DType) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
     let len = dims.count().saturating_mul(dtype.size());
-    bytes.try_reserve_exact(len).map_err(|_| {
+    let mut bytes = fallible::with_capacity(len).map_err(|_| {
         Error::Allocation(format!("the host has no room for the {len} bytes of {dtype}{dims:?}"))
     })?;
     bytes.resize(len, 0);

@@ -2,8 +2,8 @@
 //! cache. A chain may follow a product as its epilogue, and may hold sums and weight updates.
 
 use super::updates::Failures;
-use crate::backend::door::{MOST_LINKS, MOST_PORTS};
 use crate::graph::program::{Program, Task};
+use crate::kernel::{MOST_LINKS, MOST_PORTS};
 use crate::kernel::{Op, Region, Role};
 
 /// The tasks that will be one kernel.
@@ -72,7 +72,8 @@ pub fn fuse(program: &mut Program) -> Vec<Vec<Task>> {
     let mut failures = Failures::default();
     // The latest chain that may fail, and the latest that makes something large.
     let (mut last_failure, mut last_large) = (None, None);
-    for task in std::mem::take(&mut program.tasks) {
+    let last_reads = program.last_reads();
+    for (position, task) in std::mem::take(&mut program.tasks).into_iter().enumerate() {
         let role = task.role();
         let is_large = !task.outputs.iter().all(|y| program.is_small(y));
         // The chain that it cannot come before.
@@ -80,8 +81,15 @@ pub fn fuse(program: &mut Program) -> Vec<Vec<Task>> {
         for target in task.targets() {
             ready = ready.max(uses[target.buffer].read).max(last_failure);
         }
-        // A large result that is made early would take memory for longer.
-        let earliest = if is_large { ready.max(last_large) } else { ready };
+        // A large result that is made early would take memory for longer, unless it replaces another.
+        let replaces = |x: &Region| {
+            let extent = |x: &Region| program.storages[x.buffer].extent;
+            (uses[x.buffer].made, last_reads[x.buffer]) == (ready, Some(position))
+                && uses[x.buffer].read <= ready
+                && extent(x) == extent(&task.outputs[0])
+        };
+        let adds_memory = is_large && !task.reads().any(replaces);
+        let earliest = if adds_memory { ready.max(last_large) } else { ready };
         let candidates = [earliest, chains.len().checked_sub(1)].into_iter().flatten();
         let mut candidates = candidates.filter(|_| role == Role::Link);
         let own = candidates.find(|&n| chains[n].takes(n, &task, &uses)).unwrap_or_else(|| {

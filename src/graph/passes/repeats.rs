@@ -1,10 +1,10 @@
-//! Removes a task that repeats an earlier one.
+//! Removes a task that repeats an earlier one, or that changes nothing.
 //!
 //! A large result is reused only while something else still needs it. Otherwise this would undo a
 //! checkpoint, which computes things twice on purpose.
 
 use crate::graph::program::{Program, Task};
-use crate::kernel::{Argument, Op, Region};
+use crate::kernel::{Argument, Binary, Formula, Op, Region};
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -16,6 +16,11 @@ pub fn remove(program: &mut Program) {
     let mut latest: HashMap<u64, usize> = HashMap::with_capacity(program.tasks.len());
     for (position, mut task) in std::mem::take(&mut program.tasks).into_iter().enumerate() {
         task.reads_mut().for_each(|region| region.buffer = stand_in[region.buffer]);
+        if let Some(x) = unchanged_operand(program, &task) {
+            stand_in[task.outputs[0].buffer] = x;
+            continue;
+        }
+        order_operands(&mut task);
         if let Some(hash) = hash(&task) {
             let at_hand = |y: &Region| program.is_small(y) || last_reads[y.buffer] > Some(position);
             let earlier = latest.get(&hash).map(|&earlier| &program.tasks[earlier]);
@@ -32,6 +37,28 @@ pub fn remove(program: &mut Program) {
         program.tasks.push(task);
     }
     program.outputs.iter_mut().for_each(|region| region.buffer = stand_in[region.buffer]);
+}
+
+/// The storage that `task` multiplies by 1, if its result would be just the same.
+fn unchanged_operand(program: &Program, task: &Task) -> Option<usize> {
+    let Some(Op::Map { formula: Formula::Binary(Binary::Mul), working, dtype }) = task.op() else {
+        return None;
+    };
+    let ([Argument::Region(x), Argument::Scalar(factor)]
+    | [Argument::Scalar(factor), Argument::Region(x)]) = &task.inputs[..]
+    else {
+        return None;
+    };
+    let (y, extent) = (&task.outputs[0], |region: &Region| program.storages[region.buffer].extent);
+    let is_same = x.is_same(&Region { buffer: x.buffer, ..*y }) && extent(x) == extent(y);
+    (factor.to::<f64>() == 1.0 && working == dtype && is_same).then_some(x.buffer)
+}
+
+/// Makes `b * a` into `a * b`, and likewise for a sum.
+fn order_operands(task: &mut Task) {
+    if let Some(Op::Map { formula: Formula::Binary(Binary::Add | Binary::Mul), .. }) = task.op() {
+        task.inputs.sort_by_key(|input| input.region().map_or(usize::MAX, |x| x.buffer));
+    }
 }
 
 /// `None` for a task that must run each time.

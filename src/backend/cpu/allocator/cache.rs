@@ -10,8 +10,7 @@
 //! So a spike goes back whether the program then works or waits. If a size that went back is asked
 //! for again, the program is in a loop that is longer than the patience, which grows to cover it.
 
-use super::{ALIGNMENT, SLACK};
-use std::alloc::{self, Layout};
+use super::pages::{self, free, return_free_pages};
 use std::collections::VecDeque;
 use std::ptr::NonNull;
 
@@ -61,34 +60,10 @@ fn serving(class: usize) -> std::ops::Range<usize> {
     class..CLASSES.min(class + STEPS)
 }
 
-/// Aligning by hand lets the system hand out zeroed pages lazily; a large alignment would not.
-fn request(class: usize) -> Layout {
-    Layout::array::<u8>(capacity(class) + SLACK + ALIGNMENT).expect("every class fits in isize")
-}
-
-/// # Safety
-/// `base` was allocated for `class`, and nothing uses it any more.
-#[cold]
-unsafe fn free(base: NonNull<u8>, class: usize) {
-    // SAFETY: the caller's promise.
-    unsafe { alloc::dealloc(base.as_ptr(), request(class)) };
-}
-
 /// Makes room for one more block, or returns `false`. Freeing a block must not abort the process.
 #[cold]
 fn try_grow(idle: &mut VecDeque<Idle>) -> bool {
     idle.try_reserve(1).is_ok()
-}
-
-/// glibc keeps freed pages that lie below a live allocation, until it is asked to return them.
-fn return_free_pages() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    {
-        unsafe extern "C" {
-            safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
-        }
-        malloc_trim(0);
-    }
 }
 
 /// Memory from the system, with the layout of its class.
@@ -160,8 +135,7 @@ impl Cache {
         let live = self.live_bytes + capacity(class);
         let peak = self.peak_bytes.max(live);
         self.trim((peak + peak / 2 - live).max(ALWAYS_KEPT));
-        // SAFETY: the layout's size is not zero.
-        let ask = || NonNull::new(unsafe { alloc::alloc_zeroed(request(class)) });
+        let ask = || pages::allocate(capacity(class));
         let base = ask().or_else(|| {
             self.release();
             ask()
@@ -185,7 +159,7 @@ impl Cache {
         let idle = &mut self.idle[class];
         if idle.len() == idle.capacity() && !try_grow(idle) {
             // SAFETY: the caller's promise.
-            return unsafe { free(base, class) };
+            return unsafe { free(base, capacity(class)) };
         }
         idle.push_back(Idle { base, since: self.clock });
         self.idle_bytes += bytes;
@@ -224,7 +198,7 @@ impl Cache {
         let Idle { base, .. } = self.idle[class].pop_front().expect("the class has an idle block");
         self.idle_bytes -= capacity(class);
         // SAFETY: nothing else refers to an idle block.
-        unsafe { free(base, class) };
+        unsafe { free(base, capacity(class)) };
     }
 
     /// Frees the blocks that have been idle longest, until at most `limit` bytes are.

@@ -2,6 +2,7 @@
 //! loop meets neither the system's allocator nor a page fault. `cache.rs` decides what is kept.
 
 mod cache;
+mod pages;
 
 use super::exact;
 use crate::array::Memory;

@@ -5,12 +5,12 @@
 
 use super::pack::{pack_columns, pack_rows};
 use super::panel::{Depth, Epilogue, Panel, RowStarts, TILE_ROWS, panel_width};
-use super::{Matrix, Product};
-use crate::backend::cpu::{scratch::with_scratch, threads};
+use super::{Finish, Matrix, Product};
+use crate::backend::cpu::{scratch::with_scratch, simd::WIDEST, threads};
 use std::ops::Range;
 
 /// The depth of one pass: a panel this deep stays in the first-level cache.
-const DEPTH: usize = 256;
+pub(super) const DEPTH: usize = 256;
 /// The rows that meet a panel at a time: that much of `a` stays in the second-level cache.
 const ROWS: usize = 24 * TILE_ROWS;
 /// The columns of `b` that are packed at a time.
@@ -45,7 +45,11 @@ impl Product<'_> {
         match self.a.column_stride {
             // Rows a page apart compete for a few cache sets and use up the TLB.
             1 => self.a.row_stride >= 1000 && self.m.min(self.n) >= 500,
-            step => self.n > panel_width() && self.k.min(DEPTH) * step > SMALL,
+            step => {
+                // The widest tile fetches `a` ahead, so for a few panels it may stay where it is.
+                let panels = if panel_width() == 4 * WIDEST { 4 } else { 1 };
+                self.n > panels * panel_width() && self.k.min(DEPTH) * step > SMALL
+            }
         }
     }
 
@@ -117,6 +121,10 @@ impl Product<'_> {
     /// See [`Product`]. `k` is not 0.
     pub unsafe fn run(&self) {
         let Self { m, k, n, .. } = *self;
+        if self.is_narrow() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.run_narrow() };
+        }
         let (packs_a, packs_b) = (self.packs_a(), self.packs_b());
         if !packs_a && !packs_b && k <= DEPTH && m <= ROWS {
             // SAFETY: the caller's promise.
@@ -157,11 +165,9 @@ impl Product<'_> {
     /// On all threads. Each packs the smaller operand once, and takes strips of the larger until
     /// none is left. Strips are cheap, so a slow thread does not keep the others waiting.
     ///
-    /// If the strips are of rows, `finish` is called with each, and the result is `true`.
-    ///
     /// # Safety
     /// See [`Product`]. `k` is not 0.
-    pub unsafe fn run_strips(&self, finish: &(dyn Fn(Range<usize>) + Sync)) -> bool {
+    pub unsafe fn run_strips(&self, finish: Finish<'_>) {
         let Self { m, k, n, .. } = *self;
         let width = panel_width();
         let by_rows = m >= n;
@@ -187,7 +193,6 @@ impl Product<'_> {
                 unsafe { self.strips(&mut strips, resident, buffer, finish) }
             });
         });
-        by_rows
     }
 
     /// One thread's part in `run_strips`. It packs the smaller operand into `resident`, and each
@@ -200,7 +205,7 @@ impl Product<'_> {
         strips: impl Iterator<Item = Range<usize>>,
         resident: &mut [f32],
         buffer: &mut [f32],
-        finish: &dyn Fn(Range<usize>),
+        finish: Finish<'_>,
     ) {
         let by_rows = self.m >= self.n;
         let whole = &(0..self.m.min(self.n));
@@ -240,8 +245,9 @@ impl Product<'_> {
                     }
                 }
             }
-            if by_rows {
-                finish(strip.clone());
+            match by_rows {
+                true => finish(strip.clone(), whole.clone()),
+                false => finish(whole.clone(), strip.clone()),
             }
         }
     }

@@ -6,6 +6,7 @@
 mod blocks;
 mod dots;
 mod matrix;
+mod narrow;
 mod pack;
 mod packed;
 mod panel;
@@ -15,10 +16,15 @@ pub use pack::{pack_columns, transpose};
 pub use packed::Packed;
 pub use panel::{Depth, Epilogue, Panel, RowStarts, Segment, panel_width};
 
+use std::ops::Range;
+
+/// What a task does with the rows and the columns of `c` that it has finished, while they are in cache.
+pub type Finish<'a> = &'a (dyn Fn(Range<usize>, Range<usize>) + Sync);
+
 /// `c = a × b`, and then the epilogue. `a` is `[m, k]`, `b` is `[k, n]`, and `c` is `[m, n]`.
 ///
 /// Whoever runs one vouches that the matrices and the bias have those sizes, that a whole vector may
-/// be read at any element of `b`, and that no other thread touches `c`.
+/// be read at any element of `a` or `b`, and that no other thread touches `c`.
 #[derive(Clone, Copy)]
 pub struct Product<'a> {
     pub m: usize,

@@ -30,6 +30,9 @@ impl Packed {
 
     /// `c = a × self`, and then the epilogue.
     ///
+    /// A `turn` that is odd takes the panels backwards. So the next product starts with those that are
+    /// still in cache, where one order would find each just gone.
+    ///
     /// # Safety
     /// As for a [`Product`] in which `a` and `c` have `m` rows.
     pub unsafe fn multiply(
@@ -38,10 +41,13 @@ impl Packed {
         a: Matrix<'_>,
         c: MatrixMut<'_>,
         epilogue: Epilogue<'_>,
+        turn: usize,
     ) {
         let width = panel_width();
         let panels = self.panels.elements();
-        for first in (0..self.columns).step_by(width) {
+        let count = self.columns.div_ceil(width);
+        for panel in 0..count {
+            let first = width * if turn.is_multiple_of(2) { panel } else { count - 1 - panel };
             let product = Product {
                 m,
                 k: self.rows,

@@ -10,6 +10,8 @@ use crate::backend::cpu::simd::{Simd, Vector, with_simd};
 use crate::kernel::Real;
 
 pub const TILE_ROWS: usize = 6;
+/// How many terms ahead `a` is fetched: about the time that the last-level cache takes.
+const AHEAD: usize = 12;
 
 /// The columns in a full panel.
 #[inline]
@@ -244,6 +246,10 @@ impl Panel<'_> {
                     for v in 0..V {
                         sums[r][v] = left.mul_add(right[v], sums[r][v]);
                     }
+                }
+                if V == 4 {
+                    // So many multiply-adds leave a load to spare.
+                    simd.prefetch(a[R - 1].wrapping_add(at + AHEAD * self.a.column_stride));
                 }
                 at += self.a.column_stride;
                 b = b.wrapping_add(self.b.row_stride);

@@ -4,6 +4,8 @@
 //! in a *stage* of one block, so it never leaves the first-level cache. That needs no code to be
 //! generated, and an instruction costs one indirect call for each block.
 
+use super::address::{Address, Bases, FIRST_BUFFER, NUMBERS, PARTIAL_SUMS, STAGES};
+use super::arithmetic::{Arithmetic, as_arithmetic};
 use super::ports::{OVERLAP, Port, Verdict, WRONG_RESULT, require};
 use crate::array::Array;
 use crate::backend::buffers::{Buffers, Prepared};
@@ -14,11 +16,11 @@ use crate::backend::cpu::reduce::{self, RunningSum};
 use crate::backend::cpu::scratch::with_scratch;
 use crate::backend::cpu::threads::{self, PIECE};
 use crate::backend::cpu::{memory, update};
-use crate::backend::door::MOST_PORTS;
 use crate::element::{DType, Scalar};
 use crate::error::Result;
+use crate::kernel::MOST_PORTS;
 use crate::kernel::{Argument, Call, DynamicArguments, MAX_OPERANDS, MAX_STATE};
-use crate::kernel::{Op, Reduction, Region, Role, Rule};
+use crate::kernel::{Binary, Op, Reduction, Region, Role, Rule};
 use crate::shape::Axes;
 use std::ops::Range;
 use std::slice::from_raw_parts;
@@ -26,22 +28,8 @@ use std::slice::from_raw_parts;
 /// The positions in a block.
 const BLOCK: usize = 512;
 
-/// The addresses that a run starts from: those below, and then one for each buffer.
-const BASES: usize = FIRST_BUFFER + MOST_PORTS;
-const STAGES: usize = 0;
-const NUMBERS: usize = 1;
-const PARTIAL_SUMS: usize = 2;
-const FIRST_BUFFER: usize = 3;
-
-/// Where the block that starts at position `n` is: `n * advance + offset` bytes from a base.
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Address {
-    base: u8,
-    advance: u8,
-    offset: usize,
-}
-
 enum Instruction {
+    Arithmetic(Arithmetic),
     Evaluate {
         formula: Loop,
         inputs: [Address; MAX_OPERANDS],
@@ -104,11 +92,17 @@ struct Builder {
     numbers: Vec<(Scalar, DType)>,
 }
 
+/// Whether any of `calls` reads the temporary called `name`.
+fn is_read(name: usize, calls: &[Call<'_>]) -> bool {
+    let mut reads = calls.iter().flat_map(|call| call.inputs).filter_map(Argument::region);
+    reads.any(|x| x.is_temporary && x.buffer == name)
+}
+
 impl Builder {
     fn stage(&mut self) -> Address {
         self.idle_stages.pop().unwrap_or_else(|| {
             self.links.scratch += self.pitch;
-            Address { base: STAGES as u8, advance: 0, offset: self.links.scratch - self.pitch }
+            Address { base: STAGES, advance: 0, offset: self.links.scratch - self.pitch }
         })
     }
 
@@ -119,7 +113,7 @@ impl Builder {
             self.numbers.push((value, dtype));
             self.numbers.len() - 1
         });
-        Address { base: NUMBERS as u8, advance: 0, offset: position * self.pitch }
+        Address { base: NUMBERS, advance: 0, offset: position * self.pitch }
     }
 
     /// The address of a stored region: of each block if it is `in_step`, and else of its start.
@@ -129,7 +123,7 @@ impl Builder {
         let position = used.iter().position(|used| used.buffer == buffer).unwrap_or(used.len());
         require(position < MOST_PORTS, "it uses too many buffers")?;
         let advance = if in_step { region.dtype.size() as u8 } else { 0 };
-        let address = Address { base: (FIRST_BUFFER + position) as u8, advance, offset: start };
+        let address = Address { base: FIRST_BUFFER + position as u8, advance, offset: start };
         if position == used.len() {
             used.push(Used { buffer, bytes: 0, is_written, only_as: Some(address) });
         }
@@ -219,7 +213,7 @@ impl Builder {
         }
     }
 
-    fn add(&mut self, call: &Call<'_>) -> Verdict<()> {
+    fn add(&mut self, call: &Call<'_>, later: &[Call<'_>]) -> Verdict<()> {
         let y = &call.outputs[0];
         require(
             super::role(call) == Role::Link && call.space().dims.count() == self.links.count,
@@ -235,8 +229,17 @@ impl Builder {
                 }
                 let to = self.output(y)?;
                 let output = if dtype == working { to } else { self.stage() };
-                let formula = map::loop_for(formula, working);
-                self.links.instructions.push(Instruction::Evaluate { formula, inputs, output });
+                match as_arithmetic(formula, inputs).filter(|_| working == DType::F32) {
+                    Some(op) => self.add_arithmetic(op, output, later),
+                    None => {
+                        let formula = map::loop_for(formula, working);
+                        self.links.instructions.push(Instruction::Evaluate {
+                            formula,
+                            inputs,
+                            output,
+                        });
+                    }
+                }
                 if dtype != working {
                     borrowed.push(output);
                     let cast = cast::between(working, dtype);
@@ -269,7 +272,7 @@ impl Builder {
                 self.idle_stages = idle;
                 let offset =
                     self.links.sums.len() * self.links.blocks_of_a_sum() * size_of::<f32>();
-                let partials = Address { base: PARTIAL_SUMS as u8, advance: 0, offset };
+                let partials = Address { base: PARTIAL_SUMS, advance: 0, offset };
                 self.links.sums.push(Port::of(y)?);
                 self.links.instructions.push(Instruction::Sum { terms, running, partials });
             }
@@ -282,11 +285,27 @@ impl Builder {
         Ok(())
     }
 
+    fn add_arithmetic(
+        &mut self,
+        op: (Binary, Address, Address),
+        output: Address,
+        later: &[Call<'_>],
+    ) {
+        let Self { links: Links { instructions, .. }, temporaries, .. } = self;
+        if !matches!(instructions.last(), Some(Instruction::Arithmetic(_))) {
+            instructions.push(Instruction::Arithmetic(Arithmetic::default()));
+        }
+        let is_spent =
+            |block| temporaries.iter().any(|&(name, at)| at == block && !is_read(name, later));
+        if let Some(Instruction::Arithmetic(arithmetic)) = instructions.last_mut() {
+            arithmetic.push(op, output, is_spent);
+        }
+    }
+
     /// Frees the stages of the temporaries that none of the `later` calls reads.
     fn retire(&mut self, later: &[Call<'_>]) {
-        let reads = || later.iter().flat_map(|call| call.inputs).filter_map(Argument::region);
         self.temporaries.retain(|&(name, stage)| {
-            let needed = reads().any(|x| x.is_temporary && x.buffer == name);
+            let needed = is_read(name, later);
             self.idle_stages.extend((!needed).then_some(stage));
             needed
         });
@@ -335,7 +354,7 @@ impl Links {
             builder.stored(head, true, true)?;
         }
         for (n, call) in calls.iter().enumerate() {
-            builder.add(call)?;
+            builder.add(call, &calls[n + 1..])?;
             builder.retire(&calls[n + 1..]);
         }
         Ok(builder.finish())
@@ -345,78 +364,77 @@ impl Links {
         self.count.div_ceil(RunningSum::TERMS)
     }
 
+    /// Whether it goes through so much memory that it should do so in long runs, and not in pieces of rows.
+    pub fn streams_much(&self) -> bool {
+        self.used.len() > 2
+            || self.instructions.iter().any(|x| matches!(x, Instruction::Update { .. }))
+    }
+
     /// Finds the buffers.
-    #[inline]
-    pub fn bind<'a>(&'a self, buffers: &mut Buffers, dynamic: &'a DynamicArguments) -> Bound<'a> {
-        let mut bases = [std::ptr::null_mut(); BASES];
-        bases[NUMBERS] = self.numbers.as_ref().map_or(bases[NUMBERS], Array::host_buffer);
-        for (base, used) in bases[FIRST_BUFFER..].iter_mut().zip(&self.used) {
-            *base = match used.is_written {
-                true => buffers.to_write(used.buffer, used.bytes),
-                false => buffers.to_read(used.buffer, used.bytes),
-            };
+    #[inline(always)]
+    pub fn bind(&self, buffers: &mut Buffers, bases: &mut Bases) {
+        if let Some(numbers) = &self.numbers {
+            bases.set(NUMBERS, numbers.host_buffer());
         }
-        Bound { links: self, bases, dynamic }
-    }
-}
-
-/// A chain with the addresses of its buffers.
-pub struct Bound<'a> {
-    links: &'a Links,
-    bases: [*mut u8; BASES],
-    dynamic: &'a DynamicArguments,
-}
-
-// SAFETY: they are only addresses, and each task has its own positions.
-unsafe impl Sync for Bound<'_> {}
-
-impl Bound<'_> {
-    /// For an epilogue: reaches the head's result, which is at `port`, through `start`.
-    pub fn through(mut self, port: Port, start: *mut u8) -> Self {
-        self.bases[FIRST_BUFFER] = start.wrapping_sub(port.start);
-        self
+        for (base, used) in (FIRST_BUFFER..).zip(&self.used) {
+            let start = match used.is_written {
+                true => buffers.for_writing(used.buffer, used.bytes),
+                false => buffers.for_reading(used.buffer, used.bytes),
+            };
+            bases.set(base, start);
+        }
     }
 
+    /// Runs on each of `ranges`, with stages of this thread's own.
+    ///
     /// # Safety
-    /// As for `run`.
-    pub unsafe fn run_as_task(&self, range: Range<usize>) {
-        with_scratch([self.links.scratch / size_of::<f32>()], |[stages]| {
+    /// As for `run_range`, but for the stages.
+    pub unsafe fn run_as_task(
+        &self,
+        bases: &Bases,
+        dynamic: &DynamicArguments,
+        ranges: impl Iterator<Item = Range<usize>>,
+    ) {
+        with_scratch([self.scratch / size_of::<f32>()], |[stages]| {
+            let mut bases = bases.clone();
+            bases.set(STAGES, stages.as_mut_ptr().cast());
             // SAFETY: the caller's promise, and the scratch has the size of the stages.
-            unsafe { self.run(range, stages.as_mut_ptr().cast()) }
+            ranges.for_each(|range| unsafe { self.run_range(&bases, dynamic, range) });
         });
     }
 
     /// # Safety
-    /// The buffers have not changed since `bind`. `range` is inside the chain's, and no other task
-    /// has it. If the chain has a sum, the range starts and ends where that has its blocks. `stages`
-    /// is room for the stages, aligned and initialised.
-    unsafe fn run(&self, range: Range<usize>, stages: *mut u8) {
-        for start in range.clone().step_by(BLOCK) {
+    /// `bases` is from `bind`, with room for the stages, and the buffers have not changed since. `range`
+    /// is inside the chain's, and no other task has it. If the chain has a sum, the range starts and
+    /// ends where that has its blocks.
+    unsafe fn run_range(&self, bases: &Bases, dynamic: &DynamicArguments, range: Range<usize>) {
+        let mut start = range.start;
+        while start < range.end {
             let len = BLOCK.min(range.end - start);
-            let at = |address: Address| {
-                let base = usize::from(address.base);
-                let base = if base == STAGES { stages } else { self.bases[base] };
-                base.wrapping_add(start * usize::from(address.advance) + address.offset)
-            };
-            for instruction in &self.links.instructions {
+            for instruction in &self.instructions {
                 // SAFETY: the builder gave each address room for a block of its type, and what is
                 // written overlaps only a formula's own operands.
-                unsafe { self.execute(instruction, start, len, at) };
+                unsafe { self.execute(instruction, bases, dynamic, start, len) };
             }
+            start += len;
         }
     }
 
     /// # Safety
-    /// `at` gives the addresses of the block of `len` positions from `start`.
+    /// As for `run_range`, for the block of `len` positions from `start`.
     #[inline(always)]
     unsafe fn execute(
         &self,
         instruction: &Instruction,
+        bases: &Bases,
+        arguments: &DynamicArguments,
         start: usize,
         len: usize,
-        at: impl Fn(Address) -> *mut u8,
     ) {
+        let at = |address: Address| bases.at(address, start);
         match *instruction {
+            // SAFETY: the caller's promise.
+            Instruction::Arithmetic(ref arithmetic) => unsafe { arithmetic.run(bases, start, len) },
             Instruction::Evaluate { formula, ref inputs, output } => {
                 let inputs = inputs.map(|input| at(input).cast_const());
                 // SAFETY: the caller's promise.
@@ -433,7 +451,7 @@ impl Bound<'_> {
                 };
             }
             Instruction::Update { rule, dtype, dynamic, operands } => {
-                let coefficients = &self.dynamic.coefficients[dynamic];
+                let coefficients = &arguments.coefficients[dynamic];
                 // SAFETY: the caller's promise.
                 unsafe { update::stretch(rule, dtype, coefficients, operands.map(at), len) };
             }
@@ -442,7 +460,7 @@ impl Bound<'_> {
                 // has the whole of the sum's block.
                 unsafe {
                     let running = &mut *at(running).cast::<RunningSum>();
-                    let is_last = start + len == self.links.count;
+                    let is_last = start + len == self.count;
                     if let Some(total) =
                         running.add(start, from_raw_parts(at(terms).cast(), len), is_last)
                     {
@@ -456,27 +474,31 @@ impl Bound<'_> {
 
 impl Prepared for Links {
     fn run(&self, buffers: &mut Buffers, dynamic: &DynamicArguments) -> Result<()> {
+        let mut bases = Bases::NULL;
+        self.bind(buffers, &mut bases);
         if self.count <= PIECE && self.sums.is_empty() {
-            let stages = buffers.scratch(self.scratch)?;
+            bases.set(STAGES, buffers.scratch(self.scratch)?);
             // SAFETY: this is the only task.
-            unsafe { self.bind(buffers, dynamic).run(0..self.count, stages) };
+            unsafe { self.run_range(&bases, dynamic, 0..self.count) };
             return Ok(());
         }
         let mut partials = memory::scratch::<f32>(&[self.sums.len(), self.blocks_of_a_sum()]);
-        let mut bound = self.bind(buffers, dynamic);
-        bound.bases[PARTIAL_SUMS] = partials.host_mut::<u8>().as_mut_ptr();
+        bases.set(PARTIAL_SUMS, partials.host_mut::<u8>().as_mut_ptr());
         const {
             assert!(
                 PIECE.is_multiple_of(RunningSum::TERMS) && RunningSum::TERMS.is_multiple_of(BLOCK)
             )
         };
-        // SAFETY: the ranges are disjoint, and are made of a sum's whole blocks.
-        threads::for_ranges(self.count, PIECE, |range| unsafe { bound.run_as_task(range) });
+        threads::share(self.count.div_ceil(PIECE), &|claims| {
+            let ranges = claims.map(|n| n * PIECE..self.count.min((n + 1) * PIECE));
+            // SAFETY: the ranges are disjoint, and are made of a sum's whole blocks.
+            unsafe { self.run_as_task(&bases, dynamic, ranges) }
+        });
         if !self.sums.is_empty() {
             let totals = reduce::reduce(Reduction::Sum, &partials, Axes::one(1));
             for (port, &total) in self.sums.iter().zip(totals.elements::<f32>()) {
                 // SAFETY: the port is one `f32`.
-                unsafe { *port.to_write(buffers) = total };
+                unsafe { *port.for_writing(buffers) = total };
             }
         }
         Ok(())

@@ -4,6 +4,8 @@
 //! They cover the ops of which a small step has many. The others take long enough to go through the
 //! door each time.
 
+mod address;
+mod arithmetic;
 mod chain;
 mod paste;
 mod ports;

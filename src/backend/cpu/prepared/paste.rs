@@ -46,8 +46,8 @@ impl Prepared for Transposition {
     fn run(&self, buffers: &mut Buffers, _: &DynamicArguments) -> Result<()> {
         // SAFETY: both matrices have these sizes, inside two different buffers.
         unsafe {
-            let y = from_raw_parts_mut(self.y.to_write(buffers), self.y.len::<f32>());
-            let x = from_raw_parts(self.x.to_read(buffers), self.x.len::<f32>());
+            let y = from_raw_parts_mut(self.y.for_writing(buffers), self.y.len::<f32>());
+            let x = from_raw_parts(self.x.for_reading(buffers), self.x.len::<f32>());
             let x = Matrix::strided(x, 1, self.column_stride);
             gemm::transpose(x, MatrixMut::new(y, self.columns), self.rows, self.columns);
         }
@@ -118,9 +118,9 @@ impl Pastes {
 impl Prepared for Pastes {
     fn run(&self, buffers: &mut Buffers, _: &DynamicArguments) -> Result<()> {
         for Paste { source, target, transfer, count } in &self.0 {
-            let target = target.to_write(buffers);
+            let target = target.for_writing(buffers);
             let source = match source {
-                Source::Port(port) => port.to_read(buffers),
+                Source::Port(port) => port.for_reading(buffers),
                 Source::Number(Scalar::Float(value)) => std::ptr::from_ref(value).cast(),
                 Source::Number(Scalar::Int(value)) => std::ptr::from_ref(value).cast(),
             };

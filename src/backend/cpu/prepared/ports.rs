@@ -31,13 +31,13 @@ impl Port {
 
     /// The address of the region's first element.
     #[inline]
-    pub fn to_read<T>(self, buffers: &Buffers) -> *const T {
-        buffers.to_read(self.buffer, self.end).wrapping_add(self.start).cast()
+    pub fn for_reading<T>(self, buffers: &Buffers) -> *const T {
+        buffers.for_reading(self.buffer, self.end).wrapping_add(self.start).cast()
     }
 
     #[inline]
-    pub fn to_write<T>(self, buffers: &mut Buffers) -> *mut T {
-        buffers.to_write(self.buffer, self.end).wrapping_add(self.start).cast()
+    pub fn for_writing<T>(self, buffers: &mut Buffers) -> *mut T {
+        buffers.for_writing(self.buffer, self.end).wrapping_add(self.start).cast()
     }
 
     /// The numbers from the region's first to its last.

@@ -1,5 +1,6 @@
 //! An `f32` matrix product, with a chain as its epilogue.
 
+use super::address::{Bases, FIRST_BUFFER};
 use super::chain::Links;
 use super::ports::{OVERLAP, Port, Verdict, WRONG_RESULT, require};
 use crate::backend::buffers::{Buffers, Prepared};
@@ -9,6 +10,7 @@ use crate::error::Result;
 use crate::kernel::{Argument, Call, DynamicArguments, Region};
 use std::ops::Range;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 #[derive(Clone, Copy)]
 struct Factor {
@@ -28,7 +30,8 @@ impl Factor {
     #[inline]
     unsafe fn matrix<'a>(&self, buffers: &Buffers) -> Matrix<'a> {
         // SAFETY: the port is inside its buffer, and the caller's promise.
-        let values = unsafe { from_raw_parts(self.port.to_read(buffers), self.port.len::<f32>()) };
+        let values =
+            unsafe { from_raw_parts(self.port.for_reading(buffers), self.port.len::<f32>()) };
         Matrix::strided(values, self.row_stride, self.column_stride)
     }
 }
@@ -74,28 +77,35 @@ impl Head {
 impl Prepared for Head {
     fn run(&self, buffers: &mut Buffers, dynamic: &DynamicArguments) -> Result<()> {
         let Self { m, k, n, .. } = *self;
-        let c = self.c.to_write(buffers);
+        let c = self.c.for_writing(buffers);
         // SAFETY: the ports are inside their buffers, and nothing here writes the operands'.
         let product = unsafe {
-            let bias = self.bias.map(|bias| from_raw_parts(bias.to_read(buffers), n));
+            let bias = self.bias.map(|bias| from_raw_parts(bias.for_reading(buffers), n));
             let c = MatrixMut::new(from_raw_parts_mut(c, m * n), n);
             let (a, b) = (self.a.matrix(buffers), self.b.matrix(buffers));
             Product { m, k, n, a, b, c, epilogue: Epilogue::with(bias) }
         };
         let Some(links) = self.links.as_ref().filter(|_| matmul::is_worth_threads(m, k, n)) else {
             // SAFETY: the matrices have these sizes, every buffer has slack, and `c` is this call's.
-            unsafe { matmul::multiply(product, self.takes_dots, &|_| {}) };
+            unsafe { matmul::multiply(product, self.takes_dots, &|_, _| {}) };
             return self.links.as_ref().map_or(Ok(()), |links| links.run(buffers, dynamic));
         };
+        let mut bases = Bases::NULL;
+        links.bind(buffers, &mut bases);
         // The links reach `c` through the product's own pointer, so that each may write it in turn.
-        let bound = links.bind(buffers, dynamic).through(self.c, product.c.as_mut_ptr().cast());
-        // SAFETY: the product has finished with these rows, and hands each to one task.
-        let finish =
-            |rows: Range<usize>| unsafe { bound.run_as_task(rows.start * n..rows.end * n) };
+        bases.set(FIRST_BUFFER, product.c.as_mut_ptr().cast::<u8>().wrapping_sub(self.c.start));
+        let is_put_off = AtomicBool::new(false);
+        let finish = |rows: Range<usize>, columns: Range<usize>| {
+            if columns.len() < n && links.streams_much() {
+                return is_put_off.store(true, Relaxed);
+            }
+            let together = if columns.len() == n { rows.len() } else { 1 };
+            let run = |row| row * n + columns.start..(row + together - 1) * n + columns.end;
+            // SAFETY: the product has finished with this rectangle, and hands it to one task.
+            unsafe { links.run_as_task(&bases, dynamic, rows.step_by(together).map(run)) }
+        };
         // SAFETY: as above. `bind` moved no buffer of the product's, since `c` was already its own.
-        if !unsafe { matmul::multiply(product, self.takes_dots, &finish) } {
-            links.run(buffers, dynamic)?;
-        }
-        Ok(())
+        unsafe { matmul::multiply(product, self.takes_dots, &finish) };
+        if is_put_off.into_inner() { links.run(buffers, dynamic) } else { Ok(()) }
     }
 }

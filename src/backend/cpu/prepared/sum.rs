@@ -30,8 +30,8 @@ impl Prepared for Fold {
     fn run(&self, buffers: &mut Buffers, _: &DynamicArguments) -> Result<()> {
         // SAFETY: both regions are packed `f32`s, inside two different buffers.
         let (y, x) = unsafe {
-            let y = from_raw_parts_mut(self.y.to_write(buffers), self.y.len::<f32>());
-            (y, from_raw_parts(self.x.to_read(buffers), self.x.len::<f32>()))
+            let y = from_raw_parts_mut(self.y.for_writing(buffers), self.y.len::<f32>());
+            (y, from_raw_parts(self.x.for_reading(buffers), self.x.len::<f32>()))
         };
         self.pass.fold_here(self.reduction, x, y);
         Ok(())
