@@ -145,18 +145,21 @@ impl Correlation<'_> {
             true => Matrix::strided(self.weight.elements(), outputs * area, area),
             false => Matrix::strided(self.weight.elements(), area, inputs * area),
         };
-        let piece = 2048usize.next_multiple_of(len.max(1));
-        threads::for_pieces(packed.elements_mut::<f32>(), piece, |start, piece| {
-            for (panel, n) in piece.chunks_exact_mut(len).zip(start / len..) {
-                let (group, first) = (n / panels, n % panels * width);
-                let weights = weights.offset(group * inputs * outputs * area).skip(0, first);
-                let columns = width.min(outputs - first);
-                for (rows, tap) in panel.chunks_exact_mut(inputs * width).zip(taps) {
+        let block = inputs * width;
+        threads::for_pieces(
+            packed.elements_mut::<f32>(),
+            4096usize.next_multiple_of(block),
+            |start, piece| {
+                for (rows, n) in piece.chunks_exact_mut(block).zip(start / block..) {
+                    let (panel, tap) = (n / taps.len(), taps[n % taps.len()]);
+                    let (group, first) = (panel / panels, panel % panels * width);
+                    let weights =
+                        weights.offset(group * inputs * outputs * area + tap.index).skip(0, first);
                     // SAFETY: these are one tap's weights for some of one group's outputs.
-                    unsafe { pack_columns(weights.offset(tap.index), inputs, columns, rows) };
+                    unsafe { pack_columns(weights, inputs, width.min(outputs - first), rows) };
                 }
-            }
-        });
+            },
+        );
         packed
     }
 

@@ -11,7 +11,7 @@ mod transforms;
 
 use super::{Slide, Slides};
 use crate::array::Array;
-use crate::backend::cpu::gemm::{Epilogue, Matrix, Product, panel_width};
+use crate::backend::cpu::gemm::{Epilogue, Matrix, MatrixMut, Product, panel_width};
 use crate::backend::cpu::scratch::with_scratch;
 use crate::backend::cpu::simd::{Simd, WIDEST, with_simd};
 use crate::backend::cpu::{memory, reduce, threads};
@@ -34,23 +34,32 @@ pub fn allow_winograd(allowed: bool) {
     ALLOWED.store(allowed, Relaxed);
 }
 
-/// Applies `T` to each of `len` numbers in the `N²` planes of `from`, and fills the `M²` of `to`.
+/// The numbers of each plane that one task transforms.
+const TRANSFORMED: usize = 512;
+
+/// Applies `T` to each of the first `len` numbers in the `N²` rows of `from`, and fills the `M²` of `to`.
+///
+/// # Safety
+/// The rows have `len` numbers, which are whole vectors, and no other task has those of `to`.
 #[inline(always)]
-fn transform_planes<S: Simd, T: Transform<N, M>, const N: usize, const M: usize>(
+unsafe fn transform_planes<S: Simd, T: Transform<N, M>, const N: usize, const M: usize>(
     simd: S,
-    from: &[f32],
-    to: &mut [f32],
+    from: Matrix<'_>,
+    to: MatrixMut<'_>,
     len: usize,
 ) {
-    let (from_stride, to_stride) = (from.len() / (N * N), to.len() / (M * M));
     for n in (0..len).step_by(S::LANES) {
-        T::square(
-            simd.splat(0.0),
-            #[inline(always)]
-            |plane| simd.take(&from[plane * from_stride + n..][..S::LANES]),
-            #[inline(always)]
-            |plane, value| value.put(&mut to[plane * to_stride + n..][..S::LANES]),
-        );
+        let (source, target) = (from.offset(n).as_ptr(), to.offset(n).as_mut_ptr());
+        // SAFETY: the caller's promise.
+        unsafe {
+            T::square(
+                simd.splat(0.0),
+                #[inline(always)]
+                |plane| simd.read(source.add(plane * from.row_stride)),
+                #[inline(always)]
+                |plane, value| value.write(target.add(plane * to.row_stride)),
+            );
+        }
     }
 }
 
@@ -108,13 +117,21 @@ impl<'a> Tiles<'a> {
         let (inputs, outputs) = (self.x.channels, self.outputs);
         let width = panel_width();
         let panels = outputs.div_ceil(width);
-        let len = inputs * width;
+        // A lone panel is only as wide as it need be.
+        let stride = width.min(outputs.next_multiple_of(WIDEST));
+        let len = inputs * stride;
         let mut kernels = memory::scratch::<f32>(&[panels, POINTS, pitch(len)]);
-        threads::for_pieces(kernels.elements_mut(), POINTS * pitch(len), |start, points| {
-            let taps = &packed.elements()[start / points.len() * 9 * len..][..9 * len];
-            with_simd!(simd => transform_planes::<_, Kernel, 3, 6>(simd, taps, points, len));
+        let taps = Matrix::row_major(packed.elements(), inputs * width);
+        let points = MatrixMut::new(kernels.host_mut(), pitch(len));
+        threads::for_ranges(panels * inputs, TRANSFORMED / stride, |rows| {
+            with_simd!(simd => for row in rows.clone() {
+                let (panel, input) = (row / inputs, row % inputs);
+                let (from, to) = (taps.skip(panel * 9, input * width), points.skip(panel * POINTS, input * stride));
+                // SAFETY: each task has its own inputs, for which both arrays have `stride` numbers.
+                unsafe { transform_planes::<_, Kernel, 3, 6>(simd, from, to, stride) };
+            });
         });
-        let kernels = Matrix::row_major(kernels.elements(), width);
+        let kernels = Matrix::row_major(kernels.elements(), stride);
         let bias = bias.unwrap_or(&ZEROS);
         let y = Images::of_mut(y, self.output_grid());
         let block = self.tiles_per_task();
@@ -189,7 +206,13 @@ impl<'a> Tiles<'a> {
                 });
             }
             let len = taps.len() / 9;
-            with_simd!(simd => transform_planes::<_, KernelGradient, 6, 3>(simd, totals, taps, len));
+            let (points, taps) =
+                (Matrix::row_major(totals, totals.len() / POINTS), MatrixMut::new(taps, len));
+            threads::for_ranges(len, TRANSFORMED, |range| {
+                let (from, to) = (points.offset(range.start), taps.offset(range.start));
+                // SAFETY: each plane and each tap has `len` numbers, and each task has its own.
+                with_simd!(simd => unsafe { transform_planes::<_, KernelGradient, 6, 3>(simd, from, to, range.len()) });
+            });
         });
     }
 
