@@ -82,8 +82,9 @@ where
     /// Plans are kept for 16 sizes of input. A size that comes only once costs a plain step.
     ///
     /// # Errors
-    /// The step's own. In a replay, bad data such as a label out of range is an error too; the state
-    /// then has the updates that came before that op, and its running statistics are unchanged.
+    /// The step's own. In a replay, bad data such as a label out of range is an error too. If no
+    /// update came before that op, the state's tensors are unchanged. One that did may be there only in
+    /// part.
     ///
     /// A step that cannot be replayed gets an error that names the cause and the line, from the
     /// second or the third run of a size. The state has then taken that step.

@@ -18,6 +18,8 @@ pub struct Plan {
     inputs: Vec<usize>,
     /// How many inputs the state has.
     kept: usize,
+    /// The values that some of the state's numbers must have, by position.
+    assumptions: Vec<(usize, Scalar)>,
     /// Stands in a handle while the replay has its array, which must then have no other owner.
     placeholder: Array,
     /// Room for the state's numbers, and for the inputs' generators.
@@ -45,7 +47,10 @@ fn carrying_state(mut replay: Replay, wiring: &Wiring, inputs: &[usize]) -> Repl
 }
 
 impl Plan {
-    pub fn new(Recorded { graph, wiring }: Recorded) -> Result<Self> {
+    pub fn new(
+        Recorded { graph, wiring }: Recorded,
+        assumptions: Vec<(usize, Scalar)>,
+    ) -> Result<Self> {
         let inputs = input_numbers(&wiring.leaders);
         let kept = inputs.iter().max().map_or(0, |last| last + 1);
         let placeholder = Array::full(Place::Cpu, Dims::default(), DType::U8, 0.into())?;
@@ -53,7 +58,7 @@ impl Plan {
         let replay = Replay::new(graph, kept)?;
         #[cfg(feature = "cuda")]
         let replay = carrying_state(replay, &wiring, &inputs);
-        Ok(Self { replay, wiring, inputs, kept, placeholder, numbers, streams })
+        Ok(Self { replay, wiring, inputs, kept, assumptions, placeholder, numbers, streams })
     }
 
     /// Takes the arrays out of tensors that are kept only for their types and their devices.
@@ -61,15 +66,19 @@ impl Plan {
         each_tensor(form, |var, _| *var = self.placeholder.clone().into());
     }
 
-    /// Whether the state is laid out as it was when the step was recorded. A step for other sizes of
-    /// input may have left it otherwise.
+    /// Whether the state has the layouts and the numbers that the recording relied on. A step for
+    /// other sizes of input may have left it otherwise.
     pub fn fits(&self, state: &StateParts<'_>) -> bool {
         let fits = |(handle, var): (usize, &&mut Var)| match self.wiring.leaders[handle] {
             leader if leader == handle => self.replay.fits(self.inputs[handle], var.array()),
             leader => var.array().is_same(state.tensors[leader].array()),
         };
+        let holds = |&(position, value): &(usize, Scalar)| {
+            state.numbers[position].number().is_some_and(|number| number.is_same(value))
+        };
         (state.tensors.len(), state.numbers.len()) == (self.inputs.len(), self.wiring.numbers)
             && state.tensors.iter().enumerate().all(fits)
+            && self.assumptions.iter().all(holds)
     }
 
     /// One step. `outputs` has the form of the step's, and gets its tensors.

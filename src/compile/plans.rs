@@ -7,9 +7,11 @@ use super::tensors::{Part, StepTensors, each_tensor, sealed::Parts};
 use crate::array::Place;
 use crate::autodiff::{Var, is_watching_for_anomalies};
 use crate::backend::observer;
+use crate::element::Scalar;
 use crate::error::{Error, Result};
 use crate::graph::{Difference, KernelInfo, Refusal};
 use crate::module::Params;
+use std::collections::HashSet;
 
 /// How many sizes of input are remembered.
 pub const MOST_PLANS: usize = 16;
@@ -52,6 +54,8 @@ pub struct Plans<Y> {
     stages: Vec<(Signature, Stage<Y>)>,
     /// Room for that of the present inputs.
     signature: Signature,
+    /// The positions of the state's numbers that the library changed in any recording.
+    managed: HashSet<usize>,
     /// Whether a plan needs two recordings that agree.
     compares: bool,
     /// What the errors say cannot be done to the step.
@@ -61,11 +65,13 @@ pub struct Plans<Y> {
 
 impl<Y> Plans<Y> {
     pub fn new(verb: &'static str, compares: bool) -> Self {
-        Self { stages: Vec::new(), signature: Signature::default(), compares, verb, timed: false }
+        let (stages, signature, managed) = Default::default();
+        Self { stages, signature, managed, compares, verb, timed: false }
     }
 
     pub fn clear(&mut self) {
         self.stages.clear();
+        self.managed.clear();
     }
 
     /// The plan for the sizes of the last run.
@@ -145,17 +151,20 @@ impl<Y: StepTensors> Plans<Y> {
         let mut outputs = outputs?;
         let refuse = |refusal| refused(self.verb, refusal);
         let mut recorded = take.finish(state, &mut outputs, &draws)?.map_err(refuse)?;
+        self.managed.extend(recorded.graph.managed_numbers());
         *stage = match earlier {
             Some(earlier) if earlier.graph.starts_like(&recorded.graph) => {
                 compare(&earlier, &recorded, state)?.map_err(refuse)?;
                 recorded.graph.note_reseeding(&earlier.graph);
                 drop(earlier);
-                planned(recorded, outputs.clone())?
+                let assumptions = recorded.graph.assumptions(&self.managed);
+                planned(recorded, outputs.clone(), assumptions)?
             }
             _ if self.compares => Stage::Recorded(Box::new(recorded)),
             _ => {
                 explain(recorded.graph.doubt(), state).map_err(refuse)?;
-                planned(recorded, outputs.clone())?
+                // A captured step has one plan, and its caller may change a rate between replays.
+                planned(recorded, outputs.clone(), Vec::new())?
             }
         };
         Ok(outputs)
@@ -178,8 +187,12 @@ fn make_constants(tensors: &mut dyn Parts) {
     each_tensor(tensors, |var, _| *var = Var::leaf(var.array().clone(), false));
 }
 
-fn planned<Y: StepTensors>(recorded: Recorded, mut form: Y) -> Result<Stage<Y>> {
-    let plan = Plan::new(recorded)?;
+fn planned<Y: StepTensors>(
+    recorded: Recorded,
+    mut form: Y,
+    assumptions: Vec<(usize, Scalar)>,
+) -> Result<Stage<Y>> {
+    let plan = Plan::new(recorded, assumptions)?;
     plan.hollow(&mut form);
     Ok(Stage::Planned(Box::new(plan), form))
 }

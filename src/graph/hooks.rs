@@ -51,6 +51,22 @@ pub fn advance(
     }
 }
 
+/// Says that `number` has just been given its value, on behalf of the user's code.
+#[inline]
+pub fn assign(number: Counter) {
+    if let Some(recorder) = recorder() {
+        recorder.recording().note_assignment(&number);
+    }
+}
+
+/// Runs `code`, whose assignments a call of [`advance`] stands for.
+pub fn ignoring_assignments(code: impl FnOnce()) {
+    let Some(recorder) = recorder() else { return code() };
+    let before = std::mem::replace(&mut recorder.recording().ignores_assignments, true);
+    code();
+    recorder.recording().ignores_assignments = before;
+}
+
 /// Says that the method `name` shows `number` to the user's code, which a replay does not run.
 #[inline]
 pub fn reveal(name: &'static str, number: Counter) {

@@ -7,6 +7,7 @@ use crate::element::Scalar;
 use crate::error::Result;
 use crate::kernel::{Op, Region, View};
 use crate::user_line::Line;
+use std::collections::HashSet;
 
 /// A position in [`Graph::values`].
 pub type ValueId = usize;
@@ -57,6 +58,16 @@ pub struct Storage {
     pub constant: Option<Array>,
 }
 
+/// What a run shows of one of the state's numbers.
+pub(super) struct NumberUse {
+    /// Its value when the run began.
+    pub start: Scalar,
+    /// Whether the library changed it. If so, each read and change of it is announced.
+    pub is_managed: bool,
+    /// Whether the library showed it to the step's own code.
+    pub is_revealed: bool,
+}
+
 /// Everything that one run of a step did, in order.
 #[derive(Default)]
 pub struct Graph {
@@ -70,6 +81,8 @@ pub struct Graph {
     pub(super) numbers: Vec<(ValueId, usize)>,
     pub(super) outputs: Vec<ValueId>,
     pub(super) effects: Vec<Effect>,
+    /// One for each of the state's numbers.
+    pub(super) uses: Vec<NumberUse>,
     /// One for each draw.
     pub(super) streams: Vec<Stream>,
 }
@@ -119,10 +132,26 @@ impl Graph {
     /// What the host did that only a second recording could show to be the same in each run.
     pub fn doubt(&self) -> Option<Difference> {
         self.effects.iter().find_map(|effect| match (&effect.change, effect.numbers.last()?) {
-            (Change::Set(_), &NumberSource::State(position)) => Some(Difference::Number(position)),
+            (&Change::Set(value), &NumberSource::State(position)) => {
+                (!self.uses[position].start.is_same(value)).then_some(Difference::Number(position))
+            }
             (_, NumberSource::Fixed(_)) => Some(Difference::Other(OUTSIDE)),
             _ => None,
         })
+    }
+
+    /// The positions of the state's numbers that the library changed.
+    pub fn managed_numbers(&self) -> impl Iterator<Item = usize> {
+        (0..self.uses.len()).filter(|&position| self.uses[position].is_managed)
+    }
+
+    /// The numbers that a replay must find as they were, by position, since the step's own code may
+    /// have read them, or assigned what they already held. Neither goes unseen for a `managed` one.
+    pub fn assumptions(&self, managed: &HashSet<usize>) -> Vec<(usize, Scalar)> {
+        let uses = self.uses.iter().enumerate();
+        uses.filter(|(position, number)| number.is_revealed || !managed.contains(position))
+            .map(|(position, number)| (position, number.start))
+            .collect()
     }
 
     /// Finds the draws from devices that the step makes itself. `earlier` has no difference.

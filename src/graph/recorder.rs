@@ -5,7 +5,7 @@
 //! from the step's inputs, and is a constant.
 
 use super::host::{Advance, Callback, Change, Counter, Effect, Function, NumberSource, Stream};
-use super::recorded::{Action, Graph, Node, Source, Storage, ValueId};
+use super::recorded::{Action, Graph, Node, NumberUse, Source, Storage, ValueId};
 use crate::array::Array;
 use crate::backend::Extent;
 use crate::backend::observer::{Labels, Observer, observe};
@@ -51,6 +51,8 @@ pub(super) struct Recording {
     numbers_read: Vec<(usize, &'static str, Option<Line>)>,
     /// Which of them an effect has changed, or would change in another run.
     numbers_moving: Vec<bool>,
+    /// Whether the assignments that come now are those of an effect, and need none of their own.
+    pub ignores_assignments: bool,
     /// The addresses of the parts of the state that lend a function.
     lenders: Vec<usize>,
     coefficients_used: usize,
@@ -65,8 +67,13 @@ pub struct Recorder(RefCell<Recording>);
 impl Recorder {
     /// For a state with these `numbers`, and with `lenders` of functions at these addresses.
     pub fn new(numbers: &[Counter], lenders: Vec<usize>) -> Rc<Self> {
+        let unused = |number: &Counter| NumberUse {
+            start: number.value,
+            is_managed: false,
+            is_revealed: false,
+        };
         Rc::new(Self(RefCell::new(Recording {
-            graph: Graph::default(),
+            graph: Graph { uses: numbers.iter().map(unused).collect(), ..Graph::default() },
             labels: Labels::new(),
             sightings: Vec::new(),
             constants: HashMap::new(),
@@ -74,6 +81,7 @@ impl Recorder {
             numbers: numbers.iter().map(|number| number.value).collect(),
             numbers_read: Vec::new(),
             numbers_moving: vec![false; numbers.len()],
+            ignores_assignments: false,
             lenders,
             coefficients_used: 0,
             numbers_used: 0,
@@ -349,9 +357,23 @@ impl Recording {
     /// Records an assignment if the number is not what the effects so far have made it.
     fn catch_up(&mut self, number: usize, value: Scalar) {
         if !self.numbers[number].is_same(value) {
-            self.numbers[number] = value;
-            let (numbers, position) = (vec![NumberSource::State(number)], self.graph.nodes.len());
-            self.graph.effects.push(Effect { numbers, change: Change::Set(value), position });
+            self.add_assignment(number, value);
+        }
+    }
+
+    fn add_assignment(&mut self, number: usize, value: Scalar) {
+        self.numbers[number] = value;
+        let (numbers, position) = (vec![NumberSource::State(number)], self.graph.nodes.len());
+        self.graph.effects.push(Effect { numbers, change: Change::Set(value), position });
+    }
+
+    /// It is recorded even if it changes nothing now, since it may in another run.
+    pub fn note_assignment(&mut self, number: &Counter) {
+        if let NumberSource::State(position) = self.source_of_number(number)
+            && !self.ignores_assignments
+        {
+            self.graph.uses[position].is_managed = true;
+            self.add_assignment(position, number.value);
         }
     }
 
@@ -363,6 +385,7 @@ impl Recording {
             if let NumberSource::State(position) = *source {
                 self.catch_up(position, number.value);
                 self.numbers_moving[position] |= n >= first_changed;
+                self.graph.uses[position].is_managed |= n >= first_changed;
             }
         }
         let position = self.graph.nodes.len();
@@ -374,6 +397,7 @@ impl Recording {
 
     pub fn note_read(&mut self, number: &Counter, name: &'static str) {
         if let NumberSource::State(position) = self.source_of_number(number) {
+            self.graph.uses[position].is_revealed = true;
             self.numbers_read.push((position, name, user_line()));
         }
     }

@@ -54,7 +54,7 @@ macro_rules! optimizers {
             }
 
             fn set_lr(&mut self, lr: f64) {
-                self.engine.settings.lr = lr;
+                self.engine.set_lr(lr);
             }
 
             fn is_built_in(&self) -> bool {

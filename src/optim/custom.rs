@@ -206,7 +206,7 @@ impl<R: UpdateRule, D: Device> Optimizer for CustomOptimizer<R, D> {
     }
 
     fn set_lr(&mut self, lr: f64) {
-        self.engine.settings.lr = lr;
+        self.engine.set_lr(lr);
     }
 }
 

@@ -108,6 +108,11 @@ impl Engine {
         self.settings.lr
     }
 
+    pub fn set_lr(&mut self, lr: f64) {
+        self.settings.lr = lr;
+        hooks::assign(Counter::at(&self.settings.lr, lr));
+    }
+
     #[track_caller]
     pub fn update(
         &mut self,

@@ -64,7 +64,7 @@ pub(super) fn announce_schedule(
 ) {
     const TRIAL: f64 = 0.012_345_678_901_234_5;
     let before = numbers(optimizer);
-    optimizer.set_lr(TRIAL);
+    hooks::ignoring_assignments(|| optimizer.set_lr(TRIAL));
     let after = numbers(optimizer);
     let changes = before.iter().zip(&after).filter(|(old, new)| !old.value.is_same(new.value));
     let is_a_rate = |(&old, new): (&Counter, &Counter)| {

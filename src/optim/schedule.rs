@@ -137,7 +137,7 @@ impl Schedule {
             let schedule = self.clone();
             announce_schedule(move |step| schedule.lr_at(step), self.counter(), optimizer);
         }
-        optimizer.set_lr(self.lr_at(self.step));
+        hooks::ignoring_assignments(|| optimizer.set_lr(self.lr_at(self.step)));
         self.step = self.step.saturating_add(1);
     }
 

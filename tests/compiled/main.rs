@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod models;
+mod numbers;
 mod programs;
 mod promises;
 mod refusals;
