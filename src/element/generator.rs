@@ -16,8 +16,12 @@ impl Generator {
 
     /// The same stream under a handle that [`is_same`](Self::is_same) tells from this one.
     pub(crate) fn proxy(&self) -> Self {
-        let principal = if let Stream::Proxy(principal) = &*self.0 { principal } else { &self.0 };
-        Self(Arc::new(Stream::Proxy(Arc::clone(principal))))
+        Self(Arc::new(Stream::Proxy(self.principal().0)))
+    }
+
+    /// The handle that this is a proxy of, or else this one.
+    pub(crate) fn principal(&self) -> Self {
+        Self(Arc::clone(if let Stream::Proxy(principal) = &*self.0 { principal } else { &self.0 }))
     }
 
     /// Whether one is a clone of the other.

@@ -129,7 +129,7 @@ impl Recorder {
         recording.match_draws(draws);
         let stream = |(generator, key): &Draw| {
             let input = streams.iter().position(|stream| stream.is_same(generator));
-            input.map_or_else(|| Stream::Fixed(generator.clone(), *key), Stream::Input)
+            input.map_or_else(|| Stream::Fixed(generator.principal(), *key), Stream::Input)
         };
         recording.graph.streams = draws.iter().map(stream).collect();
         for (position, name, line) in std::mem::take(&mut recording.numbers_read) {

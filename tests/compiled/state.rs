@@ -191,3 +191,23 @@ fn detect_anomaly_sees_the_ops_of_a_step_that_has_a_plan() -> Result<(), Error> 
     );
     Ok(())
 }
+
+#[test]
+fn a_carried_tensor_draws_from_the_device_of_the_input_that_it_came_from() {
+    let last = |compiles: bool| {
+        let dev = Cpu::seeded(3);
+        let step = |h: &mut Tensor1D<5>, x: Tensor1D<5>| {
+            *h = x + h.sample_normal_like() + &*h;
+            Ok(h.clone())
+        };
+        let (mut plain, mut compiled) = (dev.zeros(), compile(dev.zeros(), step));
+        let run = |_| match compiles {
+            true => compiled.run(dev.sample_normal()).unwrap().array(),
+            false => step(&mut plain, dev.sample_normal()).unwrap().array(),
+        };
+        let outputs: Vec<_> = (0..8).map(run).collect();
+        assert_eq!(compiled.kernels().is_empty(), !compiles);
+        outputs
+    };
+    assert_eq!(last(true), last(false));
+}
