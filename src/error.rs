@@ -46,7 +46,8 @@ impl Error {
     #[cold]
     #[track_caller]
     pub(crate) fn panic(self) -> ! {
-        if CATCHING.get() {
+        // Where panics abort, nothing is caught, and only `panic!` tells the cause.
+        if CATCHING.get() && cfg!(panic = "unwind") {
             panic::resume_unwind(Box::new(self));
         }
         panic!("{self}")

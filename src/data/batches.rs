@@ -96,7 +96,8 @@ impl<T: Dataset, B: Axis> Batches<T, B> {
     }
 
     /// Makes up to `depth` batches ahead, at most 1,024, on a thread of their own; 0 turns that
-    /// off. The batches and the saved position are the same as without it.
+    /// off. The batches and the saved position are the same as without it. On WebAssembly,
+    /// which has no threads, it does nothing.
     pub fn prefetch(mut self, depth: usize) -> Self
     where
         T: Send + Sync + 'static,
@@ -105,8 +106,8 @@ impl<T: Dataset, B: Axis> Batches<T, B> {
         let spawn: Spawn<T, B> = |dataset, plan, at, depth| {
             Worker::spawn(plan, at, depth, move |indices| fetch::<T, B>(&dataset, indices))
         };
-        (self.prefetch, self.worker) =
-            ((depth > 0).then_some((depth.min(MAX_PREFETCH), spawn)), None);
+        let is_on = depth > 0 && !cfg!(target_arch = "wasm32");
+        (self.prefetch, self.worker) = (is_on.then_some((depth.min(MAX_PREFETCH), spawn)), None);
         self
     }
 

@@ -149,6 +149,8 @@ impl Replay {
 
     /// Runs the kernels. `lent` has the functions that the state lends to callbacks.
     pub fn run(&mut self, lent: &[Lent<'_>], timed: bool) -> Result<()> {
+        // WebAssembly has no clock.
+        let timed = timed && !cfg!(target_arch = "wasm32");
         #[cfg(feature = "cuda")]
         if self.cuda_graph.is_some() && !timed && self.launch()? {
             return Ok(());

@@ -15,7 +15,7 @@ pub struct Window {
 
 impl Window {
     /// The largest setting. With a larger one the window's arithmetic could overflow.
-    const LIMIT: usize = i32::MAX as usize;
+    const LIMIT: usize = (1 << (usize::BITS / 2 - 1)) - 1;
 
     /// The first setting that is out of range: its name, its value, and the range.
     pub fn out_of_range(&self) -> Option<(&'static str, usize, RangeInclusive<usize>)> {

@@ -202,8 +202,8 @@ impl Cpu {
         Self(Generator::seeded(seed))
     }
 
-    /// `"avx512"`, `"avx2"` or `"portable"`: the best that this machine has, unless the
-    /// environment variable `SHAPEGRAD_ISA` names another.
+    /// `"avx512"`, `"avx2"`, `"neon"`, `"simd128"` or `"portable"`: the best that this machine has,
+    /// unless the environment variable `SHAPEGRAD_ISA` names another.
     pub fn instruction_set() -> &'static str {
         crate::backend::cpu::instruction_set()
     }

@@ -1,22 +1,25 @@
 //! Progress of the user's own loop.
 
+use super::curve::Curve;
+#[cfg(target_arch = "wasm32")]
+use super::headless::{Bar, svg};
 use super::metrics::{MetricsFile, io_error};
-use super::plot::{self, Curve};
+#[cfg(not(target_arch = "wasm32"))]
+use super::{bar::Bar, plot::svg};
 use crate::error::{Error, Result};
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
-use std::fmt::{self, Display, Write};
-use std::io::{self, ErrorKind, Write as _};
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-/// How often the bar's text, and the plot's file, are brought up to date.
-const TEXT_PERIOD: Duration = Duration::from_millis(100);
+/// How often the plot's file is brought up to date.
 const PLOT_PERIOD: Duration = Duration::from_secs(30);
 
 /// Shows and keeps the metrics of a training loop: a progress bar with the rate and the time left,
 /// and, if asked, a CSV file and a plot.
 ///
-/// The bar is on standard error, and is not drawn unless that is a terminal.
+/// The bar is on standard error, and is not drawn unless that is a terminal. On WebAssembly
+/// there is no bar, and asking for a file is an error.
 ///
 /// ```
 /// # use shapegrad::prelude::*;
@@ -35,13 +38,12 @@ const PLOT_PERIOD: Duration = Duration::from_secs(30);
 /// ```
 #[derive(Debug)]
 pub struct Monitor {
-    bar: ProgressBar,
+    bar: Bar,
     step: usize,
     curves: Vec<Curve>,
     metrics: Option<MetricsFile>,
     plot: Option<PathBuf>,
-    shown: Option<Instant>,
-    plotted: Instant,
+    plotted: Option<Instant>,
 }
 
 impl Monitor {
@@ -52,23 +54,15 @@ impl Monitor {
 
     /// For a run of `steps` steps, of which `done` were made before it was stopped.
     pub fn resumed(steps: usize, done: usize) -> Self {
-        let rate = |state: &ProgressState, text: &mut dyn Write| {
-            write!(text, "{}", Rounded(state.per_sec())).unwrap_or_default();
-        };
-        let template = "{bar:16} {pos}/{len}  {rate} steps/s  {eta} left  {wide_msg}";
-        let style = ProgressStyle::with_template(template).expect("the template is well formed");
-        let bar = ProgressBar::new(steps as u64).with_position(done as u64);
-        bar.set_style(style.with_key("rate", rate));
-        bar.reset_eta();
-        let (curves, plotted) = (Vec::new(), Instant::now());
-        Self { bar, step: done, curves, metrics: None, plot: None, shown: None, plotted }
+        let bar = Bar::new(steps, done);
+        Self { bar, step: done, curves: Vec::new(), metrics: None, plot: None, plotted: None }
     }
 
     /// Draws no bar if `quiet`, as on all ranks but one.
     #[must_use]
     pub fn quiet(self, quiet: bool) -> Self {
         if quiet {
-            self.bar.set_draw_target(ProgressDrawTarget::hidden());
+            self.bar.hide();
         }
         self
     }
@@ -97,7 +91,7 @@ impl Monitor {
         metrics: impl IntoIterator<Item = (N, V)>,
     ) -> Result<(), Error> {
         self.step += 1;
-        self.bar.inc(1);
+        self.bar.advance();
         self.record(metrics)
     }
 
@@ -130,7 +124,7 @@ impl Monitor {
 
     /// Clears the bar, and writes the final plot.
     pub fn finish(mut self) -> Result<(), Error> {
-        self.bar.finish_and_clear();
+        self.bar.clear();
         self.write_plot()
     }
 
@@ -142,19 +136,16 @@ impl Monitor {
     }
 
     fn refresh(&mut self) -> Result<()> {
-        if self.shown.is_some_and(|shown| shown.elapsed() < TEXT_PERIOD) {
-            return Ok(());
-        }
-        self.shown = Some(Instant::now());
-        let latest = |curve: &Curve| format!("{} {}", curve.name, Rounded(curve.latest));
-        self.bar.set_message(self.curves.iter().map(latest).collect::<Vec<_>>().join("  "));
-        if self.plotted.elapsed() < PLOT_PERIOD { Ok(()) } else { self.write_plot() }
+        self.bar.show(self.curves.iter().map(|curve| (&*curve.name, curve.latest)));
+        let is_stale = self.plotted.is_some_and(|plotted| plotted.elapsed() >= PLOT_PERIOD);
+        if is_stale { self.write_plot() } else { Ok(()) }
     }
 
     fn write_plot(&mut self) -> Result<()> {
-        self.plotted = Instant::now();
         let Some(path) = &self.plot else { return Ok(()) };
-        std::fs::write(path, plot::svg(&self.curves)?).map_err(io_error(path))
+        let picture = svg(&self.curves)?;
+        self.plotted = Some(Instant::now());
+        std::fs::write(path, picture).map_err(io_error(path))
     }
 }
 
@@ -172,17 +163,4 @@ fn curve<'a>(curves: &'a mut Vec<Curve>, name: &str) -> &'a mut Curve {
         curves.push(Curve::new(name));
     }
     &mut curves[position]
-}
-
-/// A number with four significant digits.
-struct Rounded(f64);
-
-impl Display for Rounded {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.abs() {
-            0.0 => f.write_str("0"),
-            size @ 1e-3..1e6 => write!(f, "{:.*}", (3.0 - size.log10().floor()) as usize, self.0),
-            _ => write!(f, "{:.3e}", self.0),
-        }
-    }
 }

@@ -1,82 +1,15 @@
-//! The curves of a run, and their picture.
+//! The picture of a run's curves.
 
+use super::curve::{Curve, LIMIT};
 use crate::error::{Error, Result};
 use plotters::coord::Shift;
 use plotters::coord::ranged1d::{AsRangedCoord, ValueFormatter};
 use plotters::prelude::*;
 
-/// A curve with this many points is thinned to half as many, so a long run takes no more memory.
-const MAX_POINTS: usize = 1024;
 /// Positive values whose largest is this many times their smallest get a logarithmic axis.
 const LOG_RATIO: f64 = 100.0;
-/// Values are drawn no farther from zero than this, so that an axis's arithmetic cannot overflow.
-const LIMIT: f64 = 1e100;
 const PANEL: (u32, u32) = (720, 260);
 const LINE: RGBColor = RGBColor(31, 104, 180);
-
-/// The mean of some neighbouring values, at the mean of their steps.
-#[derive(Clone, Copy, Debug)]
-struct Point {
-    step: f64,
-    value: f64,
-    count: usize,
-}
-
-impl Point {
-    fn merged(self, other: Self) -> Self {
-        let count = self.count + other.count;
-        let mean = |a: f64, b: f64| a + (b - a) * other.count as f64 / count as f64;
-        Self { step: mean(self.step, other.step), value: mean(self.value, other.value), count }
-    }
-}
-
-/// One metric over the steps.
-#[derive(Debug)]
-pub(super) struct Curve {
-    pub name: String,
-    pub latest: f64,
-    points: Vec<Point>,
-    /// The values that a full point stands for.
-    per_point: usize,
-    not_finite: usize,
-}
-
-impl Curve {
-    pub fn new(name: &str) -> Self {
-        Self {
-            name: name.into(),
-            latest: f64::NAN,
-            points: Vec::new(),
-            per_point: 1,
-            not_finite: 0,
-        }
-    }
-
-    pub fn push(&mut self, step: usize, value: f64) {
-        self.latest = value;
-        let point = Point { step: step as f64, value: value.clamp(-LIMIT, LIMIT), count: 1 };
-        match self.points.last_mut() {
-            _ if !value.is_finite() => self.not_finite += 1,
-            Some(last) if last.count < self.per_point => *last = last.merged(point),
-            _ => self.points.push(point),
-        }
-        if self.points.len() == MAX_POINTS {
-            self.points = self.points.chunks(2).map(|pair| pair[0].merged(pair[1])).collect();
-            self.per_point *= 2;
-        }
-    }
-
-    fn title(&self) -> String {
-        let mut title = self.name.clone();
-        if self.per_point > 1 {
-            title += &format!(" (means of {} values)", self.per_point);
-        }
-        if self.not_finite > 0 {
-            title += &format!(" ({} not finite, and left out)", self.not_finite);
-        }
-        title
-    }
-}
 
 type Panel<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;

@@ -3,6 +3,8 @@
 #![allow(dead_code)] // each program uses a part
 
 pub mod child;
+#[cfg(target_arch = "wasm32")]
+pub mod host;
 pub mod memory;
 
 use shapegrad::prelude::*;
@@ -13,7 +15,10 @@ use std::{env, thread};
 pub type Outcome = Result<(), Box<dyn std::error::Error>>;
 
 /// A machine that has one of these has all that follow it.
-const INSTRUCTION_SETS: [&str; 3] = ["avx512", "avx2", "portable"];
+const INSTRUCTION_SETS: &[&str] = match cfg!(target_arch = "aarch64") {
+    true => &["neon", "portable"],
+    false => &["avx512", "avx2", "portable"],
+};
 
 /// Runs `body` on each instruction set that this machine has, or only on `SHAPEGRAD_ISA`.
 ///
@@ -21,11 +26,12 @@ const INSTRUCTION_SETS: [&str; 3] = ["avx512", "avx2", "portable"];
 /// calling test selected. `test_name` is that test's full name, as `cargo test` prints it.
 pub fn on_each_instruction_set(test_name: &str, body: impl FnOnce()) {
     body();
+    #[cfg(target_arch = "wasm32")]
+    host::print(&format!("test {test_name} ... ok, on {}", Cpu::instruction_set()));
     if env::var_os("SHAPEGRAD_ISA").is_some_and(|name| !name.is_empty()) {
         return;
     }
-    for name in
-        INSTRUCTION_SETS.into_iter().skip_while(|&name| name != Cpu::instruction_set()).skip(1)
+    for name in INSTRUCTION_SETS.iter().skip_while(|&&name| name != Cpu::instruction_set()).skip(1)
     {
         println!("with SHAPEGRAD_ISA={name}:");
         let run = child::only(test_name, None).env("SHAPEGRAD_ISA", name).output();

@@ -53,6 +53,9 @@ fn on_any_threads(body: impl Fn() -> Vec<f32> + Sync) -> Vec<f32> {
     static POOLS: std::sync::LazyLock<[rayon::ThreadPool; 4]> = std::sync::LazyLock::new(|| {
         [1, 2, 3, 16].map(|n| rayon::ThreadPoolBuilder::new().num_threads(n).build().unwrap())
     });
+    if cfg!(target_arch = "wasm32") {
+        return body();
+    }
     if under_memcheck() {
         return POOLS[2].install(&body);
     }

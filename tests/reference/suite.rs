@@ -176,7 +176,10 @@ pub fn replay<E: Float>(line: &str) -> Result<Replayed, String> {
 pub fn replay_all<E: Float>() {
     let own = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/reference/cases.jsonl");
     let path = env::var_os("SHAPEGRAD_CASES").unwrap_or(own.into());
-    let text = fs::read_to_string(&path).unwrap_or_else(|error| panic!("{path:?}: {error}"));
+    let text = match path == own {
+        true => include_str!("cases.jsonl").into(), // WebAssembly has no files
+        false => fs::read_to_string(&path).unwrap_or_else(|error| panic!("{path:?}: {error}")),
+    };
     let (mut replayed, mut failures) = (Replayed::default(), Vec::new());
     for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
         match replay::<E>(line) {

@@ -84,7 +84,7 @@ pub fn is_worth_threads(m: usize, k: usize, n: usize) -> bool {
 
 /// Reading an operand costs about as much as using it for eight rows or columns.
 fn work(m: usize, k: usize, n: usize) -> usize {
-    m.max(8).saturating_mul(k * n.max(8))
+    m.max(8).saturating_mul(k).saturating_mul(n.max(8))
 }
 
 /// Calls `task` with parts that cover each element of `c` once.
@@ -155,7 +155,7 @@ fn by_library<T: Number>(gemm: Gemm<T>, a: &Array, b: &Array, c: &mut Array) {
 /// layer it is cheaper to transpose the input and the output than the weight.
 fn suits_transposing(a: &Layout, b: &Layout) -> bool {
     let (&[m, k], &[_, n]) = (&a.dims[..], &b.dims[..]) else { return false };
-    b.strides[..] == [1, k] && k * n >= 1 << 15 && 2 * m * (k + n) <= k * n
+    b.strides[..] == [1, k] && k * n >= 1 << 15 && m.saturating_mul(k + n) <= k * n / 2
 }
 
 /// Whether an `f32` product is taken as dot products.

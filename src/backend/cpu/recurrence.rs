@@ -254,7 +254,8 @@ pub fn recurrence(
         gates: rows_of(&mut gates),
         notes: rows_of(&mut notes),
     };
-    threads::for_ranges(batch, sequences_per_task(batch, length * width * len), |sequences| {
+    let work = length.saturating_mul(width * len);
+    threads::for_ranges(batch, sequences_per_task(batch, work), |sequences| {
         let hidden = pass.hidden.skip(sequences.start, 0).read_only();
         with_scratch([sequences.len() * width], |[from_hidden]| {
             for time in recurrence.times(length) {
@@ -374,7 +375,8 @@ pub fn recurrence_gradient(
         d_from_hidden: rows_of(&mut d_from_hidden),
         cell,
     };
-    threads::for_ranges(batch, sequences_per_task(batch, length * width * len), |sequences| {
+    let work = length.saturating_mul(width * len);
+    threads::for_ranges(batch, sequences_per_task(batch, work), |sequences| {
         let d_hidden = pass.d_hidden.skip(sequences.start, 0);
         let d_steps = pass.d_from_hidden.read_only().skip(sequences.start * length, 0);
         for time in recurrence.times(length).rev() {

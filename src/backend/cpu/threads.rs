@@ -149,7 +149,9 @@ impl Team {
 
 /// The threads that a job would have.
 pub fn count() -> usize {
-    if BUSY.get() { 1 } else { rayon::current_num_threads().min(MAX_SEATS) }
+    // WebAssembly has no clock for the helpers, even where a program has given rayon threads.
+    let is_alone = cfg!(target_arch = "wasm32") || BUSY.get();
+    if is_alone { 1 } else { rayon::current_num_threads().min(MAX_SEATS) }
 }
 
 /// Calls `task(0)` to `task(tasks - 1)`, in any order and on any threads. One task never touches

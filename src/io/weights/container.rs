@@ -135,7 +135,7 @@ impl<'a> Archive<'a> {
         let Header { contents, mut unknown_types, data_start } = Header::read(&mut *source)?;
         self.metadata.extend(contents.metadata().clone().unwrap_or_default());
         if let Some(version) = self.metadata.get(VERSION_KEY)
-            && !version.parse().is_ok_and(|version| (1..=VERSION).contains(&version))
+            && !version.parse::<u64>().is_ok_and(|version| (1..=VERSION).contains(&version))
         {
             return Err(Fault::format(format!(
                 "the file has format version {version}, and this shapegrad reads up to {VERSION}; \

@@ -63,15 +63,18 @@ impl Resize {
 
     /// The old position that `tap` of the new position `n` reads, and its weight.
     fn term(self, sizes @ [old, new]: [usize; 2], n: usize, tap: usize) -> (usize, f64) {
+        // The product of two lengths of a sound does not fit in 32 bits.
+        let scaled = |n: usize| n as u64 * old as u64;
+        let start = (scaled(n) / new as u64) as usize;
         match self {
-            Self::Nearest => (n * old / new, 1.0),
+            Self::Nearest => (start, 1.0),
             Self::Bilinear => {
                 let centre = ((n as f64 + 0.5) * old as f64 / new as f64 - 0.5).max(0.0);
                 ((centre as usize + tap).min(old - 1), [1.0 - centre.fract(), centre.fract()][tap])
             }
             // An overlap that is narrower than the taps repeats its last pixel.
             Self::Mean | Self::Max => {
-                let overlap = n * old / new..((n + 1) * old).div_ceil(new);
+                let overlap = start..scaled(n + 1).div_ceil(new as u64) as usize;
                 let count = overlap.len();
                 let copies = if tap + 1 < count { 1 } else { self.taps(sizes) - count + 1 };
                 (overlap.start + tap.min(count - 1), ((count * copies) as f64).recip())

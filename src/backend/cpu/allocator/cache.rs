@@ -17,11 +17,11 @@ use std::ptr::NonNull;
 /// The smallest block is `2^SMALLEST` bytes, and there are `STEPS` sizes to each doubling.
 const SMALLEST: u32 = 8;
 const STEPS: usize = 4;
-const CLASSES: usize = (usize::BITS - SMALLEST - 2) as usize * STEPS;
+const CLASSES: usize = (usize::BITS - SMALLEST - 1) as usize * STEPS;
 /// This many idle bytes may stay, however old they are,
 const ALWAYS_KEPT: usize = 4 << 20;
-/// and never more than this.
-const MOST_KEPT: usize = 4 << 30;
+/// and never more than 4 GiB, or an eighth of a 32-bit address space.
+const MOST_KEPT: usize = 1 << if usize::BITS > 32 { 32 } else { 29 };
 /// Old blocks are looked for each time that the clock has moved this far.
 const TICK: u64 = 1 << 13;
 const FIRST_PATIENCE: u64 = 8 * TICK;
@@ -132,9 +132,9 @@ impl Cache {
                 self.patience = (2 * period).clamp(self.patience, MOST_PATIENCE);
             }
         }
-        let live = self.live_bytes + capacity(class);
+        let live = self.live_bytes.saturating_add(capacity(class));
         let peak = self.peak_bytes.max(live);
-        self.trim((peak + peak / 2 - live).max(ALWAYS_KEPT));
+        self.trim((peak.saturating_add(peak / 2) - live).max(ALWAYS_KEPT));
         let ask = || pages::allocate(capacity(class));
         let base = ask().or_else(|| {
             self.release();
@@ -271,7 +271,7 @@ mod tests {
 
     #[test]
     fn a_class_is_the_smallest_that_fits() {
-        for bytes in (0..5000).chain([1 << 20, (1 << 20) + 1, 3 << 30]) {
+        for bytes in (0..5000).chain([1 << 20, (1 << 20) + 1, 3 << 29]) {
             let class = class_of(bytes).unwrap();
             assert!(capacity(class) >= bytes && (class == 0 || capacity(class - 1) < bytes));
         }

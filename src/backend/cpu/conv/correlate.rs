@@ -114,7 +114,8 @@ impl Correlation<'_> {
         }
         let share = units.div_ceil(ENOUGH_TASKS.div_ceil(bands.count));
         let shares = units.div_ceil(share);
-        let piece = WORTH_A_TASK.div_ceil(patches.len() * self.weight.count() / shares + 1);
+        let work = patches.len().saturating_mul(self.weight.count()) / shares;
+        let piece = WORTH_A_TASK.div_ceil(work.saturating_add(1));
         let y = MatrixMut::new(y.host_mut(), column_stride).skip(across.first, 0);
         threads::for_ranges(bands.count * shares, piece, |tasks| {
             with_scratch([bands.buffer_len()], |[buffer]| {

@@ -8,7 +8,13 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod functions;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
+#[cfg(any(target_arch = "aarch64", target_arch = "wasm32"))]
+mod quad;
+#[cfg(target_arch = "wasm32")]
+mod simd128;
 mod vector;
 
 pub use vector::{Vector, WIDEST};
@@ -136,7 +142,7 @@ pub trait Simd: Copy + Send + Sync + 'static {
 }
 
 /// Implements methods of `Simd` that are each one expression of intrinsics.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! intrinsics {
     ($(fn $name:ident($($argument:ident: $Type:ty),*) -> $Output:ty = $body:expr;)*) => {$(
         #[inline(always)]
@@ -146,7 +152,7 @@ macro_rules! intrinsics {
         }
     )*};
 }
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use intrinsics;
 
 #[derive(Clone, Copy)]
@@ -155,6 +161,10 @@ pub enum Isa {
     Avx512(avx512::Avx512),
     #[cfg(target_arch = "x86_64")]
     Avx2(avx2::Avx2),
+    #[cfg(target_arch = "aarch64")]
+    Neon(neon::Neon),
+    #[cfg(target_arch = "wasm32")]
+    Simd128(simd128::Simd128),
     Portable(portable::Portable),
 }
 
@@ -165,6 +175,10 @@ impl Isa {
             Self::Avx512(_) => "avx512",
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(_) => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(_) => "neon",
+            #[cfg(target_arch = "wasm32")]
+            Self::Simd128(_) => "simd128",
             Self::Portable(_) => "portable",
         }
     }
@@ -177,11 +191,16 @@ fn available() -> Vec<Isa> {
         avx512::Avx512::detect().map(Isa::Avx512),
         #[cfg(target_arch = "x86_64")]
         avx2::Avx2::detect().map(Isa::Avx2),
+        #[cfg(target_arch = "aarch64")]
+        neon::Neon::detect().map(Isa::Neon),
+        #[cfg(target_arch = "wasm32")]
+        Some(Isa::Simd128(simd128::Simd128)),
         Some(Isa::Portable(portable::Portable)),
     ];
     all.into_iter().flatten().collect()
 }
 
+#[cfg_attr(target_arch = "wasm32", expect(dead_code))]
 static CHOSEN: LazyLock<Isa> = LazyLock::new(|| {
     let available = available();
     let Some(wanted) = std::env::var_os("SHAPEGRAD_ISA").filter(|name| !name.is_empty()) else {
@@ -195,12 +214,16 @@ static CHOSEN: LazyLock<Isa> = LazyLock::new(|| {
 
 #[inline]
 pub fn isa() -> Isa {
+    // A constant keeps the portable kernels out of a module that visitors must download.
+    #[cfg(target_arch = "wasm32")]
+    return Isa::Simd128(simd128::Simd128);
+    #[cfg(not(target_arch = "wasm32"))]
     *CHOSEN
 }
 
 /// The name of the instruction set in use.
 pub fn instruction_set() -> &'static str {
-    CHOSEN.name()
+    isa().name()
 }
 
 /// Compiles `$body` for each instruction set, and runs it for the chosen one, with `$simd` as the
@@ -214,6 +237,10 @@ macro_rules! with_simd {
             $crate::backend::cpu::simd::Isa::Avx512($simd) => $body,
             #[cfg(target_arch = "x86_64")]
             $crate::backend::cpu::simd::Isa::Avx2($simd) => $body,
+            #[cfg(target_arch = "aarch64")]
+            $crate::backend::cpu::simd::Isa::Neon($simd) => $body,
+            #[cfg(target_arch = "wasm32")]
+            $crate::backend::cpu::simd::Isa::Simd128($simd) => $body,
             $crate::backend::cpu::simd::Isa::Portable($simd) => $body,
         }
     };

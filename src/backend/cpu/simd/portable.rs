@@ -1,4 +1,4 @@
-//! Short arrays, whose loops the compiler turns into NEON, SSE or whatever the target has.
+//! Short arrays, whose loops the compiler turns into SSE or whatever the target has.
 
 use super::Simd;
 
@@ -31,7 +31,7 @@ impl Simd for Portable {
     type Register = Register;
     type Mask = Mask;
     const LANES: usize = LANES;
-    const TILE_VECTORS: usize = if cfg!(target_arch = "aarch64") { 4 } else { 2 };
+    const TILE_VECTORS: usize = 2;
 
     #[inline(never)]
     fn enable<R>(self, body: impl FnOnce() -> R) -> R {
