@@ -71,6 +71,15 @@ pub(crate) fn catch<T>(code: impl FnOnce() -> Result<T>) -> Result<T> {
     })
 }
 
+/// The same, and any other panic is an error too, with its message.
+pub(crate) fn catch_all<T>(code: impl FnOnce() -> Result<T>) -> Result<T> {
+    panic::catch_unwind(panic::AssertUnwindSafe(|| catch(code))).unwrap_or_else(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        Err(Error::Other(format!("the function panicked: {text}")))
+    })
+}
+
 /// Turns an error into a panic at the user's line.
 pub(crate) trait OrPanic<T> {
     #[track_caller]

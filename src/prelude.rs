@@ -4,7 +4,7 @@
 //! and [`Visitor`](crate::module::Visitor), are left in their modules.
 
 pub use crate::autodiff::{Gradients, Id};
-pub use crate::compile::{Compiled, compile};
+pub use crate::compile::{Compiled, Inference, compile, compile_inference};
 #[cfg(feature = "cuda")]
 pub use crate::cuda::{Captured, Cuda};
 #[cfg(feature = "mpi")]

@@ -1,6 +1,7 @@
 //! Times one whole training step (forward, backward, update) of each workload that
 //! `benches/peers` defines, and prints `WORKLOAD MEDIAN_MICROSECONDS`.
 
+mod calls;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod gpt;
@@ -19,7 +20,7 @@ use workloads::{Runner, Workload, descend};
 /// Time one training step of each workload.
 #[derive(argh::FromArgs)]
 struct Options {
-    /// tiny, small, pinn, ode, chain, mlp, cnn, gpt, gpt_wide, resnet, lstm, encoder, mobile, autoencoder or gpt2; mlp_odd, gpt_odd and resnet_odd have awkward sizes; ode_200 and ode_2000 take more steps
+    /// tiny, small, pinn, ode, chain, mlp, cnn, gpt, gpt_wide, resnet, lstm, encoder, mobile, autoencoder or gpt2; mlp_odd, gpt_odd and resnet_odd have awkward sizes; ode_200 and ode_2000 take more steps; policy, resnet18, minilm_1x16 and minilm_8x128 are calls of a trained model
     #[argh(positional)]
     workloads: Vec<String>,
     /// how long to time each for
@@ -34,6 +35,9 @@ struct Options {
     /// print what it costs to compile the step, and the time of each of its kernels
     #[argh(switch)]
     kernels: bool,
+    /// call a trained model in int8
+    #[argh(switch)]
+    int8: bool,
     /// multiplies the batch size
     #[argh(option, default = "1")]
     batch_factor: usize,
@@ -146,6 +150,10 @@ fn main() -> Result<(), Error> {
         }
     }
     let run = |name: &String| match options.device.as_str() {
+        "cpu" if calls::NAMES.contains(&name.as_str()) && !options.bf16 => {
+            calls::run(name, &options)
+        }
+        _ if options.int8 => Err(format!("--int8 is for {:?}, on the CPU", calls::NAMES).into()),
         "cpu" if options.bf16 || options.graph || options.tf32 => {
             Err("--bf16, --graph and --tf32 need --device cuda".into())
         }

@@ -2,7 +2,7 @@
 
 use shapegrad::prelude::*;
 
-type ConvNorm<
+pub type ConvNorm<
     const I: usize,
     const O: usize,
     const K: usize,
@@ -15,9 +15,9 @@ type ConvNorm<
 type Body<const I: usize, const O: usize, const S: usize, E, D> =
     (ConvNorm<I, O, 3, S, 1, E, D>, ReLU, ConvNorm<O, O, 3, 1, 1, E, D>);
 
-type Basic<const C: usize, E, D> = (Residual<Body<C, C, 1, E, D>>, ReLU);
+pub type Basic<const C: usize, E, D> = (Residual<Body<C, C, 1, E, D>>, ReLU);
 
-type Halving<const I: usize, const O: usize, E, D> =
+pub type Halving<const I: usize, const O: usize, E, D> =
     (ProjectedResidual<Body<I, O, 2, E, D>, ConvNorm<I, O, 1, 2, 0, E, D>>, ReLU);
 
 pub type ResNet<const A: usize, const B: usize, const C: usize, E, D> = (

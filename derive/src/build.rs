@@ -21,7 +21,7 @@ pub fn derive(model: &Model) -> syn::Result<TokenStream> {
         let built =
             quote_spanned!(ty.span()=> <#ty as ::shapegrad::module::Build<#device>>::build(device));
         let value = match role {
-            Role::Part | Role::Flatten => built,
+            Role::Part | Role::ByRows | Role::Flatten => built,
             Role::Buffer => quote!(::shapegrad::module::Duplicate::detached(&#built)),
             Role::State | Role::Skip => {
                 quote_spanned!(ty.span()=> ::core::default::Default::default())

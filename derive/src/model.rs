@@ -11,6 +11,8 @@ pub enum Role {
     Part,
     Flatten,
     Buffer,
+    /// Private to the library: a matrix with a row for each output.
+    ByRows,
     State,
     Skip,
 }
@@ -48,6 +50,7 @@ impl Field {
                     "flatten" => Role::Flatten,
                     "buffer" => Role::Buffer,
                     "state" => Role::State,
+                    "__by_rows" => Role::ByRows,
                     _ => {
                         let known = "`skip`, `rename = \"..\"`, `flatten`, `buffer` or `state`";
                         return Err(option.error(format!("unknown option: expected {known}")));

@@ -20,6 +20,7 @@ pub fn derive(model: &Model) -> syn::Result<TokenStream> {
             Role::Part => quote!(field),
             Role::Flatten => quote!(inline),
             Role::Buffer => quote!(buffer),
+            Role::ByRows => quote!(by_rows),
             Role::State => quote!(state),
             Role::Skip => return None,
         };

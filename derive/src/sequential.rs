@@ -6,8 +6,10 @@ use quote::{format_ident, quote};
 
 pub fn derive(model: &Model) -> syn::Result<TokenStream> {
     let [generics, ty, bounds] = model.header();
-    let layers =
-        model.fields.iter().filter(|field| matches!(field.role, Role::Part | Role::Flatten));
+    let layers = model
+        .fields
+        .iter()
+        .filter(|field| matches!(field.role, Role::Part | Role::ByRows | Role::Flatten));
     let (members, types): (Vec<_>, Vec<_>) = layers.map(|field| (&field.member, &field.ty)).unzip();
     // One type parameter for what goes into each layer, and one for what comes out of the last.
     let values: Vec<_> = (0..=types.len()).map(|n| format_ident!("__X{n}")).collect();

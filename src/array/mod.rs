@@ -34,6 +34,7 @@ struct View {
     dtype: DType,
     place: Place,
     label: Label,
+    is_weight: bool,
 }
 
 /// What a recorder knows an array by. A view inherits it.
@@ -54,7 +55,25 @@ fn holds(memory: &dyn Memory, layout: &Layout, dtype: DType) -> bool {
 
 impl Array {
     pub fn new(memory: Arc<dyn Memory>, layout: Layout, dtype: DType, place: Place) -> Self {
-        Self::of(View { memory, layout, dtype, place, label: Label::NONE })
+        Self::of(View { memory, layout, dtype, place, label: Label::NONE, is_weight: false })
+    }
+
+    /// An array on the CPU whose memory never changes, so that the backend may keep it in other forms.
+    pub fn of_weight(memory: Arc<dyn Memory>, layout: Layout, dtype: DType) -> Self {
+        Self::of(View {
+            memory,
+            layout,
+            dtype,
+            place: Place::Cpu,
+            label: Label::NONE,
+            is_weight: true,
+        })
+    }
+
+    /// Whether it is a view of an array from [`of_weight`](Self::of_weight).
+    #[inline]
+    pub fn is_weight(&self) -> bool {
+        self.0.is_weight
     }
 
     #[inline]
@@ -140,7 +159,9 @@ impl Array {
     /// Whether no other array shares the buffer, so that it may be overwritten.
     #[inline]
     pub fn is_unique(&self) -> bool {
-        Arc::strong_count(&self.0) == 1 && Arc::strong_count(&self.0.memory) == 1
+        Arc::strong_count(&self.0) == 1
+            && Arc::strong_count(&self.0.memory) == 1
+            && !self.0.is_weight
     }
 
     /// The clones of this array, itself included, plus the other views of its buffer.

@@ -88,7 +88,7 @@ impl Buffers {
         let Extent { len, dtype, place } = slot.extent;
         assert!((array.dtype(), array.place()) == (dtype, place));
         assert!(len == 0 || (slot.origin + len) * dtype.size() <= array.buffer_size());
-        self.spans[region.buffer] = match place == Place::Cpu {
+        self.spans[region.buffer] = match place == Place::Cpu && !array.is_weight() {
             true => {
                 let start = array.host_buffer().wrapping_add(slot.origin * dtype.size());
                 Span { start, readable: slot.extent.bytes(), writable: 0 }
@@ -140,7 +140,7 @@ impl Buffers {
             Some(shared) => shared.clone().view(extent.line(origin)).try_copy(layout, dtype)?,
             None => Array::empty(place, layout, dtype)?,
         };
-        self.put(&Region { buffer, layout, dtype, place, is_temporary: false }, fresh);
+        self.put(&Region::new(buffer, layout, dtype, place), fresh);
         Ok(())
     }
 
@@ -159,8 +159,16 @@ impl Buffers {
     #[inline]
     pub(super) fn for_reading(&self, buffer: usize, bytes: usize) -> *mut u8 {
         let span = self.spans[buffer];
-        assert!(bytes <= span.readable, "a prepared kernel reads inside a buffer that is there");
-        span.start
+        if bytes <= span.readable { span.start } else { self.plain_weight(buffer, bytes) }
+    }
+
+    /// A weight has no span, because to ask for its address is to keep its plain elements.
+    #[cold]
+    fn plain_weight(&self, buffer: usize, bytes: usize) -> *mut u8 {
+        let Slot { extent, array, origin } = &self.slots[buffer];
+        let weight = array.as_ref().filter(|array| array.is_weight() && bytes <= extent.bytes());
+        let weight = weight.expect("a prepared kernel reads inside a buffer that is there");
+        weight.host_buffer().wrapping_add(origin * extent.dtype.size())
     }
 
     /// The address of a buffer in main memory, of which `bytes` will be written. That may move it.

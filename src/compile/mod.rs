@@ -1,7 +1,9 @@
 //! Compiled steps: a whole training step, recorded once and replayed as one fused plan.
 //!
-//! Start with [`compile`]. The manual's page `compile.md` says what a step may contain.
+//! Start with [`compile`]. The manual's page `compile.md` says what a step may contain. For a model that
+//! is trained, see [`compile_inference`] and `shipping.md`.
 
+mod inference;
 mod plan;
 mod plans;
 mod recording;
@@ -9,7 +11,8 @@ mod state;
 mod tensors;
 
 pub use crate::graph::KernelInfo;
-pub(crate) use plans::Plans;
+pub use inference::{Inference, compile_inference};
+pub(crate) use plans::{Plans, Policy};
 pub use tensors::StepTensors;
 
 use crate::error::Error;
@@ -56,7 +59,7 @@ where
     Y: StepTensors,
     F: Fn(&mut S, X) -> Result<Y, Error>,
 {
-    Compiled { state, step, plans: Plans::new("compiled", true), inputs: PhantomData }
+    Compiled { state, step, plans: Plans::new(Policy::Compile), inputs: PhantomData }
 }
 
 /// A step made by [`compile`], with the state `S`, the inputs `X`, the outputs `Y` and the function
@@ -131,10 +134,7 @@ impl<S, X, Y, F> Compiled<S, X, Y, F> {
 
 impl<S, X, Y, F> fmt::Display for Compiled<S, X, Y, F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.plans.last() {
-            Some(_) => self.kernels().iter().try_for_each(|kernel| writeln!(f, "{kernel}")),
-            None => writeln!(f, "no plan yet: a size of input gets one in its third run"),
-        }
+        self.plans.fmt(f)
     }
 }
 

@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::graph::{Difference, KernelInfo, Refusal};
 use crate::module::Params;
 use std::collections::HashSet;
+use std::fmt;
 
 /// How many sizes of input are remembered.
 pub const MOST_PLANS: usize = 16;
@@ -22,13 +23,17 @@ pub const MOST_PLANS: usize = 16;
 struct Signature {
     places: Vec<Place>,
     numbers: Vec<usize>,
+    /// Whether a part has another size in each run, so that no plan could serve twice.
+    grows: bool,
 }
 
 impl Signature {
     fn read(&mut self, inputs: &mut dyn Parts) {
         self.places.clear();
         self.numbers.clear();
+        self.grows = false;
         inputs.parts(&mut |part| match part {
+            Part::Growing => self.grows = true,
             Part::Length(len) => self.numbers.push(len),
             Part::Tensor(var, _) => {
                 let layout = var.array().layout();
@@ -47,6 +52,19 @@ enum Stage<Y> {
     Recorded(Box<Recorded>),
     /// With tensors in the form of the step's result.
     Planned(Box<Plan>, Y),
+    /// It cannot be replayed, for this reason, and is called plainly.
+    Refused(String),
+}
+
+/// Whose plans they are.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Policy {
+    /// A plan needs two recordings that agree, and a step that cannot have one is an error.
+    Compile,
+    /// One recording is enough.
+    Capture,
+    /// A function that cannot have a plan still gives its results.
+    Serve,
 }
 
 pub struct Plans<Y> {
@@ -56,17 +74,14 @@ pub struct Plans<Y> {
     signature: Signature,
     /// The positions of the state's numbers that the library changed in any recording.
     managed: HashSet<usize>,
-    /// Whether a plan needs two recordings that agree.
-    compares: bool,
-    /// What the errors say cannot be done to the step.
-    verb: &'static str,
+    policy: Policy,
     pub timed: bool,
 }
 
 impl<Y> Plans<Y> {
-    pub fn new(verb: &'static str, compares: bool) -> Self {
+    pub fn new(policy: Policy) -> Self {
         let (stages, signature, managed) = Default::default();
-        Self { stages, signature, managed, compares, verb, timed: false }
+        Self { stages, signature, managed, policy, timed: false }
     }
 
     pub fn clear(&mut self) {
@@ -104,15 +119,24 @@ impl<Y: StepTensors> Plans<Y> {
             return plainly(state, inputs, step);
         }
         self.signature.read(&mut inputs);
+        if self.signature.grows {
+            return plainly(state, inputs, step);
+        }
         let position = self.stages.iter().rposition(|(signature, _)| *signature == self.signature);
         let Some(position) = position else { return self.warm_up(state, inputs, step) };
         self.stages[position..].rotate_left(1);
-        if let Some((_, Stage::Planned(plan, form))) = self.stages.last_mut() {
-            let parts = StateParts::of(state)?;
-            if plan.fits(&parts) {
-                let mut outputs = form.clone();
-                return plan.run(parts, &mut inputs, &mut outputs, self.timed).map(|()| outputs);
+        match self.stages.last_mut() {
+            Some((_, Stage::Planned(plan, form))) => {
+                let parts = StateParts::of(state)?;
+                if plan.fits(&parts) {
+                    let mut outputs = form.clone();
+                    return plan
+                        .run(parts, &mut inputs, &mut outputs, self.timed)
+                        .map(|()| outputs);
+                }
             }
+            Some((_, Stage::Refused(_))) => return plainly(state, inputs, step),
+            _ => {}
         }
         self.record(state, inputs, step)
     }
@@ -123,7 +147,11 @@ impl<Y: StepTensors> Plans<Y> {
         inputs: X,
         step: impl Fn(&mut S, X) -> Result<Y>,
     ) -> Result<Y> {
-        let outputs = plainly(state, inputs, step)?;
+        let mut outputs = plainly(state, inputs, step)?;
+        outputs.parts(&mut |part| self.signature.grows |= matches!(part, Part::Growing));
+        if self.signature.grows {
+            return Ok(outputs);
+        }
         if self.stages.len() == MOST_PLANS {
             // Sizes that come once do not push out a plan.
             let unproven =
@@ -149,25 +177,56 @@ impl<Y: StepTensors> Plans<Y> {
         let take = Take::begin(state, &mut inputs)?;
         let (outputs, draws) = take.recorder.watch(|| plainly(state, inputs, step));
         let mut outputs = outputs?;
-        let refuse = |refusal| refused(self.verb, refusal);
-        let mut recorded = take.finish(state, &mut outputs, &draws)?.map_err(refuse)?;
-        self.managed.extend(recorded.graph.managed_numbers());
-        *stage = match earlier {
-            Some(earlier) if earlier.graph.starts_like(&recorded.graph) => {
-                compare(&earlier, &recorded, state)?.map_err(refuse)?;
-                recorded.graph.note_reseeding(&earlier.graph);
-                drop(earlier);
-                let assumptions = recorded.graph.assumptions(&self.managed);
-                planned(recorded, outputs.clone(), assumptions)?
-            }
-            _ if self.compares => Stage::Recorded(Box::new(recorded)),
-            _ => {
-                explain(recorded.graph.doubt(), state).map_err(refuse)?;
-                // A captured step has one plan, and its caller may change a rate between replays.
-                planned(recorded, outputs.clone(), Vec::new())?
-            }
+        let next = match take.finish(state, &mut outputs, &draws)? {
+            Ok(recorded) => self.next_stage(earlier, recorded, state, &outputs)?,
+            Err(refusal) => Err(refusal),
+        };
+        self.stages.last_mut().expect("it was just found").1 = match (next, self.policy) {
+            (Ok(stage), _) => stage,
+            (Err(refusal), Policy::Serve) => Stage::Refused(describe(refusal)),
+            (Err(refusal), Policy::Compile) => return Err(refused("compiled", refusal)),
+            (Err(refusal), Policy::Capture) => return Err(refused("captured", refusal)),
         };
         Ok(outputs)
+    }
+
+    fn next_stage(
+        &mut self,
+        earlier: Option<Box<Recorded>>,
+        mut recorded: Recorded,
+        state: &dyn Params,
+        outputs: &Y,
+    ) -> Result<Result<Stage<Y>, Refusal>> {
+        self.managed.extend(recorded.graph.managed_numbers());
+        let (difference, assumptions) = match earlier {
+            Some(earlier) if earlier.graph.starts_like(&recorded.graph) => {
+                let difference = compare(&earlier, &recorded)?;
+                recorded.graph.note_reseeding(&earlier.graph);
+                (difference, recorded.graph.assumptions(&self.managed))
+            }
+            // A captured step has one plan, and its caller may change a rate between replays.
+            _ if self.policy == Policy::Capture => (recorded.graph.doubt(), Vec::new()),
+            _ => return Ok(Ok(Stage::Recorded(Box::new(recorded)))),
+        };
+        match difference {
+            Some(difference) => Ok(Err(explain(difference, state))),
+            None => planned(recorded, outputs.clone(), assumptions).map(Ok),
+        }
+    }
+}
+
+impl<Y> fmt::Display for Plans<Y> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.stages.last() {
+            _ if self.signature.grows => {
+                writeln!(f, "no plan: a cache has another size in each run")
+            }
+            Some((_, Stage::Planned(..))) => {
+                self.kernels().iter().try_for_each(|kernel| writeln!(f, "{kernel}"))
+            }
+            Some((_, Stage::Refused(reason))) => writeln!(f, "no plan: {reason}"),
+            _ => writeln!(f, "no plan yet: a size of input gets one in its third run"),
+        }
     }
 }
 
@@ -197,34 +256,35 @@ fn planned<Y: StepTensors>(
     Ok(Stage::Planned(Box::new(plan), form))
 }
 
-fn compare(first: &Recorded, second: &Recorded, state: &dyn Params) -> Result<Result<(), Refusal>> {
-    let difference = first.graph.difference(&second.graph)?;
+fn compare(first: &Recorded, second: &Recorded) -> Result<Option<Difference>> {
     let other =
         || (first.wiring != second.wiring).then_some(Difference::Other("which tensors it changes"));
-    Ok(explain(difference.or_else(other), state))
+    Ok(first.graph.difference(&second.graph)?.or_else(other))
 }
 
-fn explain(difference: Option<Difference>, state: &dyn Params) -> Result<(), Refusal> {
+fn explain(difference: Difference, state: &dyn Params) -> Refusal {
     let (reason, line) = match difference {
-        None => return Ok(()),
-        Some(Difference::Node(op, line)) => {
+        Difference::Node(op, line) => {
             let cure = "Pass a number that varies as a scalar tensor, and keep each tensor that the \
                         step changes in the state";
             (format!("does something else in each run, first at the op `{op}`. {cure}"), line)
         }
-        Some(Difference::Number(position)) => {
+        Difference::Number(position) => {
             let path = path_of_number(state, position);
             let cure =
                 "Change it between runs, or keep it in a tensor; a rate can follow a `Schedule`";
             (format!("changes `{path}` on the host. {cure}"), None)
         }
-        Some(Difference::Other(what)) => (format!("differs from run to run, in {what}"), None),
+        Difference::Other(what) => (format!("differs from run to run, in {what}"), None),
     };
-    Err(Refusal { reason, line })
+    Refusal { reason, line }
+}
+
+fn describe(Refusal { reason, line }: Refusal) -> String {
+    line.map_or_else(|| format!("it {reason}"), |line| format!("at {line} it {reason}"))
 }
 
 #[cold]
-pub fn refused(verb: &str, Refusal { reason, line }: Refusal) -> Error {
-    let place = line.map_or_else(String::new, |line| format!("at {line} "));
-    Error::Argument(format!("the step cannot be {verb}: {place}it {reason}"))
+fn refused(verb: &str, refusal: Refusal) -> Error {
+    Error::Argument(format!("the step cannot be {verb}: {}", describe(refusal)))
 }

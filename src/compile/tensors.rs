@@ -2,6 +2,7 @@
 
 use crate::autodiff::Var;
 use crate::element::{Element, Generator};
+use crate::nn::KeyValueCache;
 use crate::shape::Shape;
 use crate::tensor::{Device, OnPlace, Tensor};
 
@@ -10,6 +11,8 @@ pub enum Part<'a> {
     Tensor(&'a mut Var, &'a mut Generator),
     /// The length of a `Vec` or an `Option`, before its items.
     Length(usize),
+    /// A cache, which the step writes in place and returns longer.
+    Growing,
 }
 
 pub(super) mod sealed {
@@ -20,7 +23,8 @@ pub(super) mod sealed {
 use sealed::Parts;
 
 /// What a compiled step takes and returns: an untraced tensor, or a tuple of up to twelve, an array, a
-/// `Vec` or an `Option` of these.
+/// `Vec` or an `Option` of these. A [`KeyValueCache`] is one too. It has another length in each run, so a
+/// step that takes or returns one is called each time, and never replayed.
 ///
 /// A plain number is not one, because the plan would keep its first value. Pass a scalar tensor.
 #[diagnostic::on_unimplemented(
@@ -34,6 +38,14 @@ impl<S: Shape, E: Element, D: Device> StepTensors for Tensor<S, E, D> {}
 impl<S: Shape, E: Element, D: Device> Parts for Tensor<S, E, D> {
     fn parts<'a>(&'a mut self, visit: &mut dyn FnMut(Part<'a>)) {
         visit(Part::Tensor(&mut self.var, OnPlace::generator_mut(&mut self.device)));
+    }
+}
+
+impl StepTensors for KeyValueCache {}
+impl Parts for KeyValueCache {
+    fn parts<'a>(&'a mut self, visit: &mut dyn FnMut(Part<'a>)) {
+        self.detach();
+        visit(Part::Growing);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::Cuda;
 use super::fingerprint::Fingerprint;
-use crate::compile::{Plans, StepTensors};
+use crate::compile::{Plans, Policy, StepTensors};
 use crate::element::Element;
 use crate::error::Error;
 use crate::module::{Params, Paths, Visitor, VisitorMut, entries};
@@ -76,7 +76,7 @@ impl Cuda {
         &self,
         step: impl Fn(&mut M, &mut O, X) -> Result<Y, Error> + 'a,
     ) -> Captured<'a, M, O, X, Y> {
-        let plans = Plans::new("captured", false);
+        let plans = Plans::new(Policy::Capture);
         Captured { device: self.clone(), step: Box::new(step), left: None, plans }
     }
 }

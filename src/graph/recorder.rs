@@ -159,7 +159,8 @@ impl Recording {
     fn add_value(&mut self, buffer: usize, offset: usize, like: &Array) -> ValueId {
         let (layout, dtype, place) =
             (Layout { offset, ..*like.layout() }, like.dtype(), like.place());
-        self.graph.values.push(Region { buffer, layout, dtype, place, is_temporary: false });
+        let is_weight = self.graph.storages[buffer].constant.as_ref().is_some_and(Array::is_weight);
+        self.graph.values.push(Region { is_weight, ..Region::new(buffer, layout, dtype, place) });
         self.graph.values.len() - 1
     }
 

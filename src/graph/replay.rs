@@ -62,7 +62,7 @@ impl Replay {
         for (buffer, array) in constants {
             let (dtype, place) = (array.dtype(), array.place());
             let layout = Layout { offset: 0, ..*array.layout() };
-            buffers.put(&Region { buffer, layout, dtype, place, is_temporary: false }, array);
+            buffers.put(&Region::new(buffer, layout, dtype, place), array);
         }
         let mut places = Vec::new();
         for extent in &extents {

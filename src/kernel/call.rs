@@ -25,9 +25,16 @@ pub struct Region {
     /// Whether it passes from one link of a chain to others, and is never stored whole. `buffer`
     /// then only names it.
     pub is_temporary: bool,
+    /// Whether its array [is a weight](Array::is_weight) in each run.
+    pub is_weight: bool,
 }
 
 impl Region {
+    /// An ordinary region, which is stored whole.
+    pub fn new(buffer: usize, layout: Layout, dtype: DType, place: Place) -> Self {
+        Self { buffer, layout, dtype, place, is_temporary: false, is_weight: false }
+    }
+
     pub fn count(&self) -> usize {
         self.layout.dims.count()
     }

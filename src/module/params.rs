@@ -52,7 +52,7 @@ pub trait Params {
 
     /// Each tensor, in order.
     fn params(&self) -> Vec<ParamInfo> {
-        let describe = |super::Entry { path, kind, slot }| match slot {
+        let describe = |super::Entry { path, kind, slot, .. }| match slot {
             Slot::Tensor(var) => Some(ParamInfo::of(path, kind, var)),
             Slot::State(_) => None,
         };

@@ -24,6 +24,8 @@ pub(crate) struct Entry<T, S> {
     pub path: String,
     pub kind: Kind,
     pub slot: Slot<T, S>,
+    /// Whether its layer says that it is a matrix with a row for each output.
+    pub is_by_rows: bool,
 }
 
 impl<T, S> Entry<T, S> {
@@ -167,6 +169,14 @@ macro_rules! visitor {
                 value.$visit(self);
             }
 
+            /// For the macros: a matrix with a row for each output.
+            #[doc(hidden)]
+            pub fn by_rows(&mut self, name: &str, value: &'a $($mut)? impl Params) {
+                let first = self.entries.len();
+                self.field(name, value);
+                self.entries[first..].iter_mut().for_each(|entry| entry.is_by_rows = true);
+            }
+
             /// A part that never trains. Its modes are not collected, so it stays in evaluation.
             pub(crate) fn frozen(&mut self, value: &'a $($mut)? impl Params) {
                 let outside = self.modes.len();
@@ -180,7 +190,7 @@ macro_rules! visitor {
             }
 
             fn push(&mut self, kind: Kind, slot: Slot<&'a $($mut)? Var, &'a $($mut)? dyn State>) {
-                self.entries.push(Entry { path: self.path.clone(), kind, slot });
+                self.entries.push(Entry { path: self.path.clone(), kind, slot, is_by_rows: false });
             }
         }
     };

@@ -14,6 +14,7 @@ use shapegrad_derive::{Convert, Params};
 #[non_exhaustive]
 pub struct Dense<I: Dim, O: Dim, E: Float = f32, D: Device = Cpu, B = Tensor<(O,), E, D>> {
     /// `[outputs, inputs]`
+    #[shapegrad(__by_rows)]
     pub weight: Tensor<(O, I), E, D>,
     /// `[outputs]`, or [`NoBias`].
     pub bias: B,

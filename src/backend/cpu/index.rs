@@ -1,7 +1,7 @@
 //! Gather, and scatter-add, its transpose.
 
-use super::memory;
 use super::threads::{self, PIECE};
+use super::{memory, weights};
 use crate::array::Array;
 use crate::element::{DType, Number, Working};
 use crate::error::{Error, Result};
@@ -63,15 +63,18 @@ fn gather_as<T: Number>(x: &Array, index: &Array, axis: usize, output: &mut Arra
 
 pub fn gather(x: &Array, index: &Array, axis: usize) -> Result<Array> {
     check_range(index, x.dims()[axis], None)?;
-    let mut output = memory::try_empty(Layout::contiguous(*index.dims()), x.dtype())?;
-    match x.dtype().size() {
-        1 => gather_as::<u8>(x, index, axis, &mut output),
-        2 => gather_as::<i16>(x, index, axis, &mut output),
-        4 => gather_as::<i32>(x, index, axis, &mut output),
-        8 => gather_as::<i64>(x, index, axis, &mut output),
-        size => unreachable!("no element type has {size} bytes"),
-    }
-    Ok(output)
+    let plainly = |x: &Array| {
+        let mut output = memory::try_empty(Layout::contiguous(*index.dims()), x.dtype())?;
+        match x.dtype().size() {
+            1 => gather_as::<u8>(x, index, axis, &mut output),
+            2 => gather_as::<i16>(x, index, axis, &mut output),
+            4 => gather_as::<i32>(x, index, axis, &mut output),
+            8 => gather_as::<i64>(x, index, axis, &mut output),
+            size => unreachable!("no element type has {size} bytes"),
+        }
+        Ok(output)
+    };
+    if x.is_weight() { weights::gather(x, index, axis, plainly) } else { plainly(x) }
 }
 
 /// Uses `add` to add each term of `source` to the element of `target` that `index` names.

@@ -2,7 +2,7 @@
 
 use super::gemm::{Epilogue, Finish, Matrix, MatrixMut, Product, panel_width};
 use super::simd::{Isa, isa};
-use super::{memory, threads};
+use super::{memory, threads, weights};
 use crate::array::Array;
 use crate::element::{DType, Number};
 use crate::kernel::Binary;
@@ -230,6 +230,9 @@ fn in_working_type(a: &Array, b: &Array, bias: Option<Array>) -> Array {
 }
 
 pub fn matmul(a: &Array, b: &Array, bias: Option<&Array>) -> Array {
+    if b.is_weight() && b.rank() == 2 {
+        return weights::matmul(a, b, bias);
+    }
     let (dtype, working) = (a.dtype(), a.dtype().working());
     let bias = bias.map(|bias| bias.clone().contiguous_as(working));
     if dtype == working {

@@ -56,16 +56,21 @@ impl Array {
         (start, (block.size() + beyond - start) / size_of::<T>())
     }
 
+    #[inline]
+    fn block(&self) -> &Block {
+        if self.is_weight() { self.weight().plain().memory() } else { self.memory() }
+    }
+
     /// The start of the whole buffer.
     #[inline]
     pub(in crate::backend) fn host_buffer(&self) -> *mut u8 {
-        self.memory::<Block>().start()
+        self.block().start()
     }
 
     /// The buffer from the array's first element on, and the [`slack`] after it.
     #[inline]
     pub(super) fn host<T: Number>(&self) -> &[T] {
-        let block: &Block = self.memory();
+        let block = self.block();
         let (start, len) = self.extent::<T>(block, slack());
         // SAFETY: the range is aligned and inside the allocation, whose bytes are initialised, and
         // any bits are a valid number. Writers need `&mut` access to the only handle.

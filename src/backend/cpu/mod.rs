@@ -34,9 +34,11 @@ mod simd;
 mod softmax;
 mod threads;
 mod update;
+mod weights;
 
 pub use conv::allow_winograd;
 pub use simd::instruction_set;
+pub use weights::{Packing, hold, pack_rows};
 
 use crate::array::Array;
 use crate::element::DType;

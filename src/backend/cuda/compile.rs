@@ -144,7 +144,7 @@ mod tests {
     fn chain(dtype: DType, columns: usize) -> Module {
         let region = |buffer, dims: &[usize], dtype| {
             let layout = Layout::contiguous(Dims::new(dims));
-            Region { buffer, layout, dtype, place: Place::Cpu, is_temporary: buffer == 2 }
+            Region { is_temporary: buffer == 2, ..Region::new(buffer, layout, dtype, Place::Cpu) }
         };
         let [x, product, sum] = [0, 2, 3].map(|buffer| region(buffer, &[2, columns], dtype));
         let (row, y) = (region(1, &[columns], dtype), region(4, &[2, columns], I16));

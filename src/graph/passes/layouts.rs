@@ -54,7 +54,7 @@ fn arrange_ahead(program: &mut Program, task: &mut Task) {
             Region { layout: crate::shape::Layout { offset: old.layout.offset, ..layout }, ..old }
         }
         false => {
-            let new = Region { buffer: program.add_storage(extent), layout, ..old };
+            let new = Region::new(program.add_storage(extent), layout, old.dtype, old.place);
             program.tasks.push(task.copy(old, new));
             new
         }

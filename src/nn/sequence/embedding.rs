@@ -14,6 +14,7 @@ use shapegrad_derive::{Convert, Params};
 #[non_exhaustive]
 pub struct Lookup<V: Dim, C: Dim, E: Float = f32, D: Device = Cpu> {
     /// `[vocabulary, width]`, drawn from the standard normal distribution.
+    #[shapegrad(__by_rows)]
     pub weight: Tensor<(V, C), E, D>,
 }
 

@@ -47,6 +47,7 @@ pub struct MultiHead<
     O = Tensor<(C,), E, D>,
 > {
     /// `C` rows for the queries, then `C * G / H` for the keys, and as many for the values.
+    #[shapegrad(__by_rows)]
     pub in_proj_weight: Tensor<(usize, C), E, D>,
     /// One for each of those rows, or [`NoBias`].
     pub in_proj_bias: P,

@@ -1,7 +1,8 @@
 //! Slides a kernel over images: the forward pass, and each phase of the input's gradient.
 
 use super::band::Bands;
-use super::{Slides, Tap, winograd};
+use super::winograd::Tiles;
+use super::{Slides, Tap};
 use crate::array::Array;
 use crate::backend::cpu::gemm::{
     Depth, Epilogue, Matrix, MatrixMut, Panel, RowStarts, Segment, pack_columns, panel_width,
@@ -11,6 +12,7 @@ use crate::backend::cpu::scratch::with_scratch;
 use crate::backend::cpu::simd::{Simd, with_simd};
 use crate::backend::cpu::{exact, memory, threads};
 use crate::kernel::Real;
+use crate::shape::Layout;
 use std::ops::Range;
 
 /// Output pixels in a band.
@@ -19,6 +21,8 @@ const PIXELS: usize = 256;
 const WORTH_A_TASK: usize = 1 << 17;
 /// With fewer bands than this, the output channels are shared out too.
 const ENOUGH_TASKS: usize = 32;
+/// The terms in a segment that repay a pass of their own over the output.
+const LONG_SEGMENT: usize = 128;
 /// The sums that a depthwise loop keeps in flight, to hide the latency of a multiply-add.
 const CHAINS: usize = 6;
 
@@ -86,6 +90,21 @@ impl Depthwise<'_> {
                 }
             });
         }
+    }
+}
+
+/// Runs `whole` a segment at a time, and fetches the weights of the next meanwhile.
+///
+/// # Safety
+/// As for [`Panel::run`].
+unsafe fn stream(whole: Panel<'_>) {
+    let Depth { segments, len } = whole.depth;
+    for (n, segment) in segments.iter().enumerate() {
+        let depth = Depth { segments: std::slice::from_ref(segment), len };
+        let epilogue = if n == 0 { whole.epilogue } else { Epilogue::Add };
+        let next = whole.b.offset(segment.b).skip(len, 0).as_ptr();
+        // SAFETY: the caller's promise.
+        unsafe { Panel { depth, epilogue, ..whole }.run_and_fetch(next) };
     }
 }
 
@@ -164,6 +183,20 @@ impl Correlation<'_> {
         packed
     }
 
+    /// What `make` works out from these taps of the weight. One that never changes keeps it.
+    fn kept(&self, is_winograd: bool, taps: &[Tap], make: impl FnOnce() -> Array) -> Array {
+        if !self.weight.is_weight() {
+            return make();
+        }
+        let Layout { offset, dims, .. } = *self.weight.layout();
+        let settings = [is_winograd.into(), self.transposed.into(), self.groups, offset];
+        let key = settings
+            .into_iter()
+            .chain(dims.iter().copied())
+            .chain(taps.iter().map(|tap| tap.index));
+        self.weight.weight().derived(key.collect(), make)
+    }
+
     pub fn run(&self, y: &mut Array) {
         let channels = self.x.dims()[1];
         let (inputs, outputs) = (channels / self.groups, y.dims()[1] / self.groups);
@@ -171,10 +204,13 @@ impl Correlation<'_> {
         if inputs == 1 && outputs == 1 {
             return self.depthwise(y, &taps);
         }
-        let packed = self.pack(&taps, inputs, outputs);
-        if let Some(tiles) = winograd::Tiles::new(self.x, self.slides, self.groups, outputs) {
-            return tiles.correlate(&packed, self.bias, y);
+        let pack = || self.pack(&taps, inputs, outputs);
+        let is_kept = self.weight.is_weight();
+        if let Some(tiles) = Tiles::new(self.x, self.slides, self.groups, outputs, is_kept) {
+            let kernels = self.kept(true, &taps, || tiles.transform_kernels(&pack()));
+            return tiles.correlate(&kernels, self.bias, y);
         }
+        let packed = self.kept(false, &taps, pack);
         let packed = packed.elements::<f32>();
         let width = panel_width();
         let panels = outputs.div_ceil(width);
@@ -184,6 +220,7 @@ impl Correlation<'_> {
         let joined = if adjacent { row } else { 1 };
         let segment = |n: usize| Segment { a: taps[n].pixel * channels, b: n * inputs * width };
         let segments = memory::collect((0..taps.len()).step_by(joined).map(segment));
+        let is_streamed = is_kept && joined * inputs >= LONG_SEGMENT && !taps.is_empty();
         self.for_bands(y, self.groups * panels, |pixels, units| {
             for unit in units {
                 let (group, first) = (unit / panels, unit % panels * width);
@@ -200,7 +237,7 @@ impl Correlation<'_> {
                 };
                 // SAFETY: each patch is inside the band, and these channels of the band's output
                 // pixels belong to this task.
-                unsafe { panel.run() };
+                unsafe { if is_streamed { stream(panel) } else { panel.run() } };
             }
         });
     }

@@ -177,7 +177,7 @@ pub fn conv_weight_gradient(x: &Array, dy: &Array, window: &Window, groups: usiz
     let slides = Slides { down: &down, across: &across };
     let channels = x.dims()[1];
     let (inputs, outputs) = (channels / groups, dy.dims()[1] / groups);
-    if let Some(tiles) = winograd::Tiles::new(x, slides, groups, outputs) {
+    if let Some(tiles) = winograd::Tiles::new(x, slides, groups, outputs, false) {
         return tiles.weight_gradient(dy);
     }
     // The tile steps from pixel to pixel, and an odd number of cache lines uses all of the cache.

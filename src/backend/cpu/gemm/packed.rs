@@ -1,9 +1,14 @@
-//! A right operand that is packed once, for many products with a few rows each.
+//! A right operand that is packed once, for many products.
 
-use super::{Epilogue, Matrix, MatrixMut, Product, pack_columns, panel_width};
+use super::{Depth, Epilogue, Matrix, MatrixMut, Panel, Product, RowStarts};
+use super::{pack_columns, panel_width};
 use crate::array::Array;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::threads::{self, PIECE};
+use std::ops::Range;
+
+/// The most terms that `stream` sums at a time, so that their part of a panel stays in cache.
+const DEPTH: usize = 512;
 
 pub struct Packed {
     panels: Array,
@@ -28,7 +33,48 @@ impl Packed {
         Self { panels, rows, columns }
     }
 
-    /// `c = a × self`, and then the epilogue.
+    pub fn read_column(&self, column: usize, to: &mut [f32]) {
+        let width = panel_width();
+        let from = &self.panels.elements()[column / width * width * self.rows + column % width..];
+        to.iter_mut().zip(from.iter().step_by(width)).for_each(|(to, from)| *to = *from);
+    }
+
+    /// Those `columns` of `c = a × self`, and then the epilogue, for panels that are not in cache. The
+    /// columns start where a panel does.
+    ///
+    /// # Safety
+    /// As for a [`Product`] in which `a` and `c` have `m` rows.
+    pub unsafe fn stream(
+        &self,
+        m: usize,
+        a: Matrix<'_>,
+        c: MatrixMut<'_>,
+        columns: Range<usize>,
+        epilogue: Epilogue<'_>,
+    ) {
+        let (width, depth) = (panel_width(), self.rows.div_ceil(self.rows.div_ceil(DEPTH)));
+        for first in columns.clone().step_by(width) {
+            for term in (0..self.rows).step_by(depth) {
+                let len = depth.min(self.rows - term);
+                let b = &self.panels.elements()[first * self.rows + term * width..];
+                let panel = Panel {
+                    rows: m,
+                    columns: width.min(columns.end - first),
+                    a: a.skip(0, term),
+                    a_rows: RowStarts::Strided,
+                    b: Matrix::row_major(b, width),
+                    c: c.skip(0, first),
+                    c_rows: RowStarts::Strided,
+                    depth: Depth::plain(len),
+                    epilogue: if term == 0 { epilogue.skip(first) } else { Epilogue::Add },
+                };
+                // SAFETY: the caller's promise, and `b` is a part of a whole panel.
+                unsafe { panel.run_and_fetch(b.as_ptr().wrapping_add(len * width)) };
+            }
+        }
+    }
+
+    /// `c = a × self`, and then the epilogue, for a few rows.
     ///
     /// A `turn` that is odd takes the panels backwards. So the next product starts with those that are
     /// still in cache, where one order would find each just gone.

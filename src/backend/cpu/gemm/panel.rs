@@ -110,6 +110,18 @@ impl<'a> Epilogue<'a> {
     }
 }
 
+/// Memory that a panel fetches for a later one.
+#[derive(Clone, Copy)]
+struct Fetch {
+    next: *const u8,
+    /// The bytes for each row and each term.
+    share: usize,
+}
+
+impl Fetch {
+    const NOTHING: Self = Self { next: std::ptr::null(), share: 0 };
+}
+
 /// A product of any number of rows, by at most `panel_width` columns.
 pub struct Panel<'a> {
     pub rows: usize,
@@ -134,16 +146,47 @@ impl Panel<'_> {
         with_simd!(token simd => unsafe { self.choose_width(simd) })
     }
 
+    /// `run`, for a `b` that comes from main memory in whole panels. Meanwhile it fetches as much again
+    /// from `next`, which need not be valid: each tile its share, so that the arithmetic never waits.
+    ///
+    /// # Safety
+    /// As for `run`.
+    #[inline]
+    pub unsafe fn run_and_fetch(&self, next: *const f32) {
+        unsafe fn run<S: Simd>(panel: &Panel<'_>, simd: S, next: *const f32) {
+            let share = (4 * S::TILE_VECTORS * S::LANES).div_ceil(panel.rows);
+            let fetch = Fetch { next: next.cast(), share };
+            // SAFETY: the caller's promise.
+            unsafe {
+                match panel.columns.div_ceil(S::LANES) {
+                    4 if const { S::TILE_VECTORS == 4 } => {
+                        panel.choose_heights::<S, 4, true>(simd, fetch)
+                    }
+                    2 if const { S::TILE_VECTORS == 2 } => {
+                        panel.choose_heights::<S, 2, true>(simd, fetch)
+                    }
+                    _ => panel.choose_width(simd),
+                }
+            }
+        }
+        // SAFETY: the caller's promise.
+        with_simd!(token simd => unsafe { run(self, simd, next) })
+    }
+
     /// # Safety
     /// As for `run`, and so for all the methods below.
     unsafe fn choose_width<S: Simd>(&self, simd: S) {
         // SAFETY: the caller's promise.
         unsafe {
             match self.columns.div_ceil(S::LANES) {
-                1 => self.choose_heights::<S, 1>(simd),
-                2 => self.choose_heights::<S, 2>(simd),
-                3 if const { S::TILE_VECTORS > 2 } => self.choose_heights::<S, 3>(simd),
-                4 if const { S::TILE_VECTORS > 2 } => self.choose_heights::<S, 4>(simd),
+                1 => self.choose_heights::<S, 1, false>(simd, Fetch::NOTHING),
+                2 => self.choose_heights::<S, 2, false>(simd, Fetch::NOTHING),
+                3 if const { S::TILE_VECTORS > 2 } => {
+                    self.choose_heights::<S, 3, false>(simd, Fetch::NOTHING)
+                }
+                4 if const { S::TILE_VECTORS > 2 } => {
+                    self.choose_heights::<S, 4, false>(simd, Fetch::NOTHING)
+                }
                 vectors => assert_eq!(vectors, 0),
             }
         }
@@ -152,7 +195,11 @@ impl Panel<'_> {
     /// A short tile has too few sums to hide their latency, so a small remainder is pooled with
     /// the last full tile, and halved.
     #[inline(always)]
-    unsafe fn choose_heights<S: Simd, const V: usize>(&self, simd: S) {
+    unsafe fn choose_heights<S: Simd, const V: usize, const FETCHES: bool>(
+        &self,
+        simd: S,
+        fetch: Fetch,
+    ) {
         let rows = self.rows;
         let pooled = rows > TILE_ROWS && (1..=3).contains(&(rows % TILE_ROWS));
         let full = rows / TILE_ROWS - usize::from(pooled);
@@ -160,14 +207,14 @@ impl Panel<'_> {
         let half = if pooled { rest / 2 } else { 0 };
         // SAFETY: the caller's promise; the tiles cover each row once.
         unsafe {
-            self.tiles::<S, TILE_ROWS, V>(simd, 0, full);
+            self.tiles::<S, TILE_ROWS, V, FETCHES>(simd, fetch, 0, full);
             for (first, height) in [(first, half), (first + half, rest - half)] {
                 match height {
-                    1 => self.tiles::<S, 1, V>(simd, first, 1),
-                    2 => self.tiles::<S, 2, V>(simd, first, 1),
-                    3 => self.tiles::<S, 3, V>(simd, first, 1),
-                    4 => self.tiles::<S, 4, V>(simd, first, 1),
-                    5 => self.tiles::<S, 5, V>(simd, first, 1),
+                    1 => self.tiles::<S, 1, V, FETCHES>(simd, fetch, first, 1),
+                    2 => self.tiles::<S, 2, V, FETCHES>(simd, fetch, first, 1),
+                    3 => self.tiles::<S, 3, V, FETCHES>(simd, fetch, first, 1),
+                    4 => self.tiles::<S, 4, V, FETCHES>(simd, fetch, first, 1),
+                    5 => self.tiles::<S, 5, V, FETCHES>(simd, fetch, first, 1),
                     _ => {}
                 }
             }
@@ -176,9 +223,10 @@ impl Panel<'_> {
 
     /// `count` tiles of `R` rows by `V` vectors, from row `first` on.
     #[inline(always)]
-    unsafe fn tiles<S: Simd, const R: usize, const V: usize>(
+    unsafe fn tiles<S: Simd, const R: usize, const V: usize, const FETCHES: bool>(
         &self,
         simd: S,
+        fetch: Fetch,
         first: usize,
         count: usize,
     ) {
@@ -187,14 +235,19 @@ impl Panel<'_> {
             move || {
                 for tile in 0..count {
                     // SAFETY: the caller's promise.
-                    unsafe { self.tile::<S, R, V>(simd, first + tile * R) };
+                    unsafe { self.tile::<S, R, V, FETCHES>(simd, fetch, first + tile * R) };
                 }
             },
         );
     }
 
     #[inline(always)]
-    unsafe fn tile<S: Simd, const R: usize, const V: usize>(&self, simd: S, row: usize) {
+    unsafe fn tile<S: Simd, const R: usize, const V: usize, const FETCHES: bool>(
+        &self,
+        simd: S,
+        fetch: Fetch,
+        row: usize,
+    ) {
         if self.depth.len >= 64 {
             // Long enough for `c` to arrive from anywhere while the sums are made.
             for start in self.c_rows.of::<R>(self.c.read_only(), row) {
@@ -204,7 +257,7 @@ impl Panel<'_> {
             }
         }
         // SAFETY: the caller's promise.
-        let mut sums = unsafe { self.sums::<S, R, V>(simd, row) };
+        let mut sums = unsafe { self.sums::<S, R, V, FETCHES>(simd, fetch, row) };
         let c = self.c_rows.of::<R>(self.c.read_only(), row);
         // SAFETY: the caller's promise. With a constant for `last`, `store` has no masks or tests.
         unsafe {
@@ -222,14 +275,17 @@ impl Panel<'_> {
     }
 
     #[inline(always)]
-    unsafe fn sums<S: Simd, const R: usize, const V: usize>(
+    unsafe fn sums<S: Simd, const R: usize, const V: usize, const FETCHES: bool>(
         &self,
         simd: S,
+        fetch: Fetch,
         row: usize,
     ) -> [[Vector<S>; V]; R] {
         let a = self.a_rows.of::<R>(self.a, row);
         let last = exact::lanes_to_read::<S>(self.last_lanes::<S, V>());
         let mut sums = [[simd.splat(0.0); V]; R];
+        let terms = self.depth.segments.len() * self.depth.len;
+        let mut next = fetch.next.wrapping_add(row * fetch.share * terms);
         for segment in self.depth.segments {
             let mut at = segment.a;
             let mut b = self.b.offset(segment.b).as_ptr();
@@ -247,7 +303,12 @@ impl Panel<'_> {
                         sums[r][v] = left.mul_add(right[v], sums[r][v]);
                     }
                 }
-                if V == 4 {
+                if FETCHES {
+                    for line in 0..(V * S::LANES).div_ceil(32) {
+                        simd.prefetch(next.wrapping_add(64 * line).cast());
+                    }
+                    next = next.wrapping_add(R * fetch.share);
+                } else if V == 4 {
                     // So many multiply-adds leave a load to spare.
                     simd.prefetch(a[R - 1].wrapping_add(at + AHEAD * self.a.column_stride));
                 }

@@ -43,7 +43,12 @@ pub fn role(call: &Call<'_>) -> Role {
         }
         Op::Matmul if y.dtype == DType::F32 => {
             let bias = call.inputs.get(2).and_then(Argument::region);
-            let suits = matmul::takes_tiles(&call.input(0).layout, &call.input(1).layout)
+            let (a, b) = (call.input(0), call.input(1));
+            let is_direct = match b.is_weight {
+                true => a.layout.strides.last() == Some(&1),
+                false => matmul::takes_tiles(&a.layout, &b.layout),
+            };
+            let suits = is_direct
                 && y.layout.dims.len() == 2
                 && bias.is_none_or(|bias| bias.layout.is_contiguous());
             if suits { Role::Head } else { Role::Plain }
@@ -54,7 +59,7 @@ pub fn role(call: &Call<'_>) -> Role {
 
 /// An operand that the kernel would first copy, and the layout of that copy.
 pub fn preferred_layout(call: &Call<'_>) -> Option<(usize, Layout)> {
-    if !matches!(call.op, Op::Matmul) || role(call) != Role::Head {
+    if !matches!(call.op, Op::Matmul) || role(call) != Role::Head || call.input(1).is_weight {
         return None;
     }
     let (a, b) = (&call.input(0).layout, &call.input(1).layout);

@@ -4,13 +4,15 @@ use super::address::{Bases, FIRST_BUFFER};
 use super::chain::Links;
 use super::ports::{OVERLAP, Port, Verdict, WRONG_RESULT, require};
 use crate::backend::buffers::{Buffers, Prepared};
-use crate::backend::cpu::gemm::{Epilogue, Matrix, MatrixMut, Product};
+use crate::backend::cpu::gemm::{Epilogue, Finish, Matrix, MatrixMut, Product};
 use crate::backend::cpu::matmul;
+use crate::backend::cpu::weights::PackedMatrix;
 use crate::error::Result;
 use crate::kernel::{Argument, Call, DynamicArguments, Region};
 use std::ops::Range;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 #[derive(Clone, Copy)]
 struct Factor {
@@ -36,15 +38,23 @@ impl Factor {
     }
 }
 
+enum Right {
+    Plain {
+        b: Factor,
+        takes_dots: bool,
+    },
+    /// A weight, whose packed form the first run asks for.
+    Weight(Box<Region>, OnceLock<Arc<PackedMatrix>>),
+}
+
 pub struct Head {
     m: usize,
     k: usize,
     n: usize,
     a: Factor,
-    b: Factor,
+    b: Right,
     bias: Option<Port>,
     c: Port,
-    takes_dots: bool,
     links: Option<Links>,
 }
 
@@ -65,10 +75,15 @@ impl Head {
             k,
             n,
             a: Factor::of(a)?,
-            b: Factor::of(b)?,
+            b: match b.is_weight {
+                true => Right::Weight(Box::new(*b), OnceLock::new()),
+                false => Right::Plain {
+                    b: Factor::of(b)?,
+                    takes_dots: matmul::takes_dots(&a.layout, &b.layout),
+                },
+            },
             bias: call.inputs.get(2).and_then(Argument::region).map(Port::of).transpose()?,
             c: Port::of(c)?,
-            takes_dots: matmul::takes_dots(&a.layout, &b.layout),
             links: (!links.is_empty()).then(|| Links::after(c, links)).transpose()?,
         })
     }
@@ -79,21 +94,38 @@ impl Prepared for Head {
         let Self { m, k, n, .. } = *self;
         let c = self.c.for_writing(buffers);
         // SAFETY: the ports are inside their buffers, and nothing here writes the operands'.
-        let product = unsafe {
+        let (a, bias, c) = unsafe {
             let bias = self.bias.map(|bias| from_raw_parts(bias.for_reading(buffers), n));
-            let c = MatrixMut::new(from_raw_parts_mut(c, m * n), n);
-            let (a, b) = (self.a.matrix(buffers), self.b.matrix(buffers));
-            Product { m, k, n, a, b, c, epilogue: Epilogue::with(bias) }
+            (self.a.matrix(buffers), bias, MatrixMut::new(from_raw_parts_mut(c, m * n), n))
+        };
+        let (plain, packed);
+        let multiply: &dyn Fn(Finish<'_>) = match &self.b {
+            Right::Plain { b, takes_dots } => {
+                // SAFETY: as above.
+                let b = unsafe { b.matrix(buffers) };
+                let product = Product { m, k, n, a, b, c, epilogue: Epilogue::with(bias) };
+                // SAFETY: the matrices have these sizes, every buffer has slack, and `c` is this call's.
+                plain = move |finish: Finish<'_>| unsafe {
+                    matmul::multiply(product, *takes_dots, finish)
+                };
+                &plain
+            }
+            Right::Weight(b, matrix) => {
+                let matrix = matrix.get_or_init(|| PackedMatrix::of(&buffers.view(b)));
+                // SAFETY: as above, and the role asks for a row-major `a`.
+                packed =
+                    move |finish: Finish<'_>| unsafe { matrix.multiply(m, a, c, bias, finish) };
+                &packed
+            }
         };
         let Some(links) = self.links.as_ref().filter(|_| matmul::is_worth_threads(m, k, n)) else {
-            // SAFETY: the matrices have these sizes, every buffer has slack, and `c` is this call's.
-            unsafe { matmul::multiply(product, self.takes_dots, &|_, _| {}) };
+            multiply(&|_, _| {});
             return self.links.as_ref().map_or(Ok(()), |links| links.run(buffers, dynamic));
         };
         let mut bases = Bases::NULL;
         links.bind(buffers, &mut bases);
         // The links reach `c` through the product's own pointer, so that each may write it in turn.
-        bases.set(FIRST_BUFFER, product.c.as_mut_ptr().cast::<u8>().wrapping_sub(self.c.start));
+        bases.set(FIRST_BUFFER, c.as_mut_ptr().cast::<u8>().wrapping_sub(self.c.start));
         let is_put_off = AtomicBool::new(false);
         let finish = |rows: Range<usize>, columns: Range<usize>| {
             if columns.len() < n && links.streams_much() {
@@ -104,8 +136,8 @@ impl Prepared for Head {
             // SAFETY: the product has finished with this rectangle, and hands it to one task.
             unsafe { links.run_as_task(&bases, dynamic, rows.step_by(together).map(run)) }
         };
-        // SAFETY: as above. `bind` moved no buffer of the product's, since `c` was already its own.
-        unsafe { matmul::multiply(product, self.takes_dots, &finish) };
+        // `bind` moved no buffer of the product's, since `c` was already its own.
+        multiply(&finish);
         if is_put_off.into_inner() { links.run(buffers, dynamic) } else { Ok(()) }
     }
 }

@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 
 #[derive(Clone, Copy)]
 pub struct Avx512 {
-    avx2: Avx2,
+    pub(super) avx2: Avx2,
 }
 
 impl Avx512 {

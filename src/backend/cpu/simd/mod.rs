@@ -7,6 +7,7 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod bytes;
 mod functions;
 #[cfg(target_arch = "aarch64")]
 mod neon;
@@ -17,6 +18,8 @@ mod quad;
 mod simd128;
 mod vector;
 
+pub(super) use bytes::with_byte_dots;
+pub use bytes::{ByteDot, ByteDots, byte_dots};
 pub use vector::{Vector, WIDEST};
 
 use std::sync::LazyLock;

@@ -11,7 +11,9 @@ mod transforms;
 
 use super::{Slide, Slides};
 use crate::array::Array;
-use crate::backend::cpu::gemm::{Epilogue, Matrix, MatrixMut, Product, panel_width};
+use crate::backend::cpu::gemm::{
+    Depth, Epilogue, Matrix, MatrixMut, Panel, Product, RowStarts, panel_width,
+};
 use crate::backend::cpu::scratch::with_scratch;
 use crate::backend::cpu::simd::{Simd, WIDEST, with_simd};
 use crate::backend::cpu::{memory, reduce, threads};
@@ -26,6 +28,10 @@ use transforms::{Input, Kernel, KernelGradient, OutputGradient, Transform};
 const CHANNELS: RangeInclusive<usize> = 12..=MOST_CHANNELS;
 /// With fewer tiles, transforming the kernels costs more than it saves.
 const FEWEST_TILES: usize = 32;
+/// With fewer, so does reading four times as many weights.
+const FEWEST_TILES_IF_KEPT: usize = 9;
+/// With this many pairs of channels, the transformed kernels do not stay in a core's cache.
+const MANY_PAIRS: usize = 1 << 13;
 
 static ALLOWED: AtomicBool = AtomicBool::new(true);
 
@@ -71,7 +77,14 @@ pub struct Tiles<'a> {
 }
 
 impl<'a> Tiles<'a> {
-    pub fn new(x: &'a Array, slides: Slides<'_>, groups: usize, outputs: usize) -> Option<Self> {
+    /// The kernels' transform costs nothing if it `is_kept`.
+    pub fn new(
+        x: &'a Array,
+        slides: Slides<'_>,
+        groups: usize,
+        outputs: usize,
+        is_kept: bool,
+    ) -> Option<Self> {
         let Slides { down, across } = slides;
         let is_plain = |slide: &Slide| {
             slide.taps.len() == 3 && slide.reach(1) == 3 && slide.step == 1 && slide.spacing == 1
@@ -85,8 +98,9 @@ impl<'a> Tiles<'a> {
         let count = x.dims()[0] * grid.down * grid.across;
         let plain = groups == 1 && is_plain(down) && is_plain(across);
         let mostly_filled = 2 * down.count * across.count >= 16 * grid.down * grid.across;
-        let large =
-            count >= FEWEST_TILES && CHANNELS.contains(&x.dims()[1]) && CHANNELS.contains(&outputs);
+        let large = count >= if is_kept { FEWEST_TILES_IF_KEPT } else { FEWEST_TILES }
+            && CHANNELS.contains(&x.dims()[1])
+            && CHANNELS.contains(&outputs);
         let suits = plain && mostly_filled && large && ALLOWED.load(Relaxed);
         suits.then(|| Self { x: Images::of(x, grid), count, outputs })
     }
@@ -112,52 +126,95 @@ impl<'a> Tiles<'a> {
         self.count.div_ceil(tasks).max(6)
     }
 
-    /// `packed` is `[panels, taps, inputs, panel width]`.
-    pub fn correlate(&self, packed: &Array, bias: Option<&[f32]>, y: &mut Array) {
-        let (inputs, outputs) = (self.x.channels, self.outputs);
-        let width = panel_width();
-        let panels = outputs.div_ceil(width);
-        // A lone panel is only as wide as it need be.
-        let stride = width.min(outputs.next_multiple_of(WIDEST));
-        let len = inputs * stride;
-        let mut kernels = memory::scratch::<f32>(&[panels, POINTS, pitch(len)]);
+    /// The width of a panel of transformed kernels. A lone one is only as wide as it need be.
+    fn stride(&self) -> usize {
+        panel_width().min(self.outputs.next_multiple_of(WIDEST))
+    }
+
+    /// From `[panels, taps, inputs, panel width]` to a matrix for each point and each panel.
+    pub fn transform_kernels(&self, packed: &Array) -> Array {
+        let (inputs, width, stride) = (self.x.channels, panel_width(), self.stride());
+        let (panels, len) = (self.outputs.div_ceil(width), inputs * stride);
+        let mut kernels = memory::scratch::<f32>(&[POINTS, panels, pitch(len)]);
         let taps = Matrix::row_major(packed.elements(), inputs * width);
-        let points = MatrixMut::new(kernels.host_mut(), pitch(len));
+        let points = MatrixMut::new(kernels.host_mut(), panels * pitch(len));
         threads::for_ranges(panels * inputs, TRANSFORMED / stride, |rows| {
             with_simd!(simd => for row in rows.clone() {
                 let (panel, input) = (row / inputs, row % inputs);
-                let (from, to) = (taps.skip(panel * 9, input * width), points.skip(panel * POINTS, input * stride));
+                let (from, to) = (taps.skip(panel * 9, input * width), points.offset(panel * pitch(len) + input * stride));
                 // SAFETY: each task has its own inputs, for which both arrays have `stride` numbers.
                 unsafe { transform_planes::<_, Kernel, 3, 6>(simd, from, to, stride) };
             });
         });
-        let kernels = Matrix::row_major(kernels.elements(), stride);
+        kernels
+    }
+
+    /// Multiplies `rows` patches by the kernels, at one point.
+    ///
+    /// # Safety
+    /// The planes have that many rows, and no other task has this point of `sums`.
+    unsafe fn multiply(
+        &self,
+        kernels: &Array,
+        point: usize,
+        rows: usize,
+        [patches, sums]: [Planes<'_>; 2],
+    ) {
+        let (inputs, width) = (self.x.channels, panel_width());
+        let (panels, len) = (kernels.dims()[1], kernels.dims()[2]);
+        for n in 0..panels {
+            let b =
+                Matrix::row_major(&kernels.elements()[(point * panels + n) * len..], self.stride());
+            let panel = Panel {
+                rows,
+                columns: width.min(self.outputs - n * width),
+                a: patches.at(point).read_only(),
+                a_rows: RowStarts::Strided,
+                b,
+                c: sums.at(point).skip(0, n * width),
+                c_rows: RowStarts::Strided,
+                depth: Depth::plain(inputs),
+                epilogue: Epilogue::Store,
+            };
+            // SAFETY: the caller's promise, and `b` is a whole panel.
+            unsafe {
+                match inputs * self.outputs >= MANY_PAIRS / 2 {
+                    true => panel.run_and_fetch(b.offset(len).as_ptr()),
+                    false => panel.run(),
+                }
+            }
+        }
+    }
+
+    /// Each thread takes its own blocks of tiles. If those are few and the kernels are large, the threads
+    /// share each block instead, so that each reads only its own points' kernels.
+    pub fn correlate(&self, kernels: &Array, bias: Option<&[f32]>, y: &mut Array) {
+        let (inputs, outputs) = (self.x.channels, self.outputs);
         let bias = bias.unwrap_or(&ZEROS);
         let y = Images::of_mut(y, self.output_grid());
-        let block = self.tiles_per_task();
+        let is_shared = inputs * outputs >= MANY_PAIRS && self.count <= 64;
+        let block = if is_shared { self.count } else { self.tiles_per_task() };
+        let piece = if is_shared { block.div_ceil(2 * threads::count()) } else { block };
         let lens = [Planes::buffer_len(block, inputs), Planes::buffer_len(block, outputs)];
         threads::for_ranges(self.count, block, |tiles| {
             with_scratch(lens, |[patches, sums]| {
                 let (patches, sums) = (Planes::new(patches, inputs), Planes::new(sums, outputs));
-                // SAFETY: the planes hold a block of tiles.
-                unsafe { self.spread_input(tiles.clone(), patches) };
-                for point in 0..POINTS {
-                    for panel in 0..panels {
-                        let product = Product {
-                            m: tiles.len(),
-                            k: inputs,
-                            n: width.min(outputs - panel * width),
-                            a: patches.at(point).read_only(),
-                            b: kernels.offset((panel * POINTS + point) * pitch(len)),
-                            c: sums.at(point).skip(0, panel * width),
-                            epilogue: Epilogue::Store,
-                        };
-                        // SAFETY: the planes hold a block of tiles, and `b` is a whole panel.
-                        unsafe { product.run_direct() };
+                let of = |rows: &Range<usize>| tiles.start + rows.start..tiles.start + rows.end;
+                threads::for_ranges(tiles.len(), piece, |rows| {
+                    // SAFETY: the planes hold a block of tiles, and each task has its own rows.
+                    unsafe { self.spread_input(of(&rows), patches.skip(rows.start)) };
+                });
+                threads::for_ranges(POINTS, if is_shared { 1 } else { POINTS }, |points| {
+                    for point in points {
+                        // SAFETY: the planes hold a block of tiles, and each task has its own points.
+                        unsafe { self.multiply(kernels, point, tiles.len(), [patches, sums]) };
                     }
-                }
-                // SAFETY: the planes hold a block of tiles, and each task has its own tiles of `y`.
-                with_simd!(simd => unsafe { y.collect(simd, tiles, sums, bias) });
+                });
+                threads::for_ranges(tiles.len(), piece, |rows| {
+                    let (tiles, sums) = (of(&rows), sums.skip(rows.start));
+                    // SAFETY: the planes hold a block of tiles, and each task has its own tiles of `y`.
+                    with_simd!(simd => unsafe { y.collect(simd, tiles, sums, bias) });
+                });
             });
         });
     }
