@@ -115,6 +115,7 @@ mod manual {
         Layers "docs/layers";
         Training "docs/training";
         Compile "docs/compile";
+        Shipping "docs/shipping";
         Files "docs/files";
         Porting "docs/porting";
         #[cfg(feature = "cuda")] Gpu "docs/gpu";

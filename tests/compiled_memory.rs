@@ -70,10 +70,35 @@ where
     assert!(compiled <= plain, "{compiled} bytes compiled, and {plain} plain");
 }
 
+/// The bytes that a served model holds at first and after some runs, over those of its floats.
+fn shares_held_by_a_served_model(in_int8: bool) -> [f64; 2] {
+    type Model = (Embedding<2048, 256>, [Linear<256, 256>; 4], LinearNoBias<256, 2048>);
+    let held = || {
+        Cpu::default().release_memory().unwrap();
+        live_bytes() as f64
+    };
+    let before = held();
+    let mut model: Model = Cpu::default().build();
+    model.2.weight = model.0.weight.clone();
+    let floats = held() - before;
+    let served =
+        compile_inference(model, |model, ids: Tensor<(usize,), i64>| model.try_forward(ids));
+    let served = if in_int8 { served.int8() } else { served };
+    let at_first = held() - before;
+    for n in 0..12 {
+        assert!(served.run(Cpu::default().ones_shaped((1 + n % 3,)).unwrap()).is_ok());
+    }
+    [at_first / floats, (held() - before) / floats]
+}
+
 #[test]
 fn compiled_steps_take_no_more_memory_than_plain_ones() {
     type Block = Residual<(Gelu, Linear<64, 256>, Gelu, Linear<256, 64>)>;
     on_threads(1, || {
+        for (in_int8, most) in [(false, 1.05), (true, 0.3)] {
+            let shares = shares_held_by_a_served_model(in_int8);
+            assert!(shares.iter().all(|&share| share < most), "{shares:?}");
+        }
         is_flat_as_sizes_change();
         is_no_more_than_plain::<[Block; 6]>();
         is_no_more_than_plain::<[Checkpointed<Block>; 6]>();

@@ -127,7 +127,11 @@ impl<Y: StepTensors> Plans<Y> {
         self.stages[position..].rotate_left(1);
         match self.stages.last_mut() {
             Some((_, Stage::Planned(plan, form))) => {
-                let parts = StateParts::of(state)?;
+                let parts = if size_of::<S>() == 0 {
+                    StateParts::default()
+                } else {
+                    StateParts::of(state)?
+                };
                 if plan.fits(&parts) {
                     let mut outputs = form.clone();
                     return plan

@@ -5,6 +5,7 @@ use crate::error::Result;
 use crate::graph::{Counter, Lent};
 use crate::module::{Params, Paths, Slot, State, entries, entries_and_lenders};
 
+#[derive(Default)]
 pub struct StateParts<'a> {
     /// Each handle of a tensor.
     pub tensors: Vec<&'a mut Var>,

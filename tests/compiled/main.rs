@@ -2,11 +2,13 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod inference;
 mod models;
 mod numbers;
 mod programs;
 mod promises;
 mod refusals;
+mod serving;
 mod state;
 
 use shapegrad::compile::StepTensors;

@@ -7,6 +7,7 @@ mod edges;
 mod functions;
 mod fused;
 mod loops;
+mod weights;
 
 use rand::RngExt;
 use shapegrad::prelude::*;

@@ -39,8 +39,8 @@ impl Packed {
         to.iter_mut().zip(from.iter().step_by(width)).for_each(|(to, from)| *to = *from);
     }
 
-    /// Those `columns` of `c = a × self`, and then the epilogue, for panels that are not in cache. The
-    /// columns start where a panel does.
+    /// Those `columns` of `c = a × self`, and then the epilogue, for panels that may not be in cache. The
+    /// columns start and end where panels do.
     ///
     /// # Safety
     /// As for a [`Product`] in which `a` and `c` have `m` rows.
@@ -52,6 +52,12 @@ impl Packed {
         columns: Range<usize>,
         epilogue: Epilogue<'_>,
     ) {
+        if self.panels.count() <= PIECE {
+            // SAFETY: the caller's promise.
+            return unsafe {
+                self.multiply_panels(m, a, c, columns.step_by(panel_width()), epilogue)
+            };
+        }
         let (width, depth) = (panel_width(), self.rows.div_ceil(self.rows.div_ceil(DEPTH)));
         for first in columns.clone().step_by(width) {
             for term in (0..self.rows).step_by(depth) {
@@ -89,11 +95,27 @@ impl Packed {
         epilogue: Epilogue<'_>,
         turn: usize,
     ) {
-        let width = panel_width();
-        let panels = self.panels.elements();
-        let count = self.columns.div_ceil(width);
-        for panel in 0..count {
-            let first = width * if turn.is_multiple_of(2) { panel } else { count - 1 - panel };
+        let (width, count) = (panel_width(), self.columns.div_ceil(panel_width()));
+        let first = |panel| width * if turn.is_multiple_of(2) { panel } else { count - 1 - panel };
+        // SAFETY: the caller's promise.
+        unsafe { self.multiply_panels(m, a, c, (0..count).map(first), epilogue) }
+    }
+
+    /// The panels that start at the columns `firsts`, which are in cache.
+    ///
+    /// # Safety
+    /// As for `multiply`.
+    #[inline]
+    unsafe fn multiply_panels(
+        &self,
+        m: usize,
+        a: Matrix<'_>,
+        c: MatrixMut<'_>,
+        firsts: impl Iterator<Item = usize>,
+        epilogue: Epilogue<'_>,
+    ) {
+        let (width, panels) = (panel_width(), self.panels.elements());
+        for first in firsts {
             let product = Product {
                 m,
                 k: self.rows,
