@@ -1,22 +1,22 @@
 //! GPT-2. The fields have the names of its published weights.
 
-use crate::hub::{Repository, contents, require};
-use crate::text::{Hidden, Ids, LanguageModel, tied_head};
-use serde_json::json;
+use crate::language::{Head, Hidden, Ids, LanguageModel, Rows, head_is_tied};
+use crate::repository::{Repository, contents, require, size};
+use serde_json::{Value, json};
 use shapegrad::prelude::*;
 
-const VOCABULARY: usize = 50257;
 const CONTEXT: usize = 1024;
 const WIDTH: usize = 768;
 const HEADS: usize = 12;
 
-/// GPT-2 has 12 layers, and DistilGPT-2 has 6.
-#[derive(Params, Build)]
-pub struct Gpt2<const LAYERS: usize, D: Device> {
-    wte: Embedding<VOCABULARY, WIDTH, f32, D>,
+/// GPT-2 has 12 layers, and DistilGPT-2 has 6. Fine-tuning often adds tokens to the vocabulary.
+#[derive(Params)]
+pub struct Gpt2<D: Device> {
+    wte: Lookup<usize, Const<WIDTH>, f32, D>,
     wpe: Embedding<CONTEXT, WIDTH, f32, D>,
-    h: [Block<D>; LAYERS],
+    h: Vec<Block<D>>,
     ln_f: LayerNorm<WIDTH, f32, D>,
+    lm_head: Head<WIDTH, D>,
 }
 
 #[derive(Params, Build)]
@@ -44,61 +44,84 @@ impl<D: Device> Attention<D> {
     fn attend(
         &self,
         x: Hidden<WIDTH, D>,
-        cache: &mut KeyValueCache,
+        cache: Option<&mut KeyValueCache>,
     ) -> Result<Hidden<WIDTH, D>, Error> {
         let [q, k, v] = self.c_attn.forward(x).chunk::<-1, 3>().map(|x| x.split_heads::<HEADS>());
-        let (k, v) = cache.append(k, v)?;
+        let (k, v) = match cache {
+            Some(cache) => cache.append(k, v)?,
+            None => (k, v),
+        };
         Ok(self.c_proj.forward(causal_attention(q, k, v).merge_heads()))
     }
 }
 
-impl<const LAYERS: usize, D: Device> Gpt2<LAYERS, D> {
+impl<D: Device> Gpt2<D> {
+    /// A model with random weights, and a head of its own.
+    pub fn new(dev: &D, layers: usize, vocabulary: usize) -> Result<Self, Error> {
+        Ok(Self {
+            wte: Lookup::new(dev, (vocabulary, Const))?,
+            wpe: dev.build(),
+            h: (0..layers).map(|_| dev.build()).collect(),
+            ln_f: dev.build(),
+            lm_head: Dense::new(dev, (Const, vocabulary))?,
+        })
+    }
+
+    /// How transformers stores the weights, with `prefix` before the names of all but the head's.
+    pub fn layout(prefix: &'static str) -> Safetensors {
+        Safetensors::new()
+            .rename(move |path| {
+                if path == "lm_head.weight" { "" } else { prefix }.to_owned() + path
+            })
+            .transpose(|path| path.contains(".c_")) // these layers are stored as [in, out]
+            .ignore(|name| name.ends_with(".attn.bias") || name.ends_with(".masked_bias")) // masks
+    }
+
     /// The model with the weights in `files`.
     pub fn pretrained(dev: &D, files: &Repository) -> Result<Self, Error> {
+        let config: Value = files.config()?;
         let built_in = json!({
             "n_head": HEADS,
             "activation_function": "gelu_new",
             "layer_norm_epsilon": 1e-5,
             "scale_attn_weights": true,
             "scale_attn_by_inverse_layer_idx": false,
-            "tie_word_embeddings": true,
         });
-        require(&files.config()?, built_in)?;
+        require(&config, built_in)?;
 
+        let mut model = Self::new(dev, size(&config, "n_layer")?, size(&config, "vocab_size")?)?;
+        if head_is_tied(files)? {
+            model.lm_head.weight = model.wte.weight.tied();
+        }
         // Some files were saved from the model with its head, and some from the model inside it.
         let path = files.weights()?;
         let nested = contents(&path)?.extra.iter().any(|name| name.starts_with("transformer."));
-        let mut model: Self = dev.build();
-        Safetensors::new()
-            .prefix(if nested { "transformer" } else { "" })
-            .transpose(|path| path.contains(".c_")) // these layers are stored as [in, out]
-            .ignore(|name| name.ends_with(".attn.bias") || name.ends_with(".masked_bias")) // masks
-            .load(&mut model, path)?;
+        Self::layout(if nested { "transformer." } else { "" }).load(&mut model, path)?;
         Ok(model)
     }
 }
 
-impl<const LAYERS: usize, D: Device> LanguageModel<D> for Gpt2<LAYERS, D> {
+impl<D: Device> LanguageModel<D> for Gpt2<D> {
     fn context(&self) -> usize {
         CONTEXT
     }
 
     fn caches(&self) -> Vec<KeyValueCache> {
-        vec![KeyValueCache::default(); LAYERS]
+        vec![KeyValueCache::default(); self.h.len()]
     }
 
-    fn predict(
-        &self,
-        ids: Ids<D>,
-        caches: &mut [KeyValueCache],
-    ) -> Result<Tensor<(usize,), f32, D>, Error> {
-        let seen = caches[0].len();
+    fn features(&self, ids: Ids<D>, caches: &mut [KeyValueCache]) -> Result<Rows<D>, Error> {
+        let seen = caches.first().map_or(0, KeyValueCache::len);
         let positions = self.wpe.weight.clone().slice::<0>(seen..seen + ids.dims()[1]);
         let mut x = self.wte.try_forward(ids)? + positions;
-        for (block, cache) in self.h.iter().zip(caches) {
-            x = block.attn.attend(block.ln_1.forward(x.clone()), cache)? + x;
+        for (n, block) in self.h.iter().enumerate() {
+            x = block.attn.attend(block.ln_1.forward(x.clone()), caches.get_mut(n))? + x;
             x = block.mlp.forward(block.ln_2.forward(x.clone())) + x;
         }
-        tied_head(self.ln_f.forward(x), &self.wte)
+        self.ln_f.forward(x).realize()
+    }
+
+    fn head(&self, features: Rows<D>) -> Result<Rows<D>, Error> {
+        self.lm_head.try_forward(features)
     }
 }

@@ -1,6 +1,6 @@
 //! ResNet-18. It has no code of its own: the derives and the library's combinators are all it needs.
 
-use crate::hub::Repository;
+use crate::repository::Repository;
 use shapegrad::prelude::*;
 
 /// How many numbers the backbone sums an image up in.

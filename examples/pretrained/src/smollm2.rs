@@ -1,13 +1,11 @@
 //! SmolLM2-135M, a small Llama. The fields have the names of its published weights.
 
-use crate::hub::{Repository, require};
-use crate::text::{Hidden, Ids, LanguageModel, tied_head};
-use serde_json::json;
+use crate::language::{Head, Hidden, Ids, LanguageModel, Rows, head_is_tied};
+use crate::repository::{Repository, require, size};
+use serde_json::{Value, json};
 use shapegrad::prelude::*;
 
-const VOCABULARY: usize = 49152;
 const CONTEXT: usize = 8192;
-const LAYERS: usize = 30;
 const WIDTH: usize = 576;
 const INNER: usize = 1536;
 const HEADS: usize = 9;
@@ -17,11 +15,15 @@ const KEY_WIDTH: usize = WIDTH / HEADS * KEY_HEADS;
 const EPSILON: f64 = 1e-5;
 
 /// The base model, or the one that was tuned on instructions.
-#[derive(Params, Build)]
+#[derive(Params)]
 pub struct SmolLm2<D: Device> {
-    embed_tokens: Embedding<VOCABULARY, WIDTH, f32, D>,
-    layers: [Layer<D>; LAYERS],
+    #[shapegrad(rename = "model.embed_tokens")]
+    embed_tokens: Lookup<usize, Const<WIDTH>, f32, D>,
+    #[shapegrad(rename = "model.layers")]
+    layers: Vec<Layer<D>>,
+    #[shapegrad(rename = "model.norm")]
     norm: RmsNorm<WIDTH, f32, D>,
+    lm_head: Head<WIDTH, D>,
     rotary: Rotary,
 }
 
@@ -53,11 +55,15 @@ impl<D: Device> Attention<D> {
         &self,
         x: Hidden<WIDTH, D>,
         rotary: &Rotary,
-        cache: &mut KeyValueCache,
+        cache: Option<&mut KeyValueCache>,
     ) -> Result<Hidden<WIDTH, D>, Error> {
         let q = rotary.forward(self.q_proj.forward(x.clone()).split_heads::<HEADS>());
         let k = rotary.forward(self.k_proj.forward(x.clone()).split_heads::<KEY_HEADS>());
-        let (k, v) = cache.append(k, self.v_proj.forward(x).split_heads::<KEY_HEADS>())?;
+        let v = self.v_proj.forward(x).split_heads::<KEY_HEADS>();
+        let (k, v) = match cache {
+            Some(cache) => cache.append(k, v)?,
+            None => (k, v),
+        };
         Ok(self.o_proj.forward(causal_attention(q, k, v).merge_heads()))
     }
 }
@@ -72,29 +78,43 @@ impl<D: Device> Module<Hidden<WIDTH, D>> for GatedMlp<D> {
 }
 
 impl<D: Device> SmolLm2<D> {
+    /// A model with random weights, and a head of its own.
+    pub fn new(dev: &D, layers: usize, vocabulary: usize) -> Result<Self, Error> {
+        Ok(Self {
+            embed_tokens: Lookup::new(dev, (vocabulary, Const))?,
+            layers: (0..layers).map(|_| dev.build()).collect(),
+            norm: dev.build(),
+            lm_head: Dense::new(dev, (Const, vocabulary))?,
+            rotary: dev.build(),
+        })
+    }
+
     /// The model with the weights in `files`, which become `f32` as they load.
     pub fn pretrained(dev: &D, files: &Repository) -> Result<Self, Error> {
-        let config = files.config()?;
+        let config: Value = files.config()?;
         let built_in = json!({
             "num_attention_heads": HEADS,
             "hidden_act": "silu",
             "rms_norm_eps": EPSILON,
             "rope_scaling": null,
-            "tie_word_embeddings": true,
         });
         require(&config, built_in)?;
         // Version 5 of transformers moved the rotary settings into an object of their own.
         let rope = config.get("rope_parameters").unwrap_or(&config);
         require(rope, json!({ "rope_type": "default" }))?;
 
-        let mut model: Self = dev.build();
+        let layers = size(&config, "num_hidden_layers")?;
+        let mut model = Self::new(dev, layers, size(&config, "vocab_size")?)?;
+        if head_is_tied(files)? {
+            model.lm_head.weight = model.embed_tokens.weight.tied();
+        }
         model.rotary.base = rope["rope_theta"].as_f64().ok_or("config.json has no rope_theta")?;
         model.norm.eps = EPSILON;
         for layer in &mut model.layers {
             layer.input_layernorm.eps = EPSILON;
             layer.post_attention_layernorm.eps = EPSILON;
         }
-        Safetensors::new().prefix("model").load(&mut model, files.weights()?)?;
+        model.load(files.weights()?)?;
         Ok(model)
     }
 }
@@ -105,21 +125,21 @@ impl<D: Device> LanguageModel<D> for SmolLm2<D> {
     }
 
     fn caches(&self) -> Vec<KeyValueCache> {
-        vec![KeyValueCache::default(); LAYERS]
+        vec![KeyValueCache::default(); self.layers.len()]
     }
 
-    fn predict(
-        &self,
-        ids: Ids<D>,
-        caches: &mut [KeyValueCache],
-    ) -> Result<Tensor<(usize,), f32, D>, Error> {
-        let rotary = self.rotary.at(caches[0].len());
+    fn features(&self, ids: Ids<D>, caches: &mut [KeyValueCache]) -> Result<Rows<D>, Error> {
+        let rotary = self.rotary.at(caches.first().map_or(0, KeyValueCache::len));
         let mut x = self.embed_tokens.try_forward(ids)?;
-        for (layer, cache) in self.layers.iter().zip(caches) {
-            x = layer.self_attn.attend(layer.input_layernorm.forward(x.clone()), &rotary, cache)?
-                + x;
+        for (n, layer) in self.layers.iter().enumerate() {
+            let normed = layer.input_layernorm.forward(x.clone());
+            x = layer.self_attn.attend(normed, &rotary, caches.get_mut(n))? + x;
             x = layer.mlp.forward(layer.post_attention_layernorm.forward(x.clone())) + x;
         }
-        tied_head(self.norm.forward(x), &self.embed_tokens)
+        self.norm.forward(x).realize()
+    }
+
+    fn head(&self, features: Rows<D>) -> Result<Rows<D>, Error> {
+        self.lm_head.try_forward(features)
     }
 }

@@ -1,82 +1,68 @@
 //! Continuing a text, a token at a time, with any of the language models.
 
-use crate::{gpt2::Gpt2, hub::Repository, smollm2::SmolLm2};
+use crate::language::LanguageModel;
+use crate::repository::Repository;
+use serde_json::Value;
 use shapegrad::prelude::*;
 
-/// The token ids of one text.
-pub type Ids<D> = Tensor<(Const<1>, usize), i64, D>;
-/// `C` features for each token of one text.
-pub type Hidden<const C: usize, D> = Tensor<(Const<1>, usize, Const<C>), f32, D>;
+/// A language model that predicts one token at a time.
+pub struct Writer<D: Device> {
+    device: D,
+    model: Box<dyn LanguageModel<D>>,
+}
 
-/// A model that predicts the next token.
-pub trait LanguageModel<D: Device> {
-    /// The most tokens that it can attend to.
-    fn context(&self) -> usize;
+impl<D: Device> Writer<D> {
+    /// Takes over a `model` that is on `device`.
+    pub fn new(device: &D, model: Box<dyn LanguageModel<D>>) -> Self {
+        Self { device: device.clone(), model }
+    }
 
-    /// An empty cache for each layer.
-    fn caches(&self) -> Vec<KeyValueCache>;
-
-    /// The logits of the token after `ids`, which follow what `caches` hold and are added to them.
-    fn predict(
+    /// The next `count` tokens after `prompt`: the likeliest ones at temperature 0, and otherwise
+    /// draws from the device's generator.
+    pub fn continuation(
         &self,
-        ids: Ids<D>,
-        caches: &mut [KeyValueCache],
-    ) -> Result<Tensor<(usize,), f32, D>, Error>;
+        prompt: &[u32],
+        count: usize,
+        temperature: f64,
+    ) -> Result<impl Iterator<Item = Result<u32, Error>>, Error> {
+        let (length, context) = (prompt.len(), self.model.context());
+        if length == 0 {
+            return Err("the prompt is empty".into());
+        }
+        if length.saturating_add(count) > context {
+            Err(format!(
+                "{length} tokens of prompt and {count} more pass the context of {context}"
+            ))?;
+        }
+        if !(0.0..f64::INFINITY).contains(&temperature) {
+            Err(format!("the temperature is {temperature}, but must be finite and at least 0"))?;
+        }
+        let mut caches = self.model.caches();
+        // What the caches have not seen: first the whole prompt, and then one token at a time.
+        let mut unseen: Vec<i64> = prompt.iter().map(|&id| id.into()).collect();
+        Ok((0..count).map(move |_| {
+            let ids = self.device.tensor_from_slice(&unseen, (1, unseen.len()))?;
+            let last = self.model.features(ids, &mut caches)?.slice::<1>(unseen.len() - 1..);
+            let logits = self.model.head(last)?.select::<0>(0).select::<0>(0);
+            let next = match temperature {
+                0.0 => logits.argmax::<0>().item(),
+                _ => logits.sample_logits::<0>(temperature).item(),
+            };
+            unseen = vec![next];
+            Ok(next as u32)
+        }))
+    }
 }
 
-/// The logits after the last token, from a head that shares the weight of the `embedding`.
-pub fn tied_head<const V: usize, const C: usize, D: Device>(
-    hidden: Hidden<C, D>,
-    embedding: &Embedding<V, C, f32, D>,
-) -> Result<Tensor<(usize,), f32, D>, Error> {
-    let last = hidden.dims()[1] - 1;
-    let weight = embedding.weight.clone().transpose::<0, 1>();
-    hidden.select::<1>(last).matmul(weight).select::<0>(0).realize()
-}
-
-/// The model whose type fits the repository's `config.json`, with its weights.
-pub fn load<D: Device>(dev: &D, files: &Repository) -> Result<Box<dyn LanguageModel<D>>, Error> {
-    let config = files.config()?;
-    let layers = config["n_layer"].as_u64().or(config["num_hidden_layers"].as_u64());
-    let width = config["n_embd"].as_u64().or(config["hidden_size"].as_u64());
-    Ok(match (config["model_type"].as_str(), layers, width) {
-        (Some("gpt2"), Some(6), Some(768)) => Box::new(Gpt2::<6, D>::pretrained(dev, files)?),
-        (Some("gpt2"), Some(12), Some(768)) => Box::new(Gpt2::<12, D>::pretrained(dev, files)?),
-        (Some("llama"), Some(30), Some(576)) => Box::new(SmolLm2::pretrained(dev, files)?),
-        _ => Err("config.json describes none of distilgpt2, gpt2 and SmolLM2-135M")?,
-    })
-}
-
-/// The next `count` tokens after `prompt`: the likeliest ones at temperature 0, and otherwise
-/// draws from the device's generator.
-pub fn continuation<D: Device>(
-    dev: &D,
-    model: &dyn LanguageModel<D>,
-    prompt: &[u32],
-    count: usize,
-    temperature: f64,
-) -> Result<impl Iterator<Item = Result<u32, Error>>, Error> {
-    let (length, context) = (prompt.len(), model.context());
-    if length == 0 {
-        return Err("the prompt is empty".into());
-    }
-    if length.saturating_add(count) > context {
-        Err(format!("{length} tokens of prompt and {count} more pass the context of {context}"))?;
-    }
-    if !(0.0..f64::INFINITY).contains(&temperature) {
-        Err(format!("the temperature is {temperature}, but must be finite and at least 0"))?;
-    }
-    let mut caches = model.caches();
-    // What the caches have not seen: first the whole prompt, and then one token at a time.
-    let mut unseen: Vec<i64> = prompt.iter().map(|&id| id.into()).collect();
-    Ok((0..count).map(move |_| {
-        let ids = dev.tensor_from_slice(&unseen, (Const, unseen.len()))?;
-        let logits = model.predict(ids, &mut caches)?;
-        let next = match temperature {
-            0.0 => logits.argmax::<0>().item(),
-            _ => logits.sample_logits::<0>(temperature).item(),
+/// The tokens that end a text. As in transformers, `generation_config.json` overrules `config.json`.
+pub fn end_tokens(files: &Repository) -> Result<Vec<u32>, Error> {
+    for file in ["generation_config.json", "config.json"] {
+        let list = match files.settings::<Value>(file)?.unwrap_or_default().get("eos_token_id") {
+            None | Some(Value::Null) => continue,
+            Some(list @ Value::Array(_)) => list.clone(),
+            Some(one) => [one.clone()].into(),
         };
-        unseen = vec![next];
-        Ok(next as u32)
-    }))
+        return Ok(serde_json::from_value(list).map_err(|e| format!("{file}'s eos_token_id: {e}"))?);
+    }
+    Ok(Vec::new())
 }

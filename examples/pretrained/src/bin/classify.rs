@@ -1,7 +1,7 @@
 //! Names what a picture shows, with a pretrained ResNet-18.
 
-use pretrained::hub::{Repository, contents};
-use pretrained::picture;
+use pretrained::picture::Preparation;
+use pretrained::repository::{Repository, contents};
 use pretrained::resnet::{Head, IMAGENET_CLASSES, ResNet18};
 use shapegrad::prelude::*;
 use std::io::{self, Write};
@@ -24,8 +24,9 @@ struct Arguments {
 fn main() -> Result<(), Error> {
     let arguments: Arguments = argh::from_env();
     let dev = Cpu::default();
-    let image = picture::read(&dev, &arguments.image)?.unsqueeze::<0>();
-    let model = ResNet18::pretrained(&dev, &Repository::open(&arguments.model)?)?;
+    let files = Repository::open(&arguments.model)?;
+    let image = Preparation::of(&files)?.read(&dev, &arguments.image)?.unsqueeze::<0>();
+    let model = ResNet18::pretrained(&dev, &files)?;
 
     let (classes, logits) = match &arguments.head {
         None => (IMAGENET_CLASSES.into(), model.forward(image).realize()?),

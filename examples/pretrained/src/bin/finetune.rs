@@ -1,7 +1,7 @@
 //! Teaches a frozen ResNet-18 new classes, by training only a new last layer.
 
 use pretrained::resnet::{FEATURES, Head, ResNet18};
-use pretrained::{hub::Repository, picture};
+use pretrained::{picture::Preparation, repository::Repository};
 use shapegrad::prelude::*;
 use std::io;
 use std::path::{self, Path, PathBuf};
@@ -63,6 +63,7 @@ fn main() -> Result<(), Error> {
 
     // The backbone never changes, so each image goes through it only once.
     let files = Repository::open(&arguments.model)?;
+    let preparation = Preparation::of(&files)?;
     let backbone = Frozen::new(ResNet18::pretrained(&dev, &files)?.backbone);
     let mut monitor = Monitor::new(train.len() + test.len());
     monitor.println(format!(
@@ -74,7 +75,7 @@ fn main() -> Result<(), Error> {
     let mut features = |samples: &[Sample]| {
         let mut rows = Vec::new();
         for (path, _) in samples {
-            rows.extend(backbone.forward(picture::read(&dev, path)?.unsqueeze::<0>()).to_vec());
+            rows.extend(backbone.forward(preparation.read(&dev, path)?.unsqueeze::<0>()).to_vec());
             monitor.step::<&str, f32>([])?;
         }
         let labels = samples.iter().map(|sample| sample.1).collect();

@@ -1,10 +1,10 @@
 //! Continues a text with a pretrained language model.
 
-use pretrained::{hub::Repository, text};
+use pretrained::text::{Writer, end_tokens};
+use pretrained::{language, repository::Repository};
 use shapegrad::prelude::*;
 use std::io::{self, Write};
 use std::time::Instant;
-use tokenizers::Tokenizer;
 
 /// Prints a prompt and its continuation.
 #[derive(argh::FromArgs)]
@@ -43,19 +43,12 @@ fn main() -> Result<(), Error> {
 
 fn generate<D: Device>(dev: &D, arguments: &Arguments) -> tokenizers::Result<()> {
     let files = Repository::open(&arguments.model)?;
-    let model = text::load(dev, &files)?;
-    let path = files.file("tokenizer.json")?;
-    let tokenizer = Tokenizer::from_file(&path).map_err(|e| format!("{}: {e}", path.display()))?;
-    let end = files.config()?["eos_token_id"].as_u64();
+    let writer = Writer::new(dev, language::load(dev, &files)?);
+    let tokenizer = files.tokenizer()?;
+    let ends = end_tokens(&files)?;
 
     let prompt = tokenizer.encode(arguments.prompt.as_str(), true)?;
-    let tokens = text::continuation(
-        dev,
-        &*model,
-        prompt.get_ids(),
-        arguments.tokens,
-        arguments.temperature,
-    )?;
+    let tokens = writer.continuation(prompt.get_ids(), arguments.tokens, arguments.temperature)?;
 
     let mut out = io::stdout();
     write!(out, "{}", arguments.prompt)?;
@@ -63,7 +56,7 @@ fn generate<D: Device>(dev: &D, arguments: &Arguments) -> tokenizers::Result<()>
     for token in tokens {
         let token = token?;
         count += 1;
-        if Some(token.into()) == end {
+        if ends.contains(&token) {
             break;
         }
         // A token may hold part of a character, and then waits for the rest.

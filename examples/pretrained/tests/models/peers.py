@@ -1,4 +1,4 @@
-"""What transformers and timm compute, for the opt-in tests in models.rs."""
+"""What transformers and timm compute, for the opt-in tests in peers.rs."""
 
 import json
 import sys
@@ -16,19 +16,21 @@ def text(model_id, prompt, count):
     shown = ids[:-1] if ids[-1] == model.config.eos_token_id else ids
     length = inputs.input_ids.shape[1]
     whole = tokenizer.decode(shown, clean_up_tokenization_spaces=False)
-    print(json.dumps({"prompt": ids[:length], "new": ids[length:], "text": whole}))
+    return {"prompt": ids[:length], "new": ids[length:], "text": whole}
 
 
-def image(model_id, path, output):
+def image(model_id, path, other_settings, output):
     import timm
     from PIL import Image
     from safetensors.torch import save_file
 
     model = timm.create_model(f"hf-hub:{model_id}", pretrained=True).eval()
-    prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    x = prepare(Image.open(path).convert("RGB"))
-    save_file({"0": x.contiguous(), "1": model(x[None])}, output)
+    tensors = {}
+    for n, settings in enumerate([model.pretrained_cfg, *json.loads(other_settings)]):
+        prepare = timm.data.create_transform(**timm.data.resolve_data_config(None, settings))
+        tensors[f"0.{n}"] = prepare(Image.open(path).convert("RGB")).contiguous()
+    save_file({**tensors, "1": model(tensors["0.0"][None])[0]}, output)
 
 
 with torch.no_grad():
-    {"text": text, "image": image}[sys.argv[1]](*sys.argv[2:])
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
