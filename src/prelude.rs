@@ -33,7 +33,7 @@ pub use crate::nn::{
     Recurrent, Reshape, Residual, RmsNorm, Rotary, RowNorm, SampleLogits, Sigmoid, Silu, Softmax,
     Softplus, SquareWindow, SquaredErrorLoss, SumAll, SumAxis, Summed, Tanh,
     TransformerDecoderLayer, TransformerEncoderLayer, TransposedConvolution, Upsample, Window,
-    attention, causal_attention, masked_attention,
+    attention, attention_with, causal_attention, masked_attention,
 };
 pub use crate::shape::{
     At, Axis, Broadcast, Const, Dim, Extent, Feeds, HasAxis, Minus, One, Over, Plus, Rank0, Rank1,

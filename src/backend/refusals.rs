@@ -14,9 +14,10 @@ use rand::RngExt;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-/// The types are `f` for the call's float type, `w` for its working type, `i` for `i64`, `b` for
-/// `bool`, `*` for any, and `n` for a number. After the type, `!` marks a target, `?` an operand
-/// that may be left out, and `~` one that may have any rank. A capital axis may have any size.
+/// The types are `f` for the call's float type, `w` for its working type, `i` for `i64`, `s` for
+/// `i32`, `b` for `bool`, `*` for any, and `n` for a number. After the type, `!` marks a target, `?`
+/// an operand that may be left out, and `~` one that may have any rank. A capital axis may have any
+/// size.
 fn cases() -> Vec<(Op, &'static str)> {
     use Op::*;
     let dims = Dims::new(&[2, 3]);
@@ -25,6 +26,8 @@ fn cases() -> Vec<(Op, &'static str)> {
     let window = Window { kernel: [2, 3], stride: [1; 2], padding: [0; 2], dilation: [1; 2] };
     let (epsilon, groups, ignore, image) = (1e-5, 2, None, [4, 5]);
     let (causal, scale, centre, log) = (true, 1.0, true, false);
+    let attention_gradient =
+        |dropout, bias_gradient| AttentionGradient { causal, scale, dropout, bias_gradient };
     let lstm = self::Recurrence { step: Step::Lstm, reverse: false, lengths: Some(vec![1; 3]) };
     let gru = self::Recurrence { step: Step::Gru, reverse: true, lengths: None };
     let sides = [3, 4].map(only_position);
@@ -57,8 +60,11 @@ fn cases() -> Vec<(Op, &'static str)> {
         (BatchNormGradient { epsilon }, "f:abc f:abc w:b w:b f:b"),
         (GroupNorm { groups, epsilon }, "f~:X4 f:4 f:4"),
         (GroupNormGradient { groups, epsilon }, "f:24c f:24c w:8 w:8 f:4"),
-        (Attention { causal, scale }, "f:a4qd f:a2kd f:a2kX b?:a4qk"),
-        (AttentionGradient { causal, scale }, "f:a4qv f:a4qv *:a42= f:a4qd f:a2kd f:a2kv b?:a4qk"),
+        (Attention { causal, scale, dropout: 0.0 }, "f:a4qd f:a2kd f:a2kX b?:a4qk *?:a4qk"),
+        (Attention { causal, scale, dropout: 0.5 }, "f:a43d f:a25d f:a25X s:a48"),
+        (attention_gradient(0.0, false), "f:a4qv f:a4qv *:a42= f:a4qd f:a2kd f:a2kv b?:a4qk"),
+        (attention_gradient(0.0, true), "f:a4qv f:a4qv *:a42= f:a4qd f:a2kd f:a2kv *:a4qk"),
+        (attention_gradient(0.5, false), "f:a43v f:a43v *:a42= f:a43d f:a25d f:a25v s:a48"),
         (Conv { window, groups }, "f:X4YZ f:6223 f?:6"),
         (ConvInputGradient { window, groups, image }, "f:X633 f:6Y23"),
         (ConvWeightGradient { window, groups }, "f:a633 f:a445"),
@@ -93,6 +99,7 @@ fn parse(text: &'static str, float: DType, sizes: &[usize; 128]) -> Spec {
     let dtype = match marks.as_bytes()[0] {
         b'n' => None,
         b'i' => Some(DType::I64),
+        b's' => Some(DType::I32),
         b'b' => Some(DType::Bool),
         b'w' => Some(float.working()),
         _ => Some(float),
@@ -147,7 +154,7 @@ fn spoiled(op: &Op, spec: &Spec, rng: &mut impl rand::Rng) -> Vec<Spec> {
     #[cfg(feature = "cuda")]
     all.push(with(&|spec| spec.place = Place::Cuda(0)));
     if !spec.marks.starts_with('*') {
-        let other = [DType::I32, DType::U8][rng.random_range(0..2)];
+        let other = [DType::I16, DType::U8][rng.random_range(0..2)];
         all.push(with(&|spec| spec.dtype = Some(other)));
     }
     if spec.marks.contains('!') {

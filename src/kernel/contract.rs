@@ -102,10 +102,10 @@ impl Op {
                 has(mean, &[count], x.dtype().working())?;
                 has(variance, &[count], x.dtype().working())
             }
-            Op::Attention { .. } => attention(operands).map(drop),
-            Op::AttentionGradient { .. } => {
-                let ([dy, y, _], forward) = leading(operands, 3..=4)?;
-                let (dims, dtype) = attention(forward)?;
+            Op::Attention { dropout, .. } => attention(operands, dropout, false).map(drop),
+            Op::AttentionGradient { dropout, bias_gradient, .. } => {
+                let ([dy, y, _], forward) = leading(operands, 3..=6)?;
+                let (dims, dtype) = attention(forward, dropout, bias_gradient)?;
                 has(dy, &dims, dtype).and(has(y, &dims, dtype))
             }
             Op::Conv { ref window, groups } => {
@@ -328,15 +328,34 @@ fn labelled(logits: &Array, labels: &Array) -> Verdict<usize> {
 }
 
 /// The dims and the type of the output.
-fn attention(operands: &[Operand<'_>]) -> Verdict<([usize; 4], DType)> {
-    let ([query, key, value], allowed) = leading(operands, 0..=1)?;
+fn attention(
+    operands: &[Operand<'_>],
+    dropout: f64,
+    needs_bias: bool,
+) -> Verdict<([usize; 4], DType)> {
+    let ([query, key, value], optional) = leading(operands, 0..=3)?;
     let dtype = floats(query, 4)?;
     let [batch, heads, queries, depth] = sizes(query)?;
     let [_, groups, keys, value_depth] = sizes(value)?;
     has(key, &[batch, groups, keys, depth], dtype)?;
     has(value, &[batch, groups, keys, value_depth], dtype)?;
     require(heads.is_multiple_of(groups), "the heads do not divide into the groups")?;
-    all_have(allowed, &[batch, heads, queries, keys], DType::Bool)?;
+    let scores = [batch, heads, queries, keys];
+    let mut optional = optional.iter().filter_map(Operand::array).peekable();
+    if let Some(allowed) = optional.next_if(|x| x.dtype() == DType::Bool) {
+        has(allowed, &scores, DType::Bool)?;
+    }
+    if let Some(bias) = optional.next_if(|x| x.dtype().is_float()) {
+        let mut axes = sizes::<4>(bias)?.into_iter().zip(scores);
+        require(axes.all(|(size, full)| size == 1 || size == full), SIZES)?;
+    } else {
+        require(!needs_bias, NUMBER)?;
+    }
+    if dropout > 0.0 {
+        let seeds = optional.next().ok_or(NUMBER)?;
+        has(seeds, &[batch, heads, queries.saturating_add(keys)], DType::I32)?;
+    }
+    require(optional.next().is_none(), TYPE)?;
     let dims = [batch, heads, queries, value_depth];
     countable(&dims).map(|()| (dims, dtype))
 }

@@ -16,7 +16,7 @@ mod update;
 mod view;
 mod window;
 
-pub use attention::Attention;
+pub use attention::{Attention, WeightDropout};
 pub use call::{Argument, Call, DynamicArguments, MOST_LINKS, MOST_PORTS, Region, Role};
 pub use formula::{Binary, Evaluate, Formula, Instantiate, MAX_OPERANDS, Unary};
 pub use op::{Op, Reduction};

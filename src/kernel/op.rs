@@ -94,12 +94,14 @@ pub enum Op {
     GroupNorm { groups: usize, epsilon: f64 },
     /// `dy, x, mean, variance, weight → dx, dweight, dbias`
     GroupNormGradient { groups: usize, epsilon: f64 },
-    /// `query, key, value, allowed? → y, statistics`: see [`Attention`](super::Attention). `y` is
+    /// `query, key, value, allowed?, bias?, seeds? → y, statistics`: see
+    /// [`Attention`](super::Attention). The seeds are given if the `dropout` rate is above 0. `y` is
     /// `[batch, heads, queries, value depth]`. The backend chooses the statistics' form, and so has
     /// to check it.
-    Attention { causal: bool, scale: f64 },
-    /// `dy, y, statistics, query, key, value, allowed? → dquery, dkey, dvalue`
-    AttentionGradient { causal: bool, scale: f64 },
+    Attention { causal: bool, scale: f64, dropout: f64 },
+    /// `dy, y, statistics, query, key, value, allowed?, bias?, seeds? → dquery, dkey, dvalue`, and
+    /// then `dbias` if `bias_gradient`.
+    AttentionGradient { causal: bool, scale: f64, dropout: f64, bias_gradient: bool },
     /// `x, weight, bias? → y`: `[batch, inputs, height, width]` convolved with `[outputs, inputs /
     /// groups, kernel..]`.
     Conv { window: Window, groups: usize },

@@ -6,7 +6,7 @@ use crate::element::Element;
 use crate::error::Error;
 use crate::ops::movement;
 use crate::shape::{At, Axis, Const, Expands, Flattens, HasAxis, HasGap, HasHeads, IsHead, One};
-use crate::shape::{Shape, StaticShape, Unit, With, assertions};
+use crate::shape::{Dim, Shape, StaticShape, Unit, With, assertions};
 
 impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     /// The same elements, in row-major order, under the shape `R`.
@@ -156,6 +156,13 @@ impl<B: Axis, L: Axis, C: Axis, E: Element, D: Device, T: Tape> Tensor<(B, L, C)
     {
         const { assertions::divisible("a width of # does not divide into # heads", C::SIZE, HEADS) };
         self.apply(|x| movement::split_heads(x, HEADS))
+    }
+
+    /// The same for a count that may be a run-time one. The width of a head is then a `usize`, and
+    /// so is the width that [`merge_heads`](Tensor::merge_heads) gives.
+    #[track_caller]
+    pub fn split_heads_shaped<H: Dim>(self, heads: H) -> Tensor<(B, H, L, usize), E, D, T> {
+        self.apply(|x| movement::split_heads(x, heads.size()))
     }
 }
 

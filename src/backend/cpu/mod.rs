@@ -46,7 +46,7 @@ use crate::error::Result;
 use crate::kernel::{Attention, Backend, Fill, History, Normalized, Op, Operand, Outcome, Outputs};
 use crate::kernel::{Update, arrays, broadcast_layout};
 use crate::shape::{Dims, Layout};
-use arrange::{heads, image, overwritable, rows, weight_or_ones};
+use arrange::{image, overwritable, rows, weight_or_ones};
 use channel_norm::Pooling;
 
 /// Gives the idle blocks, and this thread's scratch buffers, back to the system.
@@ -132,8 +132,6 @@ fn serves(op: &Op, x: &Array) -> bool {
                 x.count() / dims[0] >= 16 * dims[1]
                     && x.layout().steps_like(&Layout::channels_last(*dims))
             }
-            // The kernel takes each row's maximum before it scales.
-            Op::Attention { scale, .. } | Op::AttentionGradient { scale, .. } => scale > 0.0,
             // Tap numbers must be exact as floats.
             Op::MaxPool { window } => window.taps() <= 1 << f32::MANTISSA_DIGITS,
             // A few rows do not repay packing the weight.
@@ -205,22 +203,15 @@ fn fused(op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
                 .map(rounded)
                 .into()
         }
-        Op::Attention { causal, scale } => {
-            let [query, key, value] = &arrays(operands).map(heads);
-            let given = Attention::of(operands, causal, scale);
-            let (y, statistics) = attention::attention(Attention { query, key, value, ..given });
-            [rounded(y), statistics].into()
-        }
-        Op::AttentionGradient { causal, scale } => {
+        Op::Attention { .. } => attention::attention(Attention::of(op, operands)),
+        Op::AttentionGradient { bias_gradient, .. } => {
             let [dy, _, statistics] = arrays(operands);
-            let [query, key, value] = &arrays(&operands[3..]).map(heads);
-            let padded = query.dims()[2].next_multiple_of(simd::WIDEST);
-            if *statistics.dims() != query.dims().with(2, 2).with(3, padded) {
+            let padded = dy.dims()[2].next_multiple_of(simd::WIDEST);
+            if *statistics.dims() != dy.dims().with(2, 2).with(3, padded) {
                 return Err(op.refusal(operands, "the statistics are not this backend's"));
             }
-            let given = Attention::of(&operands[3..], causal, scale);
-            let given = Attention { query, key, value, ..given };
-            attention::attention_gradient(given, &rows(statistics), &heads(dy)).map(rounded).into()
+            let given = Attention::of(op, &operands[3..]);
+            attention::attention_gradient(given, statistics, dy, bias_gradient)
         }
         Op::Conv { ref window, groups } => {
             let [x, weight] = arrays(operands);

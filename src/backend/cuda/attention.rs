@@ -1,4 +1,5 @@
-//! Attention on the tensor cores, for half types and heads of 16 to 128 in steps of 16.
+//! Attention on the tensor cores, for half types and heads of 16 to 128 in steps of 16. It declines
+//! a bias and dropout.
 
 use super::gpu::Gpu;
 use super::launch::{Argument, Words};
@@ -57,6 +58,9 @@ impl<'a> Problem<'a> {
         let Attention { query, key, value, .. } = given;
         let depth = query.dims()[3];
         let fits = matches!(query.dtype(), DType::F16 | DType::BF16)
+            && given.bias.is_none()
+            && given.dropout.is_none()
+            && given.scale > 0.0
             && depth == value.dims()[3]
             && depth % 16 == 0
             && depth <= 128

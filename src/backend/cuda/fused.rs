@@ -31,16 +31,16 @@ pub fn run(gpu: &Gpu, op: &Op, operands: &[Operand<'_>]) -> Outcome {
         Op::BatchNormGradient { epsilon } => {
             Some(batch_norm_gradient(gpu, arrays(operands), epsilon))
         }
-        Op::Attention { causal, scale } => {
-            attention::forward(gpu, Attention::of(operands, causal, scale)).map(Into::into)
+        Op::Attention { .. } => {
+            attention::forward(gpu, Attention::of(op, operands)).map(Into::into)
         }
-        Op::AttentionGradient { causal, scale } => {
+        Op::AttentionGradient { .. } => {
             let [dy, y, statistics] = arrays(operands);
             if statistics.dims()[..] != y.dims()[..3] {
                 return Err(op.refusal(operands, "the statistics are not this backend's"));
             }
             let statistics = statistics.clone().contiguous_as(DType::F32);
-            let given = Attention::of(&operands[3..], causal, scale);
+            let given = Attention::of(op, &operands[3..]);
             attention::backward(gpu, given, y, &statistics, dy).map(Into::into)
         }
         Op::Conv { ref window, groups } => {

@@ -40,6 +40,11 @@ impl<const PERCENT: usize> Dropout<PERCENT> {
         Ok(Self { rate, mode: Mode::default(), generator: device.generator().clone() })
     }
 
+    /// The rate and the stream, in training.
+    pub(crate) fn active(&self) -> Option<(f64, Generator)> {
+        self.mode.is_training().then(|| (self.rate, self.generator.clone()))
+    }
+
     pub(crate) fn run(&self, x: Var) -> Result<Var, Error> {
         match self.mode.is_training() {
             true => dropout(x, self.rate, &self.generator),

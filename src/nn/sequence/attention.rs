@@ -1,8 +1,10 @@
 //! Scaled dot-product attention on tensors whose heads are already split.
 
+use super::AttentionOptions;
+use crate::autodiff::Var;
 use crate::element::Float;
-use crate::error::OrPanic;
-use crate::ops::layers::attention::{self as op, Visible};
+use crate::error::{Error, OrPanic};
+use crate::ops::layers::attention::{self as op, Settings};
 use crate::shape::{Axis, Dims, Shape, assertions};
 use crate::tensor::{Device, Merge, Merged, Tape, Tensor, check_dims};
 
@@ -22,7 +24,7 @@ macro_rules! attentions {
             T: Tape + Merge<U>,
         {
             $(check_mask::<(B, H, L, M), $S>(query.var.dims().with(3, key.dims()[2]), $mask.dims());)?
-            attend(query, [key, value], $visible)
+            attend(query, [key, value], |inputs| op::attention(inputs, $visible))
         }
     )*};
 }
@@ -49,19 +51,55 @@ attentions! {
     ///
     /// # Panics
     /// If run-time sizes do not fit. `cargo build` compares the static depths and head counts.
-    fn attention() = Visible::default();
+    fn attention() = Settings::default();
 
     /// [`attention`] in which no query sees a later key.
     ///
     /// The last query lines up with the last key, so query `i` sees the keys up to
     /// `i + keys - queries`. That is what new tokens need beside a
     /// [`KeyValueCache`](super::KeyValueCache).
-    fn causal_attention() = Visible { allowed: None, causal: true };
+    fn causal_attention() = Settings { causal: true, ..Settings::default() };
 
     /// [`attention`] in which a query sees a key only where `allowed` is true.
     ///
     /// `allowed` broadcasts to `[batch, heads, queries, keys]`. A query that sees nothing gives zeros.
-    fn masked_attention(allowed: S) = Visible { allowed: Some(allowed.var.array().clone()), causal: false };
+    fn masked_attention(allowed: S) =
+        Settings { allowed: Some(allowed.var.array().clone()), ..Settings::default() };
+}
+
+/// [`attention`] with a bias, a scale, dropout, masks or a cache: all that [`AttentionOptions`]
+/// offers. On the CPU, memory stays linear in the lengths, beside the bias and its gradient.
+///
+/// ```
+/// # use shapegrad::prelude::*;
+/// let dev = Cpu::default();
+/// let x: Tensor<Rank4<8, 2, 5, 16>> = dev.sample_normal();
+/// let bias = dev.zeros::<Rank3<2, 5, 5>, f32>().trainable();
+/// let options = AttentionOptions::default().causal().bias(&bias).scale(1.0);
+/// let mixed = attention_with(x.trace(), x.trace(), x.trace(), options);
+/// let gradient: Tensor<Rank3<2, 5, 5>> = mixed.square().sum().backward().get(&bias);
+/// ```
+///
+/// # Panics
+/// If run-time sizes do not fit, or an option is out of range.
+#[track_caller]
+pub fn attention_with<B, H, L, K, G, M, J, E: Float, D: Device, T, U: Tape>(
+    query: Tensor<(B, H, L, K), E, D, T>,
+    key: Tensor<(B, G, M, J), E, D, U>,
+    value: Tensor<(B, G, M, J), E, D, U>,
+    options: AttentionOptions<'_>,
+) -> Tensor<(B, H, L, K), E, D, Merged<T, U>>
+where
+    B: Axis,
+    H: Axis,
+    L: Axis,
+    K: Axis,
+    G: Axis,
+    M: Axis,
+    J: Axis,
+    T: Tape + Merge<U>,
+{
+    attend(query, [key, value], |inputs| options.attend(inputs))
 }
 
 /// Only the types say which axes stretch, so a run-time size of 1 does not.
@@ -74,7 +112,7 @@ fn check_mask<Scores: Shape, S: Shape>(scores: Dims, mask: &[usize]) {
 fn attend<Q: Shape, K: Shape, E: Float, D: Device, T: Tape, U: Tape, V: Tape>(
     query: Tensor<Q, E, D, T>,
     [key, value]: [Tensor<K, E, D, U>; 2],
-    visible: Visible,
+    run: impl FnOnce([Var; 3]) -> Result<Var, Error>,
 ) -> Tensor<Q, E, D, V> {
     const {
         assertions::equal(
@@ -87,5 +125,5 @@ fn attend<Q: Shape, K: Shape, E: Float, D: Device, T: Tape, U: Tape, V: Tape>(
             assertions::divisible(message, Q::SIZES[1], groups);
         }
     }
-    query.apply(|query| op::attention([query, key.var, value.var], visible))
+    query.apply(|query| run([query, key.var, value.var]))
 }

@@ -10,7 +10,7 @@ mod recurrent;
 mod rotary;
 mod transformer;
 
-pub use attention::{attention, causal_attention, masked_attention};
+pub use attention::{attention, attention_with, causal_attention, masked_attention};
 pub use cache::KeyValueCache;
 pub use embedding::{Embedding, Lookup};
 pub use multi_head::{

@@ -6,7 +6,7 @@ use crate::element::{Distribution, Float};
 use crate::error::{Error, OrPanic};
 use crate::module::{Build, Mode, Module};
 use crate::nn::{Bias, Dense, Dropout, NoBias, linear::fan_in_uniform};
-use crate::ops::layers::attention::{Visible, attention, attention_altered, check_sharing};
+use crate::ops::layers::attention::check_sharing;
 use crate::ops::matmul::linear;
 use crate::shape::{Axis, Const, Dim, Dims, Feeds, StaticAxis, assertions};
 use crate::tensor::{Cpu, Device, Merge, Merged, Tape, Tensor};
@@ -53,7 +53,7 @@ pub struct MultiHead<
     pub in_proj_bias: P,
     /// Projects the joined heads.
     pub out_proj: Dense<C, C, E, D, O>,
-    /// Acts on the attention weights. Training with a rate above 0 holds the whole score matrix.
+    /// Acts on the attention weights. Its rate is 0 at first.
     pub dropout: Dropout<0>,
     /// Whether later keys are hidden, as in [`causal_attention`](super::causal_attention). It is
     /// false at first.
@@ -128,9 +128,9 @@ impl<C: Dim, H: Dim, G: Dim, E: Float, D: Device, P: Bias<usize, E, D>, O: Bias<
             bias: self.in_proj_bias.var(),
             heads: self.heads.0.size(),
             groups: self.heads.1.size(),
-            causal: self.causal,
-            dropout: (self.mode.is_training() && self.dropout.rate != 0.0).then_some(&self.dropout),
         };
+        let dropout = self.mode.is_training().then(|| self.dropout.active()).flatten();
+        let options = options.in_layer(self.causal, dropout);
         linear(pass.run(x, memory, options)?, &self.out_proj.weight.var, self.out_proj.bias.var())
     }
 }
@@ -149,9 +149,6 @@ struct ErasedAttention<'a> {
     bias: Option<&'a Var>,
     heads: usize,
     groups: usize,
-    causal: bool,
-    /// Only if it will drop something.
-    dropout: Option<&'a Dropout<0>>,
 }
 
 impl ErasedAttention<'_> {
@@ -162,20 +159,8 @@ impl ErasedAttention<'_> {
         options: AttentionOptions<'_>,
     ) -> Result<Var, Error> {
         let dims = *x.dims();
-        let cached = options.cache.as_ref().map_or(0, |cache| cache.len());
-        let keys = memory.as_ref().map_or(cached + dims[1], |memory| memory.dims()[1]);
-        let visible = Visible { allowed: options.mask(&x, keys)?, causal: self.causal };
-        let memory = memory.map(|memory| uncached(memory, &dims, cached)).transpose()?;
-
-        let [query, key, value] = self.project(x, memory)?;
-        let [key, value] = match options.cache {
-            Some(cache) => cache.extend([key, value])?,
-            None => [key, value],
-        };
-        let mixed = match self.dropout {
-            Some(dropout) => attention_altered([query, key, value], visible, |w| dropout.run(w))?,
-            None => attention([query, key, value], visible)?,
-        };
+        let memory = memory.map(|memory| uncached(memory, &dims, options.cached())).transpose()?;
+        let mixed = options.attend(self.project(x, memory)?)?;
         Ok(mixed.transpose(1, 2).reshape(dims))
     }
 
