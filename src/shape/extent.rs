@@ -2,17 +2,19 @@
 
 use super::axis::{Calculated, static_axis};
 use super::nat::{Bit, End, Even, Excess, Nat, Odd, Or, Product, Quotient, Sum, ToExtent};
-use super::{Axis, Const, Dim, StaticAxis, sealed::Sealed};
+use super::{Axis, Const, Dim, Per, Scaled, StaticAxis, sealed::Sealed};
 use std::{fmt, marker::PhantomData};
 
-/// An axis that the compiler can calculate with: a listed [`Const`], a [`Big`] or `usize`.
+/// An axis that the compiler can calculate with: a listed [`Const`], a [`Scaled`] or a [`Per`] of
+/// such sizes, a [`Big`] or `usize`.
 ///
 /// The listed sizes are `0..=1024`, and `m·2^k` up to `2^20` for `m ≤ 255`. A result is again an
 /// `Extent`, so one bound serves a network of any depth. Anything involving `usize` is `usize`.
 #[diagnostic::on_unimplemented(
     message = "cannot do compile-time arithmetic on `{Self}`",
     label = "this size is generic, or outside the size table",
-    note = "if it is generic, add the bound `{Self}: Extent`; otherwise make this axis a `usize`"
+    note = "in generic code, take the size as a type, `C: Extent`, and calculate with `Plus` and `Times`; or add the bound `{Self}: Extent`",
+    note = "if the size is outside the table, make this axis a `usize`"
 )]
 pub trait Extent: Dim {
     #[doc(hidden)]
@@ -102,6 +104,25 @@ impl<N: Nat> Extent for Big<N> {
     type TwicePlusOne = Big<Odd<N>>;
     static_arithmetic!();
 }
+
+/// Lets a symbolic axis calculate as the axis `$Equal` of the same size does.
+macro_rules! symbolic_extent {
+    ($Axis:ident<$A:ident, $B:ident> = $Equal:ty) => {
+        #[diagnostic::do_not_recommend]
+        impl<const $A: usize, const $B: usize> Extent for $Axis<$A, $B>
+        where
+            Const<$A>: Extent,
+            Const<$B>: Extent,
+        {
+            type Digits = Digits<$Equal>;
+            type Twice = <$Equal as Extent>::Twice;
+            type TwicePlusOne = <$Equal as Extent>::TwicePlusOne;
+            static_arithmetic!();
+        }
+    };
+}
+symbolic_extent!(Scaled<FACTOR, N> = Times<Const<FACTOR>, Const<N>>);
+symbolic_extent!(Per<N, PARTS> = Over<Const<N>, Const<PARTS>>);
 
 #[diagnostic::do_not_recommend]
 impl Extent for usize {

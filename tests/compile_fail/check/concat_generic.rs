@@ -1,0 +1,8 @@
+// expect: cannot do compile-time arithmetic on `Scaled<2, C>`
+use shapegrad::prelude::*;
+
+fn longer<const C: usize>(wide: Tensor<(Scaled<2, C>,)>, more: Tensor<Rank1<3>>) {
+    let _ = wide.concat::<0>(more);
+}
+
+fn main() {}
