@@ -104,6 +104,41 @@ impl Bench {
         Ok(())
     }
 
+    /// Attention to all keys: plain, with dropout, and with each kind of bias. In a `learn` row the
+    /// bias gets its gradient too.
+    fn attention_options(
+        &self,
+        shape @ (batch, heads, length, depth): (usize, usize, usize, usize),
+    ) -> Result<(), Error> {
+        let (q, k, v) = (self.normal(shape)?, self.normal(shape)?, self.normal(shape)?);
+        let flops = 4 * q.num_elements() * length;
+        let name = |kind: &str| format!("options_{batch}x{heads}x{length}x{depth}_{kind}");
+        let train = |kind: &str, options: &dyn Fn() -> AttentionOptions<'static>| {
+            let mixed = || attention_with(q.trace(), k.trace(), v.trace(), options());
+            self.time(&name(kind), Work::Flops(3 * flops), || mixed().sum().backward());
+        };
+        let both = |kind: &str, options: &dyn Fn() -> AttentionOptions<'static>| {
+            let mixed = || attention_with(q.clone(), k.clone(), v.clone(), options());
+            self.time(&name(kind), Work::Flops(flops), mixed);
+            train(&format!("{kind}_train"), options);
+        };
+        let plain = AttentionOptions::default;
+        both("plain", &plain);
+        let mut dropout: Dropout<10> = self.dev.build();
+        dropout.training(|dropout| both("dropout", &|| plain().dropout(dropout)));
+        macro_rules! bias {
+            ($kind:literal, $shape:expr) => {
+                let bias = self.normal($shape)?;
+                both($kind, &|| plain().bias(&bias));
+                train(concat!($kind, "_learn"), &|| plain().bias(&bias.trace()));
+            };
+        }
+        bias!("keys", (batch, One, One, length));
+        bias!("heads", (heads, length, length));
+        bias!("full", (batch, heads, length, length));
+        Ok(())
+    }
+
     fn passes(&self) -> Result<(), Error> {
         let (x, y) = (self.normal((2048, Const::<512>))?, self.normal((2048, Const::<512>))?);
         let (images, floats) =
@@ -142,5 +177,8 @@ fn main() -> Result<(), Error> {
     bench.conv(32, [96; 2], 28, 96)?;
     bench.attention((8, 4, 128, 32))?;
     bench.attention((1, 8, 2048, 64))?;
+    for shape in [(8, 12, 128, 32), (8, 12, 128, 64), (4, 8, 512, 64), (1, 8, 2048, 64)] {
+        bench.attention_options(shape)?;
+    }
     bench.passes()
 }

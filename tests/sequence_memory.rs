@@ -24,6 +24,17 @@ fn attend(length: usize) {
     assert!(inputs.iter().all(|x| gradients.get(x).square().sum().item() > 0.0));
 }
 
+/// One step of training for the stock block, with its dropout, from making it to updating it.
+fn train_block(length: usize) {
+    let (dev, normal) = (Cpu::default(), Distribution::Normal { mean: 0.0, std: 1.0 });
+    let mut block: TransformerEncoderLayer<64, 2, 256> = dev.build();
+    assert!(block.self_attn.dropout.rate > 0.0);
+    let mut adam = Adam::new(&block, AdamConfig::default());
+    let x = dev.sample_shaped::<_, f32>((Const::<1>, length, Const::<64>), normal).unwrap();
+    let gradients = block.forward_mut(x.traced()).square().mean().backward();
+    adam.update(&mut block, &gradients).unwrap();
+}
+
 /// What 1,000 more tokens add to the peak of a cache that holds 164 MB, and has room for them.
 fn cache_growth() -> Result<f64, Error> {
     let token: Tensor<(Const<1>, Const<8>, One, Const<512>)> = Cpu::default().ones();
@@ -44,6 +55,11 @@ fn attention_is_linear_in_memory_and_its_cache_appends_in_place() -> Result<(), 
     println!("attention peaks at {short:.1} MB for 1,024 positions, and {long:.1} MB for 10,240");
     // The pool rounds a size up by as much as a quarter. Whole score matrices would take 839 MB.
     assert!(long < 12.5 * short);
+
+    Cpu::default().release_memory()?;
+    let block = megabytes(|| train_block(10_240));
+    println!("the stock block trains at 10,240 positions in {block:.1} MB");
+    assert!(block < 100.0);
 
     let growth = cache_growth()?;
     println!("1,000 tokens add {growth:.3} MB to the cache's peak");

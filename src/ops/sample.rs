@@ -1,7 +1,9 @@
-//! Drawing classes. Each result is a constant of `i64`s, without the class axis.
+//! Drawing classes, and narrowing the choice first. A draw is a constant of `i64`s, without the class
+//! axis.
 
+use super::index::gather;
 use super::logic::{Comparison, compare_scalar, refuse_any};
-use super::reduce;
+use super::{reduce, scan};
 use crate::array::Array;
 use crate::autodiff::Var;
 use crate::element::{DType, Distribution, Generator};
@@ -53,6 +55,40 @@ pub fn from_weights(weights: &Var, axis: usize, generator: &Generator) -> Result
     let message = "sample_weights: weights must be finite, not negative, and not all 0";
     refuse_any(compare_scalar(Comparison::GreaterOrEqual, &weights, 0.into()).is_zero(), message)?;
     draw(weights, axis, generator)
+}
+
+/// Sets all but the `k` largest logits to −∞.
+pub fn keep_top_k(logits: Var, axis: usize, k: usize) -> Result<Var> {
+    if k == 0 {
+        return Err(Error::Argument("keep_top_k: k is 0, which would leave no class".into()));
+    }
+    if k >= logits.dims()[axis] {
+        return Ok(logits);
+    }
+    let (largest, _) = scan::topk(logits.detach(), axis, k)?;
+    Ok(hide_below(logits, largest.slice(axis, k - 1, 1, 1)))
+}
+
+/// Sets to −∞ all but the fewest logits whose probabilities add up to `p`. The largest always stays.
+pub fn keep_top_p(logits: Var, axis: usize, p: f64) -> Result<Var> {
+    if !(0.0..=1.0).contains(&p) {
+        return Err(Error::Argument(format!("keep_top_p: p is {p}, which is outside 0 to 1")));
+    }
+    let classes = logits.dims()[axis];
+    if p == 1.0 || classes <= 1 {
+        return Ok(logits);
+    }
+    let (sorted, _) = scan::sort(logits.detach(), axis, true)?;
+    let running = sorted.clone().cast(DType::F64).softmax(axis, false).cumsum(axis);
+    // Each running total that falls short of `p` calls for one more class, if there is one.
+    let short = running.slice(axis, 0, classes - 1, 1).with_scalar(Binary::Less, p.into());
+    let last = short.cast(DType::I64).sum(Axes::one(axis));
+    Ok(hide_below(logits, gather(sorted, &last, axis)?))
+}
+
+/// A NaN stays, so that a draw still reports it.
+fn hide_below(logits: Var, least: Var) -> Var {
+    logits.detach().binary(Binary::Less, least).fill_where(logits, f64::NEG_INFINITY)
 }
 
 /// Counts the running totals that a uniform point has passed. A weight of 0 is never drawn.

@@ -176,6 +176,42 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
         Tensor::wrap(classes, self.device.clone())
     }
 
+    /// For top-k sampling: sets to −∞ each logit that is below the `k`th largest along axis `I`.
+    ///
+    /// # Panics
+    /// If `k` is 0.
+    #[track_caller]
+    pub fn keep_top_k<const I: isize>(self, k: usize) -> Self
+    where
+        S: HasAxis<I>,
+        E: Float,
+    {
+        self.apply(|logits| sample::keep_top_k(logits, S::INDEX, k))
+    }
+
+    /// For top-p, or nucleus, sampling: keeps the fewest logits along axis `I` whose probabilities
+    /// add up to at least `p`, and sets those below them to −∞. The largest always stays.
+    ///
+    /// The probabilities are `softmax(self)`, so divide by a temperature first.
+    ///
+    /// ```
+    /// # use shapegrad::prelude::*;
+    /// let logits = Cpu::default().tensor([0.1f32, 0.6, 0.05, 0.25]).ln();
+    /// let likely = (logits / 0.9).keep_top_k::<0>(3).keep_top_p::<0>(0.8);
+    /// assert!([1, 3].contains(&likely.sample_logits::<0>(1.0).item()));
+    /// ```
+    ///
+    /// # Panics
+    /// If `p` is outside 0 to 1.
+    #[track_caller]
+    pub fn keep_top_p<const I: isize>(self, p: f64) -> Self
+    where
+        S: HasAxis<I>,
+        E: Float,
+    {
+        self.apply(|logits| sample::keep_top_p(logits, S::INDEX, p))
+    }
+
     /// Draws a class along axis `I` with probabilities in proportion to these weights, from the
     /// device's generator. A weight of 0 is never drawn.
     ///

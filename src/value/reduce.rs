@@ -110,6 +110,19 @@ impl Value {
         self.along("discounted_sum", axis, |x, axis| scan::discounted_sum(as_float(x), axis, gamma))
     }
 
+    /// Sets to −∞ each logit that is below the `k`th largest along `axis`.
+    #[track_caller]
+    pub fn keep_top_k(self, axis: isize, k: usize) -> Value {
+        self.along("keep_top_k", axis, |x, axis| sample::keep_top_k(as_float(x), axis, k))
+    }
+
+    /// Keeps the fewest logits along `axis` whose probabilities add up to at least `p`, and sets
+    /// those below them to −∞.
+    #[track_caller]
+    pub fn keep_top_p(self, axis: isize, p: f64) -> Value {
+        self.along("keep_top_p", axis, |x, axis| sample::keep_top_p(as_float(x), axis, p))
+    }
+
     /// Draws an `i64` class along `axis`, which is removed, with the probabilities
     /// `softmax(self / temperature)`, from `device`'s stream. Temperature 0 takes the largest.
     #[track_caller]

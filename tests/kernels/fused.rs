@@ -137,6 +137,39 @@ properties! {
         });
     }
 
+    fn attention_with_a_bias_a_scale_and_dropout(cases; 48) {
+        let (batch, groups, shared) = (cases.pick(&[1, 2, 19]), cases.size(1, 2), cases.size(1, 2));
+        let lengths: &[usize] = if batch > 2 { &[1, 9, 33] } else { &[1, 4, 31, 77, 140] };
+        let (queries, keys, depth) = (cases.pick(lengths), cases.pick(lengths), cases.pick(&[3, 16]));
+        let keys = if batch * groups == 1 { keys * 4 } else { keys };
+        let scores = [batch, groups * shared, queries, keys];
+        let q = cases.any_layout([batch, groups * shared, queries, depth]) * 0.5;
+        let [k, v] = [depth, cases.size(1, 20)].map(|depth| cases.any_layout([batch, groups, keys, depth]));
+        let stretched = cases.size(0, 7);
+        let bias = cases.any_layout(std::array::from_fn(|axis| if stretched >> axis & 1 == 1 { 1 } else { scores[axis] }));
+        let hidden = bias.clone().lt(cases.pick(&[-1.0, 1.0]));
+        let bias = cases.pick(&[&bias, &bias.clone().mask_fill(&hidden, f32::NEG_INFINITY)]).clone();
+        let (scale, rate, causal) = (cases.pick(&[0.3, 1.0, 0.0, -0.5]), cases.pick(&[0.0, 0.3]), cases.pick(&[false, true]));
+        compare!(ATTENTION, [q, k, v, bias], E => {
+            let mut dropout = Dropout::<0>::new(&Cpu::seeded(1), rate).unwrap();
+            let options = dropout.training(|dropout| AttentionOptions::default().dropout(dropout)).scale(scale);
+            let options = if causal { options.causal() } else { options };
+            macro_rules! typed {
+                ($B:ty, $H:ty, $L:ty) => { options.bias(&bias.realize::<($B, $H, $L, usize)>().unwrap()) };
+            }
+            attention_with(q, k, v, match stretched {
+                0 => typed!(usize, usize, usize),
+                1 => typed!(One, usize, usize),
+                2 => typed!(usize, One, usize),
+                3 => typed!(One, One, usize),
+                4 => typed!(usize, usize, One),
+                5 => typed!(One, usize, One),
+                6 => typed!(usize, One, One),
+                _ => typed!(One, One, One),
+            })
+        });
+    }
+
     fn norms(cases; 30) {
         let dims = [cases.size(2, 5), cases.size(1, 40), cases.size(2, 20), cases.pick(&[7, 16, 33, 1100])];
         let x = cases.normal((dims[0], dims[1].min(4000 / dims[3]), dims[2], dims[3])) + 5.0;

@@ -13,7 +13,9 @@ pub fn apply<E: Float>(call: &Call<E>) -> Option<Any> {
         "group_norm" => group_norm(call),
         "batch_norm" => batch_norm(call),
         "batch_norm_running" => running_statistics(call),
-        "embedding" => embedding(call),
+        "embedding" => embedding(call, None),
+        "padded_embedding" => embedding(call, Some(call.size("padding_idx"))),
+        "attention_with" => Ok(attend_with(call)),
         "attention" => Ok(attend(call)),
         "rotary" => rotary(call),
         "lstm" => recurrent::<LstmCell, E>(call),
@@ -74,9 +76,10 @@ fn running_statistics<E: Float>(call: &Call<E>) -> Result<Any, Error> {
     Ok([norm.running_mean, norm.running_var].stack::<0>().cast::<E>().into())
 }
 
-fn embedding<E: Float>(call: &Call<E>) -> Result<Any, Error> {
+fn embedding<E: Float>(call: &Call<E>, padding_idx: Option<usize>) -> Result<Any, Error> {
     let mut table = Lookup::new(&device(), (0, 0))?;
     table.weight = call.parameter::<Dyn2>(1);
+    table.padding_idx = padding_idx;
     table.try_forward(call.constant::<Dyn2, i64>(0).traced()).map(Any::from)
 }
 
@@ -87,6 +90,19 @@ fn attend<E: Float>(call: &Call<E>) -> Any {
         (false, 3) => attention(query, key, value),
         (false, _) => masked_attention(query, key, value, &call.constant::<Dyn2, bool>(3)),
     })
+}
+
+fn attend_with<E: Float>(call: &Call<E>) -> Any {
+    let options = AttentionOptions::default().scale(call.number("scale"));
+    let options = if call.flag("causal") { options.causal() } else { options };
+    let options = match call.dims(3) {
+        [_, _] => options.bias(&call.get::<Dyn2>(3)),
+        [_, _, _] => options.bias(&call.get::<Dyn3>(3)),
+        [_, 1, 1, _] => options.bias(&call.get::<(usize, One, One, usize)>(3)),
+        _ => options.bias(&call.get::<Dyn4>(3)),
+    };
+    let [query, key, value] = [0, 1, 2].map(|n| call.get::<Dyn4>(n));
+    attention_with(query, key, value, options).into()
 }
 
 fn rotary<E: Float>(call: &Call<E>) -> Result<Any, Error> {

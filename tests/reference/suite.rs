@@ -103,7 +103,7 @@ pub struct Replayed {
 }
 
 /// What cases.jsonl gives in every float type, so that no case is skipped unnoticed.
-const BUNDLED: Replayed = Replayed { tensor: 312, value: 218 };
+const BUNDLED: Replayed = Replayed { tensor: 317, value: 218 };
 
 /// Compares the `output` of a call on `inputs`, and its derivatives, with those of `case`.
 fn judge(case: &Json, inputs: &[Any], output: Any, float: DType) -> Result<(), String> {

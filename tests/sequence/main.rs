@@ -3,10 +3,12 @@
 mod attention;
 #[path = "../common/mod.rs"]
 mod common;
+mod generation;
 mod norms;
+mod options;
 mod recurrent;
 
-use common::{assert_close, assert_fails, paths};
+use common::{assert_close, assert_fails, assert_panics, paths};
 use shapegrad::prelude::*;
 
 /// For two routes to one `f64` result.

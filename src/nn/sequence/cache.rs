@@ -2,7 +2,7 @@
 
 use super::cache_buffer::CacheBuffer;
 use crate::autodiff::Var;
-use crate::element::Float;
+use crate::element::{Float, Int};
 use crate::error::Error;
 use crate::shape::Axis;
 use crate::tensor::{Device, Tape, Tensor};
@@ -55,6 +55,34 @@ impl KeyValueCache {
     /// Makes what it holds a constant, at which gradients stop.
     pub fn detach(&mut self) {
         self.0.iter_mut().flatten().for_each(CacheBuffer::detach);
+    }
+
+    /// For a beam search: sequence `i` of the batch now continues what was sequence `parents[i]`.
+    /// One may be continued many times or never, so the batch may grow or shrink.
+    ///
+    /// An index out of range is an error, which leaves the cache as it was.
+    ///
+    /// ```
+    /// # use shapegrad::prelude::*;
+    /// let dev = Cpu::default();
+    /// let (mut cache, prompts) = (KeyValueCache::default(), dev.tensor([[[[1.0f32]]], [[[2.0]]]]));
+    /// let _ = cache.append(prompts.clone(), prompts)?;
+    /// cache.reorder(&dev.tensor([1i64, 1, 0]))?;
+    /// let next: Tensor<Rank4<3, 1, 1, 1>> = dev.zeros();
+    /// let (keys, _) = cache.append(next.clone(), next)?;
+    /// assert_eq!(keys.to_vec(), [2.0, 0.0, 2.0, 0.0, 1.0, 0.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn reorder<B: Axis, I: Int, D: Device>(
+        &mut self,
+        parents: &Tensor<(B,), I, D>,
+    ) -> Result<(), Error> {
+        let _line = note_caller();
+        if let Some([keys, values]) = &self.0 {
+            self.0 = Some([keys.reordered(&parents.var)?, values.reordered(&parents.var)?]);
+        }
+        Ok(())
     }
 
     /// Adds `[batch, groups, length, depth]` keys and values, and returns all so far.

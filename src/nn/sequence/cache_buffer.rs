@@ -4,6 +4,7 @@ use crate::array::Array;
 use crate::autodiff::{Record, Save, Var};
 use crate::error::{Error, Result};
 use crate::ops::checks::same_device;
+use crate::ops::index::index_select;
 use crate::shape::{Dims, Layout};
 
 /// `[batch, groups, positions, depth]` values in a buffer that has room for more positions.
@@ -35,6 +36,11 @@ impl CacheBuffer {
 
     pub fn truncate(&mut self, len: usize) {
         self.values = self.values.clone().slice(Self::AXIS, 0, len.min(self.len()), 1);
+    }
+
+    /// The sequences at the indices `parents`. It has no room to spare.
+    pub fn reordered(&self, parents: &Var) -> Result<Self> {
+        Ok(Self { values: index_select(self.values.clone(), parents.clone(), 0)?, capacity: 0 })
     }
 
     /// Does all that can fail in appending `new`, and changes no value. Afterwards the buffer has

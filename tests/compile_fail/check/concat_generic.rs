@@ -1,4 +1,4 @@
-// expect: cannot do compile-time arithmetic on `Scaled<2, C>`
+// expect: cannot do compile-time arithmetic on `shapegrad::Const<C>`
 use shapegrad::prelude::*;
 
 fn longer<const C: usize>(wide: Tensor<(Scaled<2, C>,)>, more: Tensor<Rank1<3>>) {
