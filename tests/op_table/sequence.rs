@@ -20,6 +20,9 @@ pub fn rows<E: Float>(table: &mut Table<E>) {
         table.weight = given.parameter::<Dyn2>(1);
         table.forward(given.constant::<Dyn2, i64>(0).traced()).into()
     });
+    let logits = |n| vec![real(&[n, 5])];
+    table.op("keep_top_k", logits, |given| given.get::<Dyn2>(0).keep_top_k::<1>(3).exp().into());
+    table.op("keep_top_p", logits, |given| given.get::<Dyn2>(0).keep_top_p::<1>(0.7).exp().into());
     let inputs = |n| vec![real(&[2, 3, 2 * n])];
     table.op("split_heads_shaped", inputs, |given| {
         given.get::<Dyn3>(0).split_heads_shaped(2).into()
@@ -85,6 +88,11 @@ fn heads(query: [usize; 4], key: [usize; 4]) -> Vec<Input> {
     vec![real(&query), real(&key), real(&key)]
 }
 
+fn with_options<E: Float>(given: &Given<E>, options: AttentionOptions) -> Any {
+    let [query, key, value] = [0, 1, 2].map(|n| given.get::<Dyn4>(n));
+    attention_with(query, key, value, options).into()
+}
+
 fn attention_functions<E: Float>(table: &mut Table<E>) {
     let plain = |given: &Given<E>| {
         let [query, key, value] = [0, 1, 2].map(|n| given.get::<Dyn4>(n));
@@ -105,29 +113,28 @@ fn attention_functions<E: Float>(table: &mut Table<E>) {
         masked_attention(query, key, value, &given.constant::<(usize, One, usize, usize), _>(3))
             .into()
     });
-    let biased = |given: &Given<E>, options: AttentionOptions| {
-        let [query, key, value] = [0, 1, 2].map(|n| given.get::<Dyn4>(n));
-        attention_with(query, key, value, options).into()
-    };
     let inputs = |n| [heads([2, 2, 3, 2], [2, 1, n, 2]), vec![real(&[2, 3, n])]].concat();
-    table.op("attention, with a bias for each head", inputs, move |given| {
-        biased(given, AttentionOptions::default().bias(&given.get::<Dyn3>(3)).scale(0.4).causal())
+    table.op("attention, with a bias for each head", inputs, |given| {
+        with_options(
+            given,
+            AttentionOptions::default().bias(&given.get::<Dyn3>(3)).scale(0.4).causal(),
+        )
     });
     let inputs = |n| {
         [heads([2, 2, n, 2], [2, 2, 3, 2]), vec![real(&[2, 1, 1, 3]), mask(&[2, 1, 1, 3])]].concat()
     };
-    table.op("attention, with a bias that hides keys", inputs, move |given| {
+    table.op("attention, with a bias that hides keys", inputs, |given| {
         type ByKey = (usize, One, One, usize);
         let hidden = given.constant::<ByKey, bool>(4);
         let bias = given.get::<ByKey>(3).mask_fill(&hidden, f64::NEG_INFINITY.to::<E>());
-        biased(given, AttentionOptions::default().bias(&bias))
+        with_options(given, AttentionOptions::default().bias(&bias))
     });
     let inputs = |n| [heads([2, 2, 3, 2], [2, 2, n, 2]), vec![real(&[3, 1])]].concat();
-    table.op("attention, with dropout and a bias for each query", inputs, move |given| {
+    table.op("attention, with dropout and a bias for each query", inputs, |given| {
         // Each call draws the same mask.
         let mut dropout = Dropout::<0>::new(&device(), 0.25).unwrap();
         let options = dropout.training(|dropout| AttentionOptions::default().dropout(dropout));
-        biased(given, options.bias(&given.get::<(usize, One)>(3)))
+        with_options(given, options.bias(&given.get::<(usize, One)>(3)))
     });
     let inputs = |n| vec![real(&[2, 1, n, 2]), index(2, &[3]), real(&[3, 1, 1, 2])];
     table.op("attention's cache, reordered", inputs, |given| {
