@@ -114,6 +114,7 @@ mod manual {
         Values "docs/values";
         Layers "docs/layers";
         Training "docs/training";
+        Weights "docs/weights";
         Compile "docs/compile";
         Shipping "docs/shipping";
         Files "docs/files";

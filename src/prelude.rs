@@ -17,6 +17,8 @@ pub use crate::loss::{
     CrossEntropy, ElementLoss, bce_with_logits, cross_entropy, huber_loss, kl_div, l1_loss,
     mse_loss, nll_loss, smooth_l1_loss,
 };
+// Without its name, which many programs have a use for.
+pub use crate::module::Weights as _;
 pub use crate::module::{
     Build, Builder, Convert, Duplicate, Forward, Kind, Mode, Module, ParamInfo, Params,
 };
@@ -35,6 +37,7 @@ pub use crate::nn::{
     TransformerDecoderLayer, TransformerEncoderLayer, TransposedConvolution, Upsample, Window,
     attention, attention_with, causal_attention, masked_attention,
 };
+pub use crate::nn::{Lora, LoraConfig, SpectralNorm, WeightNorm};
 pub use crate::shape::{
     At, Axis, Broadcast, Const, Dim, Extent, Feeds, HasAxis, Minus, One, Over, Plus, Rank0, Rank1,
     Rank2, Rank3, Rank4, Rank5, Rank6, Rank7, Rank8, SameShape, Scaled, Shape, Split, StaticAxis,

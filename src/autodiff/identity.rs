@@ -30,6 +30,8 @@ impl Id {
 pub struct Identity {
     pub id: Id,
     pub trainable: AtomicBool,
+    /// Whether `freeze` has made it a constant, which an optimizer leaves as one.
+    pub frozen: AtomicBool,
     /// Whether `trace` has ever been called on it.
     pub was_traced: AtomicBool,
     /// Whether it has ever entered a lineage. If not, no lineage need be searched for it.
@@ -44,6 +46,7 @@ impl Identity {
         Arc::new(Self {
             id: Id::fresh(),
             trainable: false.into(),
+            frozen: false.into(),
             was_traced: false.into(),
             is_ancestor: false.into(),
             guards: 0.into(),

@@ -31,6 +31,8 @@ mod record;
 
 mod tracing;
 
+mod stand_in;
+
 // The backward pass.
 mod sums;
 

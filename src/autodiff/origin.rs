@@ -1,12 +1,11 @@
 //! The states that a value can be in. `docs/architecture.md` has the table of their changes.
 
-use super::graph::{Edge, Node};
+use super::graph::{Edge, Link};
 use super::identity::Id;
 use super::lineage::Lineage;
 use crate::error::Error;
 use crate::user_line::{Line, user_line};
 use std::fmt::{self, Display};
-use std::sync::Weak;
 
 /// How a value came to be, as far as gradients care.
 #[derive(Clone)]
@@ -47,9 +46,9 @@ impl Origin {
 pub struct Cut {
     line: Option<Line>,
     cause: Cause,
-    /// The value that `split_tape` gives keeps its id and node, so it can join a tape again.
-    /// Anything that is computed from it cannot.
-    pub(super) way_back: Option<(Id, Weak<Node>)>,
+    /// The value that `split_tape` gives keeps its id and node, so it can join a tape again. So does
+    /// a parameter's stand-in, which owns the node. Anything that is computed from them cannot.
+    pub(super) way_back: Option<(Id, Link)>,
 }
 
 #[derive(Clone, Copy)]

@@ -1,7 +1,7 @@
 //! The two rules of the forward pass: the edge that a value gives a traced op, and the origin of
 //! a result that no tape records.
 
-use super::graph::{Edge, Link};
+use super::graph::Edge;
 use super::identity::{IdSet, TapeGuard, TensorRef};
 use super::lineage::{Lineage, Parent};
 use super::origin::{Cause, Cut, Origin};
@@ -20,7 +20,7 @@ impl Var {
                 Ok(Edge::Leaf { tensor, lineage: Lineage::default(), _guard: None })
             }
             Origin::OffTape(cut) => match &cut.way_back {
-                Some((id, node)) => Ok(Edge::Node(*id, Link::Split(node.clone()))),
+                Some((id, link)) => Ok(Edge::Node(*id, link.clone())),
                 None => Err(cut.refusal(op, &operand, self.dims())),
             },
             Origin::Data(lineage) => {
@@ -60,7 +60,7 @@ impl Origin {
         let mut cause = None;
         for operand in operands.clone() {
             match &operand.origin {
-                _ if operand.is_trainable() => cause = Some(Cause::Parameter),
+                _ if operand.is_parameter() => cause = Some(Cause::Parameter),
                 Origin::Data(_) => {}
                 Origin::OffTape(cut) => return Origin::OffTape(cut.inherited()),
                 Origin::Traced(_) | Origin::Refused(_) => cause = Some(Cause::Transform),

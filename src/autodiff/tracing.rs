@@ -41,7 +41,7 @@ impl Var {
         let Origin::Traced(edge) = self.origin.clone() else { return (self, None) };
         let split_from = |id, node| {
             let mut cut = Cut::here(Cause::Split);
-            cut.way_back = Some((id, node));
+            cut.way_back = Some((id, Link::Split(node)));
             Origin::OffTape(cut)
         };
         self.origin = match &edge {
@@ -83,7 +83,7 @@ impl Var {
     /// This value as the target of the loss `op`. An untraced one is a constant, unless it is itself
     /// a parameter. If a gradient should have passed through it, a traced loss gets a warning.
     pub fn into_target(self, op: &str) -> Self {
-        if self.is_traced() || self.is_trainable() {
+        if self.is_traced() || self.is_parameter() {
             return self;
         }
         let origin = match Origin::untraced([&self]) {

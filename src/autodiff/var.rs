@@ -1,6 +1,6 @@
 //! An array together with its identity and its origin.
 
-use super::graph::Edge;
+use super::graph::{Edge, Link};
 use super::identity::{Id, Identity, TensorRef};
 use super::origin::Origin;
 use crate::array::Array;
@@ -146,6 +146,29 @@ impl Var {
     pub fn make_trainable(&self) {
         if let Some(identity) = self.float_identity() {
             identity.trainable.store(true, Relaxed);
+            identity.frozen.store(false, Relaxed);
+        }
+    }
+
+    /// Whether it is trainable, or is a stand-in through which a gradient goes on.
+    #[inline]
+    pub fn is_parameter(&self) -> bool {
+        self.is_trainable()
+            || matches!(&self.origin, Origin::OffTape(cut) if matches!(cut.way_back, Some((_, Link::Owned(_)))))
+    }
+
+    #[inline]
+    pub fn is_frozen(&self) -> bool {
+        self.identity.as_ref().is_some_and(|identity| identity.frozen.load(Relaxed))
+    }
+
+    /// For every handle of this id, until it is made trainable. This one becomes plain data, whatever
+    /// the parameter was computed from.
+    pub fn freeze(&mut self) {
+        if let Some(identity) = self.float_identity() {
+            identity.trainable.store(false, Relaxed);
+            identity.frozen.store(true, Relaxed);
+            self.origin = Origin::default();
         }
     }
 

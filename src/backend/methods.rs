@@ -23,6 +23,11 @@ impl Array {
         generator: &Generator,
     ) -> Result<Self> {
         let op = Op::Random { dims, dtype, distribution, key: generator.draw() };
+        if let Some(observer) = observer::current()
+            && let Some(placeholder) = observe(None, || observer.skip_draw(place, dims, dtype))?
+        {
+            return Ok(placeholder);
+        }
         call(place, &op, &mut []).map(only)
     }
 

@@ -1,7 +1,10 @@
 //! Lets a later layer see what passes through the door on this thread.
 
-use crate::array::{Array, Label};
+use crate::array::{Array, Label, Place};
+use crate::element::DType;
+use crate::error::Result;
 use crate::kernel::{Op, Operand, Outcome, View};
+use crate::shape::Dims;
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -17,6 +20,11 @@ pub trait Observer: Any {
         operands: &mut [Operand<'_>],
         run: &dyn Fn(&mut [Operand<'_>]) -> Outcome,
     ) -> Outcome;
+
+    /// What to give in place of an array of draws, which is then not made.
+    fn skip_draw(&self, _place: Place, _dims: Dims, _dtype: DType) -> Result<Option<Array>> {
+        Ok(None)
+    }
 
     /// `y` is a view of `x`.
     fn view(&self, _view: View, _x: &Array, _y: &mut Array) {}

@@ -19,7 +19,7 @@ pub use ndarray::from_ndarray;
 pub use npy::load_npy;
 #[cfg(feature = "npy")]
 pub use npz::{NpzReader, NpzWriter};
-pub use weights::{LoadReport, Safetensors, Save};
+pub use weights::{LoadReport, Safetensors, SafetensorsReader, Save, StoredTensor};
 
 use crate::error::{Error, catch};
 use std::{io, path::Path, sync::Arc};

@@ -7,7 +7,7 @@ use crate::autodiff::Var;
 use crate::element::{
     BoolKind, DType, Element, Float, FloatKind, Generator, IntKind, with_element,
 };
-use crate::error::Result;
+use crate::error::{OrPanic, Result};
 use crate::shape::Shape;
 use crate::tensor::{Device, OnPlace, Tensor};
 use std::marker::PhantomData;
@@ -110,9 +110,18 @@ impl<M: Mapping> Converter<M> {
     /// A fresh leaf with the values and the kind of `old`.
     pub(crate) fn leaf(&mut self, old: &Var, dtype: DType, place: Place) -> Result<Var> {
         let copy = |array: &Array| array.clone().cast(dtype).to_place(place);
-        let new = self.made.of(old, old.is_trainable(), copy)?;
+        let mut new = self.made.of(old, old.is_parameter(), copy)?;
+        if old.is_frozen() {
+            new.freeze();
+        }
         new.note_detached(old.how_detached());
         Ok(new)
+    }
+
+    /// An untyped tensor on the new device, in the working type of what its own becomes.
+    pub(crate) fn widened(&mut self, old: &Var) -> Var {
+        let place = self.mapping.place().unwrap_or(old.array().place());
+        self.leaf(old, Self::dtype(old.dtype()).working(), place).or_panic()
     }
 
     /// The tensor on the new device, with the element type `F` whatever the mapping. Running

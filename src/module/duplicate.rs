@@ -11,7 +11,8 @@ use crate::warnings::warn;
 ///
 /// A copy that is made during a training pass trains until that pass ends.
 pub trait Duplicate: Params + Clone {
-    /// An independent copy, with new ids, that can be trained on its own. Ties are kept.
+    /// An independent copy, with new ids, that can be trained on its own. Ties are kept, and
+    /// what is frozen stays so.
     ///
     /// A buffer is copied only when one side first writes to it.
     fn deep_copy(&self) -> Self {
@@ -34,11 +35,11 @@ pub trait Duplicate: Params + Clone {
 impl<M: Params + Clone> Duplicate for M {}
 
 /// Makes each tensor a leaf with a new id, and then shows `finish` the old and the new one.
-fn renew(model: &mut dyn Params, finish: impl Fn(&Var, &Var)) {
+fn renew(model: &mut dyn Params, finish: impl Fn(&Var, &mut Var)) {
     let mut made = Successors::default();
     for var in tensors_mut(model).or_panic() {
-        let new = made.of(var, false, |array| Ok(array.clone())).or_panic();
-        finish(var, &new);
+        let mut new = made.of(var, false, |array| Ok(array.clone())).or_panic();
+        finish(var, &mut new);
         *var = new;
     }
 }
@@ -46,15 +47,19 @@ fn renew(model: &mut dyn Params, finish: impl Fn(&Var, &Var)) {
 /// A detached part stays one, but a copy of a model that is detached as a whole is for training.
 fn make_independent(model: &mut dyn Params) {
     let learns = trainables(model, Paths::Unnamed).any(|(_, var)| var.how_detached().is_none());
-    renew(model, |old, new| match old.is_trainable() {
+    renew(model, |old, new| match old.is_parameter() {
         true => new.make_trainable(),
+        false if old.is_frozen() => new.freeze(),
         false => new.note_detached(old.how_detached().filter(|_| learns)),
     });
     modes_mut(model).for_each(Mode::end_with_its_pass);
 }
 
 fn make_constant(model: &mut dyn Params) {
-    renew(model, |_, new| new.note_detached(Some(Detached::WithItsModel)));
+    renew(model, |old, new| match old.is_frozen() {
+        true => new.freeze(),
+        false => new.note_detached(Some(Detached::WithItsModel)),
+    });
     modes_mut(model).for_each(Mode::end_with_its_pass);
 }
 

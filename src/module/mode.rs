@@ -17,6 +17,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 #[derive(Debug, Default)]
 pub struct Mode {
     phase: Phase,
+    staging: Arc<Staging>,
+}
+
+#[derive(Debug, Default)]
+struct Staging {
     /// New values for buffers, which are written when the training pass ends.
     staged: Mutex<Vec<(Id, Array)>>,
     /// Held from reading a buffer's latest value to staging the next, so that threads take turns.
@@ -101,17 +106,22 @@ impl Mode {
         if !self.is_training() {
             return Ok(());
         }
-        let _turn = Turn::take(&self.turn);
+        let _turn = Turn::take(&self.staging.turn);
         let id = buffer.id();
-        let latest = locked(&self.staged).iter().find(|staged| staged.0 == id).cloned();
+        let latest = locked(&self.staging.staged).iter().find(|staged| staged.0 == id).cloned();
         let new = change(latest.map_or_else(|| buffer.array().clone(), |(_, array)| array))?;
         if new.dims() != buffer.dims() {
             return Err(Error::mismatch("update", buffer.dims(), new.dims()));
         }
-        let mut staged = locked(&self.staged);
+        let mut staged = locked(&self.staging.staged);
         staged.retain(|(other, _)| *other != id);
         staged.push((id, new));
         Ok(())
+    }
+
+    /// For the mode of a copy that runs in the place of the model with the mode `original`.
+    pub(super) fn stage_for(&mut self, original: &Mode) {
+        self.staging = Arc::clone(&original.staging);
     }
 
     /// For the mode of a copy with new ids.
@@ -208,7 +218,7 @@ impl TrainingPass {
         let mut staged = IdMap::default();
         for mode in model.modes {
             mode.phase = before.next().unwrap_or_default();
-            staged.extend(locked(&mode.staged).drain(..).filter(|_| succeeded));
+            staged.extend(locked(&mode.staging.staged).drain(..).filter(|_| succeeded));
         }
         for entry in model.entries {
             if let Slot::Tensor(var) = entry.slot

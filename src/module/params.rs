@@ -11,7 +11,7 @@ use crate::tensor::{Cpu, Tensor};
 pub enum Kind {
     /// An optimizer updates it.
     Trainable,
-    /// A parameter inside `Frozen`, which stays as it is.
+    /// A parameter that stays as it is: inside `Frozen`, or after `freeze`.
     Frozen,
     /// State that is saved but has no gradient: running statistics, and every integer tensor.
     Buffer,

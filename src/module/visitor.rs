@@ -184,8 +184,28 @@ macro_rules! visitor {
                 self.modes.truncate(outside);
             }
 
+            /// A part that adds no segment, and whose tensors at `positions` get a `suffix`.
+            pub(crate) fn suffixed<'p>(
+                &mut self,
+                value: &'a $($mut)? impl Params,
+                positions: impl Iterator<Item = &'p usize>,
+                suffix: &str,
+            ) {
+                let outside = self.entries.len();
+                value.$visit(self);
+                if self.paths == Paths::Named {
+                    let tensors = self.entries[outside..].iter_mut().filter(|e| e.tensor().is_some());
+                    let mut tensors: Vec<_> = tensors.collect();
+                    positions.for_each(|&position| tensors[position].path.push_str(suffix));
+                }
+            }
+
             pub(crate) fn tensor(&mut self, var: &'a $($mut)? Var) {
-                let kind = if var.dtype().is_float() { self.kind } else { Kind::Buffer };
+                let kind = match self.kind {
+                    _ if !var.dtype().is_float() => Kind::Buffer,
+                    Kind::Trainable if var.is_frozen() => Kind::Frozen,
+                    kind => kind,
+                };
                 self.push(kind, Slot::Tensor(var));
             }
 

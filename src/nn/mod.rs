@@ -2,12 +2,14 @@
 
 mod basic;
 mod bias;
+mod computed;
 mod linear;
 mod norm;
+pub(crate) mod projections;
 mod sequence;
 mod values;
 mod vision;
 
 pub use bias::{Bias, NoBias};
 pub use linear::{Dense, Linear, LinearNoBias};
-pub use {basic::*, norm::*, sequence::*, values::*, vision::*};
+pub use {basic::*, computed::*, norm::*, sequence::*, values::*, vision::*};

@@ -6,13 +6,16 @@ use super::recording::announce_update;
 use super::settings::{ParamGroup, Settings};
 use super::step::{Composed, Task, composed_step, fused_step};
 use crate::array::Place;
-use crate::autodiff::{Detached, Gradients, IdMap, Var};
+use crate::autodiff::{Detached, Gradients, IdMap, IdSet, Var};
 use crate::error::{Error, Result};
 use crate::graph::{Counter, hooks};
-use crate::module::{Kind, ParamInfo, Params, Paths, Visitor, VisitorMut, trainables};
+use crate::module::{
+    Entry, Kind, ParamInfo, Params, Paths, Visitor, VisitorMut, entries, trainables,
+};
 use crate::user_line::note_caller;
 use crate::warnings::warn;
-use std::{collections::HashMap, fmt};
+use std::collections::{HashMap, HashSet};
+use std::fmt;
 
 #[derive(Clone)]
 pub(super) struct Engine {
@@ -37,19 +40,21 @@ impl Engine {
         settings.check()?;
         let (groups, members, positions) = Default::default();
         let mut engine = Self { settings, allow_missing: false, groups, names, members, positions };
-        engine.enrol(model, |info, var| Member::new(info, var, names.len()))?;
+        let tensors = trainables(model, Paths::Named).collect();
+        engine.enrol(model, tensors, |info, var| Member::new(info, var, names.len()))?;
         Ok(engine)
     }
 
-    /// Replaces the members with one for each of `model`'s tensors, and makes those trainable.
+    /// Replaces the members with one for each of `tensors`, and makes those of `model` trainable.
     fn enrol(
         &mut self,
         model: &dyn Params,
+        tensors: Vec<(String, &Var)>,
         member: impl Fn(ParamInfo, &Var) -> Result<Member>,
     ) -> Result<()> {
         warn_of_detached_parts(model);
         let enrolled = |(path, var)| member(ParamInfo::of(path, Kind::Trainable, var), var);
-        self.members = trainables(model, Paths::Named).map(enrolled).collect::<Result<_>>()?;
+        self.members = tensors.into_iter().map(enrolled).collect::<Result<_>>()?;
         self.positions = self.members.iter().map(|member| member.info.id).zip(0..).collect();
         trainables(model, Paths::Unnamed).for_each(|(_, var)| var.make_trainable());
         Ok(())
@@ -60,14 +65,24 @@ impl Engine {
         let _line = note_caller();
         let old: HashMap<_, _> =
             self.members.iter().map(|member| (member.info.path.clone(), member.clone())).collect();
-        let new: HashMap<_, _> = trainables(model, Paths::Named).collect();
+        // A member that has been frozen keeps its state, for when it learns again.
+        let mut seen = IdSet::default();
+        let belongs = |entry: Entry<_, _>| {
+            let var: &Var = *entry.tensor()?;
+            let waits = var.is_frozen() && old.contains_key(&entry.path);
+            let learns = entry.kind == Kind::Trainable;
+            ((learns || waits) && seen.insert(var.id())).then_some((entry.path, var))
+        };
+        let tensors: Vec<_> =
+            entries(model, Paths::Named).into_iter().filter_map(belongs).collect();
+        let new: HashSet<_> = tensors.iter().map(|(path, _)| path).collect();
         let lacking = |path: &str, whole: &str| {
             Error::Argument(format!("attach: the {whole} has no trainable tensor `{path}`"))
         };
-        if let Some(member) = self.members.iter().find(|old| !new.contains_key(&old.info.path)) {
+        if let Some(member) = self.members.iter().find(|old| !new.contains(&old.info.path)) {
             return Err(lacking(&member.info.path, "model"));
         }
-        self.enrol(model, |info, var| {
+        self.enrol(model, tensors, |info, var| {
             old.get(&info.path).ok_or_else(|| lacking(&info.path, "optimizer"))?.attached(info, var)
         })
     }
@@ -141,7 +156,7 @@ impl Engine {
         if parameters.is_empty() {
             warn(|| {
                 "update: the model has no trainable tensor, so nothing learns. Its tensors are \
-                 frozen, buffers or integers; `thaw` what should learn"
+                 frozen, buffers or integers; `thaw` or `unfreeze` what should learn"
                     .into()
             });
         }

@@ -52,13 +52,14 @@ impl Refusal {
             }
             Self::Unknown(id) => {
                 format!(
-                    "{} was not in the model that this optimizer was made for. For a copy of that \
-                     model, call `attach`",
+                    "{} was not in the model that this optimizer was made for, or was frozen then. \
+                     For a copy of that model, call `attach`; to `unfreeze` later, make the \
+                     optimizer before the `freeze`",
                     paths(id)
                 )
             }
             Self::NoGradient(id, reason) => format!(
-                "{}: {reason}. To leave it as it is, use `Frozen` or `allow_missing_gradients`",
+                "{}: {reason}. To leave it as it is, use `freeze`, `Frozen` or `allow_missing_gradients`",
                 paths(id)
             ),
             Self::Other(error) => return error,

@@ -158,6 +158,11 @@ impl Value {
         self.dims().map(<[usize]>::len)
     }
 
+    /// A model's or a file's tensor, which has an id.
+    pub(crate) fn of_var(var: Var) -> Self {
+        Self(Content::Tensor(Leaf::new(var)))
+    }
+
     fn leaf(&self) -> Option<&Leaf> {
         match &self.0 {
             Content::Tensor(leaf) => Some(leaf),

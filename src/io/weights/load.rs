@@ -2,62 +2,85 @@
 //! change the model.
 
 use super::container::{Archive, Files, Record};
+use super::placement::{Placement, placements};
 use super::{LoadReport, Safetensors, misfit};
 use crate::array::Array;
 use crate::autodiff::{IdMap, IdSet, Var};
-use crate::element::DType;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, catch};
 use crate::io::Fault;
-use crate::io::stream::{Encoding, Order, converts};
-use crate::module::{Params, Paths, Slot, State, entries_mut};
-use std::collections::HashSet;
+use crate::io::stream::{Encoding, converts};
+use crate::module::{Params, Paths, Slot, State, entries, entries_mut};
+use std::collections::{BTreeMap, HashSet};
 
-/// A place in the model.
-struct Target<'a> {
-    name: String,
-    order: Order,
-    /// Whether it is a batch norm's count of batches. That changes no output, and PyTorch takes a
-    /// file that lacks it, or has it as any type or with the shape `[1]`.
-    is_counter: bool,
-    /// The present value, which gives the shape, the type and the device.
-    old: Array,
-    slot: Slot<&'a mut Var, &'a mut dyn State>,
+/// What takes one value: the handles of a tied tensor together, or any other entry alone.
+struct Target {
+    /// Its positions among the model's entries.
+    entries: Vec<usize>,
+    /// For each run of rows that the file has as a tensor, the placement that each handle gives it.
+    pieces: Vec<Vec<Placement>>,
 }
 
-/// What the file has for a target.
-struct Match<'a, 'b> {
-    target: &'a Target<'b>,
+/// What the file has for a placement.
+struct Match<'a> {
+    placement: &'a Placement,
     record: &'a Record,
     encoding: Encoding,
 }
 
-/// The places that take one value each: the handles of a tied tensor together, and others alone.
-fn targets<'a>(options: &Safetensors, value: &'a mut dyn Params) -> Result<Vec<Vec<Target<'a>>>> {
-    let entries = entries_mut(value, Paths::Named)?;
-    let tensors = entries.iter().filter_map(|entry| entry.tensor());
+fn targets(options: &Safetensors, value: &dyn Params) -> Result<Vec<Target>> {
+    let all = entries(value, Paths::Unnamed);
+    let tensors = all.iter().filter_map(|entry| entry.tensor());
     let tied: IdSet = tensors.filter(|var| var.is_tied()).map(|var| var.id()).collect();
-    let (mut groups, mut positions) = (Vec::<Vec<_>>::new(), IdMap::default());
-    for entry in entries {
-        let tie = entry.tensor().map(|var| var.id()).filter(|id| tied.contains(id));
-        let position = tie.map_or(groups.len(), |id| *positions.entry(id).or_insert(groups.len()));
-        let old = match &entry.slot {
-            Slot::Tensor(var) => var.array().clone(),
-            Slot::State(state) => state.pack()?,
+    let (mut targets, mut positions) = (Vec::<Target>::new(), IdMap::default());
+    for (entry, (info, placements)) in placements(options, value)?.into_iter().enumerate() {
+        let position = match tied.contains(&info.id) {
+            true => *positions.entry(info.id).or_insert(targets.len()),
+            false => targets.len(),
         };
-        let (name, order) = (options.name(&entry.path), options.order(&entry.path, old.rank())?);
-        groups.resize_with(groups.len().max(position + 1), Vec::new);
-        let is_counter = entry.path.rsplit('.').next() == Some("num_batches_tracked")
-            && (old.dtype(), old.rank()) == (DType::I64, 0);
-        groups[position].push(Target { name, order, is_counter, old, slot: entry.slot });
+        if position == targets.len() {
+            let pieces = placements.iter().map(|_| Vec::new()).collect();
+            targets.push(Target { entries: Vec::new(), pieces });
+        }
+        let target = &mut targets[position];
+        if target.pieces.len() != placements.len() {
+            let path = info.path;
+            let message = format!("separate_qkv: only one side of the tie at `{path}` is packed");
+            return Err(Error::Argument(message));
+        }
+        target.entries.push(entry);
+        target.pieces.iter_mut().zip(placements).for_each(|(piece, place)| piece.push(place));
     }
-    Ok(groups)
+    Ok(targets)
 }
 
-impl<'a, 'b> Match<'a, 'b> {
+/// A file that stores a tied tensor once maps its other names to that one in the metadata.
+fn find<'a>(
+    records: &'a BTreeMap<String, Record>,
+    metadata: &BTreeMap<String, String>,
+    name: &str,
+) -> Option<(&'a String, &'a Record)> {
+    records.get_key_value(name).or_else(|| records.get_key_value(metadata.get(name)?))
+}
+
+/// The array of each handle in `value` of which a load would keep nothing.
+pub(super) fn replaced(
+    options: &Safetensors,
+    value: &dyn Params,
+    Archive { records, metadata, .. }: &Archive<'_>,
+) -> Result<Vec<Array>> {
+    let is_read = |at: &Placement| at.is_picked && find(records, metadata, &at.name).is_some();
+    let mut targets = targets(options, value)?;
+    targets.retain(|target| target.pieces.iter().all(|piece| piece.iter().any(is_read)));
+    let all = entries(value, Paths::Unnamed);
+    let handles = targets.iter().flat_map(|target| &target.entries);
+    Ok(handles.filter_map(|&entry| Some(all[entry].tensor()?.array().clone())).collect())
+}
+
+impl<'a> Match<'a> {
     /// The error says how `record` does not fit.
-    fn new(target: &'a Target<'b>, record: &'a Record) -> Result<Self, String> {
-        let Target { name, order, is_counter, old, .. } = target;
-        let (dims, wanted) = (order.view(old.layout()).dims, old.dtype());
+    fn new(placement: &'a Placement, record: &'a Record) -> Result<Self, String> {
+        let Placement { name, order, is_counter, values, .. } = placement;
+        let (dims, wanted) = (order.view(values.layout()).dims, values.dtype());
         let misfit = |stored: String, needed: String| {
             format!("`{name}` is {stored} in the file, but {needed} is needed")
         };
@@ -68,15 +91,17 @@ impl<'a, 'b> Match<'a, 'b> {
         if !(converts(dtype, wanted) || *is_counter) {
             return Err(misfit(dtype.to_string(), wanted.to_string()));
         }
-        Ok(Self { target, record, encoding: Encoding { dtype, big_endian: false, order: *order } })
+        let encoding = Encoding { dtype, big_endian: false, order: *order };
+        Ok(Self { placement, record, encoding })
     }
 
-    /// The target's new value.
-    fn read(&self, files: &mut Files<'_>) -> Result<Array> {
-        let Self { target: Target { old, is_counter, .. }, record, encoding } = *self;
+    /// The placement's new values.
+    fn read(&self, files: &mut Files<'_>, is_placeholder: IsPlaceholder<'_>) -> Result<Array> {
+        let Self { placement: Placement { values: old, is_counter, .. }, record, encoding } = *self;
         // The order of a kernel's sums follows its operands' strides. A view that still has the
         // values that it was made with was a view when it was saved, and must stay one.
         if !old.layout().is_contiguous()
+            && !is_placeholder(old)
             && files.read(record, |file| encoding.matches(file, old))?
         {
             return Ok(old.clone());
@@ -88,27 +113,49 @@ impl<'a, 'b> Match<'a, 'b> {
     }
 }
 
-/// The value of one group, if the file has any of its names. Where it has several, they must agree.
-fn read(files: &mut Files<'_>, matches: &[Match<'_, '_>]) -> Result<Option<Array>> {
+/// Tells the arrays that only stand where a draw was skipped.
+type IsPlaceholder<'a> = &'a dyn Fn(&Array) -> bool;
+
+/// The values of one piece, if the file has any of its names. Where it has several, they must agree.
+fn read_piece(
+    files: &mut Files<'_>,
+    matches: &[Match<'_>],
+    is_placeholder: IsPlaceholder<'_>,
+) -> Result<Option<Array>> {
     let Some((first, others)) = matches.split_first() else { return Ok(None) };
-    let array = first.read(files)?;
+    let array = first.read(files, is_placeholder)?;
     for other in others {
         files.read(other.record, |source| match other.encoding.matches(source, &array)? {
             true => Ok(()),
             false => Err(Fault::format(format!(
                 "`{}` and `{}` are tied in the model, but differ in the file",
-                first.target.name, other.target.name
+                first.placement.name, other.placement.name
             ))),
         })?;
     }
     Ok(Some(array))
 }
 
+/// The new value of `target`, if any of its pieces was `read`. The others keep their values.
+fn assemble(target: &Target, mut read: Vec<Option<Array>>) -> Result<Option<Array>> {
+    if target.pieces[0][0].rows.is_none() || read.iter().all(Option::is_none) {
+        return Ok(read.remove(0));
+    }
+    let piece = |(new, piece): (Option<Array>, &Vec<Placement>)| {
+        Var::from(new.unwrap_or_else(|| piece[0].values.clone()))
+    };
+    let pieces = read.into_iter().zip(&target.pieces).map(piece).collect();
+    catch(|| Ok(Some(Var::concat(pieces, 0).into_array())))
+}
+
 /// The first handle takes `array`, and its ties follow it, so that all end with one version.
-fn commit(group: Vec<Target<'_>>, array: Array) -> Result<()> {
+fn commit<'a>(
+    slots: impl Iterator<Item = Slot<&'a mut Var, &'a mut dyn State>>,
+    array: Array,
+) -> Result<()> {
     let mut leader: Option<&Var> = None;
-    for target in group {
-        match (target.slot, leader) {
+    for slot in slots {
+        match (slot, leader) {
             (Slot::State(state), _) => state.unpack(&array)?,
             (Slot::Tensor(var), Some(leader)) => var.follow(leader),
             (Slot::Tensor(var), None) => {
@@ -124,25 +171,27 @@ pub(super) fn load(
     options: &Safetensors,
     value: &mut dyn Params,
     archive: Archive<'_>,
+    is_placeholder: IsPlaceholder<'_>,
 ) -> Result<LoadReport, Error> {
     let Archive { path, records, metadata, mut files } = archive;
-    let groups = targets(options, value)?;
+    let targets = targets(options, value)?;
+    let slots = entries_mut(value, Paths::Unnamed)?.into_iter().map(|entry| Some(entry.slot));
+    let mut slots: Vec<_> = slots.collect();
+    let pieces = || targets.iter().flat_map(|target| &target.pieces);
 
-    // A file that stores a tied tensor once maps its other names to that one in the metadata.
-    let find = |name: &str| {
-        records.get_key_value(name).or_else(|| records.get_key_value(metadata.get(name)?))
-    };
     let (mut plan, mut used) = (Vec::new(), HashSet::new());
-    let (mut wrong, mut missing) = (Vec::new(), Vec::<&Target<'_>>::new());
-    for group in &groups {
-        if group.iter().all(|target| find(&target.name).is_none()) {
-            missing.extend(group);
+    let (mut wrong, mut missing) = (Vec::new(), Vec::<&Placement>::new());
+    for piece in pieces() {
+        let found = piece.iter().filter_map(|at| Some((at, find(&records, &metadata, &at.name)?)));
+        let mut found: Vec<_> = found.collect();
+        used.extend(found.iter().map(|(_, (name, _))| *name));
+        found.retain(|(placement, _)| placement.is_picked);
+        if found.is_empty() {
+            missing.extend(piece.iter().filter(|placement| placement.is_picked));
         }
         let mut matches = Vec::new();
-        for target in group {
-            let Some((name, record)) = find(&target.name) else { continue };
-            used.insert(name);
-            match Match::new(target, record) {
+        for (placement, (_, record)) in found {
+            match Match::new(placement, record) {
                 Ok(found) => matches.push(found),
                 Err(fault) => wrong.push(fault),
             }
@@ -151,20 +200,26 @@ pub(super) fn load(
     }
     let unused = records.keys().filter(|name| !used.contains(name) && options.expects(name));
     let extra: Vec<String> = unused.cloned().collect();
-    let needed = missing.iter().filter(|target| !target.is_counter);
-    let needed: Vec<String> = needed.map(|target| target.name.clone()).collect();
+    let needed = missing.iter().filter(|placement| !placement.is_counter);
+    let needed: Vec<String> = needed.map(|placement| placement.name.clone()).collect();
     let (lacks, surplus) = if options.lenient { (&[][..], &[][..]) } else { (&*needed, &*extra) };
     if [&*wrong, lacks, surplus].iter().any(|faults| !faults.is_empty()) {
-        let wanted: Vec<_> = groups.iter().flatten().map(|target| target.name.as_str()).collect();
+        let picked = pieces().flatten().filter(|placement| placement.is_picked);
+        let wanted: Vec<_> = picked.map(|placement| placement.name.as_str()).collect();
         let stored: Vec<_> = records.keys().map(String::as_str).collect();
         let hint = misfit::hint(options, &wanted, &stored);
         return Err(Fault::format(misfit::message(&wrong, lacks, surplus, hint)).at(&path));
     }
-    let missing = missing.into_iter().map(|target| target.name.clone()).collect();
+    let missing = missing.into_iter().map(|placement| placement.name.clone()).collect();
 
-    let arrays: Vec<_> = plan.iter().map(|found| read(&mut files, found)).collect::<Result<_>>()?;
-    for (group, array) in groups.into_iter().zip(arrays) {
-        array.map_or(Ok(()), |array| commit(group, array))?;
+    let mut read = plan.iter().map(|matches| read_piece(&mut files, matches, is_placeholder));
+    let value_of = |target: &Target| {
+        assemble(target, read.by_ref().take(target.pieces.len()).collect::<Result<_>>()?)
+    };
+    let arrays: Vec<_> = targets.iter().map(value_of).collect::<Result<_>>()?;
+    for (target, array) in targets.iter().zip(arrays) {
+        let handles = target.entries.iter().filter_map(|&entry| slots[entry].take());
+        array.map_or(Ok(()), |array| commit(handles, array))?;
     }
     Ok(LoadReport { missing, extra, metadata })
 }

@@ -4,12 +4,17 @@ mod container;
 mod header;
 mod load;
 mod misfit;
+mod placement;
+mod reader;
 mod save;
 mod shards;
+mod undrawn;
+
+pub use reader::{SafetensorsReader, StoredTensor};
 
 use super::stream::Order;
 use crate::error::{Error, Result};
-use crate::module::Params;
+use crate::module::{ParamInfo, Params};
 use crate::shape::Dims;
 use container::Archive;
 use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
@@ -87,6 +92,8 @@ pub struct Safetensors {
     transposes: Vec<Rule<bool>>,
     permutations: Vec<(Rule<bool>, Vec<usize>)>,
     ignores: Vec<Rule<bool>>,
+    picks: Vec<Arc<dyn Fn(&ParamInfo) -> bool + Send + Sync>>,
+    separate_qkv: bool,
     lenient: bool,
     ties_once: bool,
     shard_size: Option<u64>,
@@ -153,6 +160,27 @@ impl Safetensors {
         self
     }
 
+    /// Saves and loads only the tensors that `pick` chooses, such as the trainable ones. A load
+    /// passes over the others, in the model and in the file. A counter or a generator is shown as a
+    /// buffer.
+    ///
+    /// With several calls, a tensor must be picked by each. If none is, saving and loading fail.
+    pub fn only(mut self, pick: impl Fn(&ParamInfo) -> bool + Send + Sync + 'static) -> Self {
+        self.picks.push(Arc::new(pick));
+        self
+    }
+
+    /// The file has the queries', keys' and values' projections of the stock
+    /// [attention](crate::nn::MultiHead) as tensors of their own.
+    ///
+    /// `in_proj_weight` becomes `q_proj.weight`, `k_proj.weight` and `v_proj.weight`, and
+    /// `in_proj_bias` likewise. The other options see those paths, so [`rename`](Self::rename) gives
+    /// them other names.
+    pub fn separate_qkv(mut self) -> Self {
+        self.separate_qkv = true;
+        self
+    }
+
     /// With `false`, missing and extra tensors go in the [`LoadReport`] and are no error. A wrong
     /// shape or type still is one.
     pub fn strict(mut self, strict: bool) -> Self {
@@ -201,7 +229,7 @@ impl Safetensors {
         mut value: &mut (impl Params + ?Sized),
         path: impl AsRef<Path>,
     ) -> Result<LoadReport, Error> {
-        load::load(self, &mut value, shards::open(path.as_ref())?)
+        load::load(self, &mut value, shards::open(path.as_ref())?, &|_| false)
     }
 
     /// [`Save::load_bytes`] with these options.
@@ -210,7 +238,41 @@ impl Safetensors {
         mut value: &mut (impl Params + ?Sized),
         bytes: &[u8],
     ) -> Result<LoadReport, Error> {
-        load::load(self, &mut value, Archive::of_bytes(bytes)?)
+        load::load(self, &mut value, Archive::of_bytes(bytes)?, &|_| false)
+    }
+
+    /// What `build` followed by [`load`](Self::load) gives, without the time and the memory for the
+    /// random weights that the file replaces.
+    ///
+    /// A draw is still made if the file lacks its tensor, or if `build` computes with it. To find
+    /// that out, `build` may be called more than once, and sees zeros in the calls before the last.
+    ///
+    /// ```
+    /// # use shapegrad::prelude::*;
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("model.safetensors");
+    /// let dev = Cpu::default();
+    /// # dev.build::<Linear<4, 2>>().save(&path)?;
+    /// let build = || Dense::<usize, usize>::new(&dev, (4, 2));
+    /// let (model, _report) = Safetensors::new().load_new(&path, build)?;
+    /// # assert_eq!(model.save_bytes()?, std::fs::read(&path).unwrap());
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn load_new<M: Params>(
+        &self,
+        path: impl AsRef<Path>,
+        build: impl FnMut() -> Result<M, Error>,
+    ) -> Result<(M, LoadReport), Error> {
+        undrawn::load_new(self, shards::open(path.as_ref())?, build)
+    }
+
+    /// [`load_new`](Self::load_new), from the bytes of a file.
+    pub fn load_new_bytes<M: Params>(
+        &self,
+        bytes: &[u8],
+        build: impl FnMut() -> Result<M, Error>,
+    ) -> Result<(M, LoadReport), Error> {
+        undrawn::load_new(self, Archive::of_bytes(bytes)?, build)
     }
 
     /// The name in the file of the tensor at `path`.

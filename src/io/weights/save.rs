@@ -2,13 +2,13 @@
 
 use super::container::{Contents, IN_MEMORY};
 use super::header::METADATA_KEY;
+use super::placement::{Placement, placements};
 use super::{Safetensors, shards};
 use crate::array::Array;
-use crate::autodiff::IdMap;
 use crate::error::{Error, Result};
 use crate::io::{about, atomic};
-use crate::module::{Params, Paths, Slot, entries};
-use std::collections::{BTreeMap, HashSet};
+use crate::module::Params;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 const DEFAULT_SHARD_SIZE: u64 = 5_000_000_000;
@@ -19,24 +19,21 @@ fn contents(
     value: &dyn Params,
 ) -> Result<(Vec<(String, Array)>, BTreeMap<String, String>)> {
     let (mut tensors, mut metadata) = (Vec::<(String, Array)>::new(), options.metadata.clone());
-    let (mut names, mut first) = (HashSet::from([METADATA_KEY.to_string()]), IdMap::default());
-    for entry in entries(value, Paths::Named) {
-        let name = options.name(&entry.path);
-        if !names.insert(name.clone()) {
-            return Err(Error::Argument(format!("save: the name `{name}` is used twice")));
-        }
-        let array = match entry.slot {
-            Slot::Tensor(var) => var.array().clone(),
-            Slot::State(state) => state.pack()?,
-        };
-        let order = options.order(&entry.path, array.rank())?;
-        let array = array.with_layout(|layout| order.view(layout));
-        let earlier = entry.tensor().map(|var| *first.entry(var.id()).or_insert(tensors.len()));
-        match earlier.and_then(|n| tensors.get(n)) {
-            Some((kept, same)) if options.ties_once && same.is_same(&array) => {
-                metadata.insert(name, kept.clone());
+    let (mut names, mut first) = (HashSet::from([METADATA_KEY.to_string()]), HashMap::new());
+    for (info, placements) in placements(options, value)? {
+        let picked = placements.into_iter().filter(|placement| placement.is_picked);
+        for Placement { name, order, rows, values, .. } in picked {
+            if !names.insert(name.clone()) {
+                return Err(Error::Argument(format!("save: the name `{name}` is used twice")));
             }
-            _ => tensors.push((name, array)),
+            let array = values.with_layout(|layout| order.view(layout));
+            let earlier = *first.entry((info.id, rows)).or_insert(tensors.len());
+            match tensors.get(earlier) {
+                Some((kept, same)) if options.ties_once && same.is_same(&array) => {
+                    metadata.insert(name, kept.clone());
+                }
+                _ => tensors.push((name, array)),
+            }
         }
     }
     Ok((tensors, metadata))
