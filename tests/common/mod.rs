@@ -82,13 +82,19 @@ pub fn attempt<T>(body: impl FnOnce() -> T) -> Result<T, String> {
 #[track_caller]
 pub fn assert_panics<T>(words: &[&str], body: impl FnOnce() -> T) {
     let Err(message) = attempt(body) else { panic!("no panic; expected one with {words:?}") };
-    assert!(words.iter().all(|word| message.contains(word)), "{message:?} lacks one of {words:?}");
+    assert_has(words, &message);
 }
 
 /// Asserts that `result` is an error whose message has each of `words`.
 #[track_caller]
 pub fn assert_fails<T>(words: &[&str], result: Result<T, Error>) {
-    assert_panics(words, || result.unwrap_or_else(|error| panic!("{error}")));
+    let Err(error) = result else { panic!("no error; expected one with {words:?}") };
+    assert_has(words, &error.to_string());
+}
+
+#[track_caller]
+fn assert_has(words: &[&str], message: &str) {
+    assert!(words.iter().all(|word| message.contains(word)), "{message:?} lacks one of {words:?}");
 }
 
 /// Each finite value must be within `tolerance * max(1, largest finite expected magnitude)`, and

@@ -14,7 +14,7 @@ macro_rules! compare {
                 type $E = $Type;
                 $(let $input = $input.cast::<$Type>().detach();)*
                 let y = { $(let $input = $input.trace();)* $body };
-                let wave = (0..y.num_elements()).map(|n| (n * n % 17) as $Type / 8.0 - 1.0).collect();
+                let wave = (0..y.num_elements()).map(|n| ((n % 17).pow(2) % 17) as $Type / 8.0 - 1.0).collect();
                 let (values, wave) = (y.to_vec(), y.device().tensor_from_vec(wave, y.shape()).unwrap());
                 let gradients = (y * wave).sum().backward();
                 vec![values, $(gradients.get(&$input).to_vec()),*]

@@ -8,6 +8,7 @@ mod functions;
 mod fused;
 mod loops;
 mod weights;
+mod platform;
 
 use rand::RngExt;
 use shapegrad::prelude::*;
