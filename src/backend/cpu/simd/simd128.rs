@@ -18,6 +18,7 @@ macro_rules! instructions {
         }
     )*};
 }
+pub(super) use instructions;
 
 /// Folds the four lanes with `$op`.
 macro_rules! across {

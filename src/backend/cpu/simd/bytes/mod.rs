@@ -1,7 +1,11 @@
 //! Dot products of bytes, for int8 weights. Each lane sums four products at a time, in 32 bits, so
 //! nothing saturates.
 
+#[cfg(target_arch = "aarch64")]
+mod arm;
 mod portable;
+#[cfg(target_arch = "wasm32")]
+mod wasm;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -44,6 +48,12 @@ pub enum ByteDots {
     Vnni(x86::Vnni),
     #[cfg(target_arch = "x86_64")]
     Avx2(x86::Widening),
+    #[cfg(target_arch = "aarch64")]
+    Sdot(arm::Sdot),
+    #[cfg(target_arch = "aarch64")]
+    Neon(super::neon::Neon),
+    #[cfg(target_arch = "wasm32")]
+    Simd128(super::simd128::Simd128),
     Portable(super::portable::Portable),
 }
 
@@ -56,7 +66,11 @@ pub fn byte_dots() -> ByteDots {
         }
         #[cfg(target_arch = "x86_64")]
         Isa::Avx2(simd) => ByteDots::Avx2(x86::Widening(simd)),
-        _ => ByteDots::Portable(super::portable::Portable),
+        #[cfg(target_arch = "aarch64")]
+        Isa::Neon(simd) => arm::Sdot::detect(simd).map_or(ByteDots::Neon(simd), ByteDots::Sdot),
+        #[cfg(target_arch = "wasm32")]
+        Isa::Simd128(simd) => ByteDots::Simd128(simd),
+        Isa::Portable(simd) => ByteDots::Portable(simd),
     });
     *CHOSEN
 }
@@ -70,6 +84,12 @@ macro_rules! with_byte_dots {
             $crate::backend::cpu::simd::ByteDots::Vnni($dots) => $body,
             #[cfg(target_arch = "x86_64")]
             $crate::backend::cpu::simd::ByteDots::Avx2($dots) => $body,
+            #[cfg(target_arch = "aarch64")]
+            $crate::backend::cpu::simd::ByteDots::Sdot($dots) => $body,
+            #[cfg(target_arch = "aarch64")]
+            $crate::backend::cpu::simd::ByteDots::Neon($dots) => $body,
+            #[cfg(target_arch = "wasm32")]
+            $crate::backend::cpu::simd::ByteDots::Simd128($dots) => $body,
             $crate::backend::cpu::simd::ByteDots::Portable($dots) => $body,
         }
     };
