@@ -7,8 +7,8 @@ mod edges;
 mod functions;
 mod fused;
 mod loops;
-mod weights;
 mod platform;
+mod weights;
 
 use rand::RngExt;
 use shapegrad::prelude::*;
