@@ -27,6 +27,7 @@
 //! | `mpi` | training across processes and machines |
 //! | `ndarray` | conversion to and from `ndarray` |
 //! | `npy` | `.npy` and `.npz` files |
+//! | `onnx` | export of a model to an ONNX file |
 //! | `serde` | `Serialize` and `Deserialize` for `Value` |
 
 // The derives name this crate by its public name.
@@ -72,6 +73,9 @@ pub mod transform;
 pub mod compile;
 
 pub mod io;
+
+#[cfg(feature = "onnx")]
+pub mod onnx;
 
 pub mod data;
 

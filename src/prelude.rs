@@ -38,6 +38,8 @@ pub use crate::nn::{
     attention, attention_with, causal_attention, masked_attention,
 };
 pub use crate::nn::{Lora, LoraConfig, SpectralNorm, WeightNorm};
+#[cfg(feature = "onnx")]
+pub use crate::onnx::Onnx;
 pub use crate::shape::{
     At, Axis, Broadcast, Const, Dim, Extent, Feeds, HasAxis, Minus, One, Over, Plus, Rank0, Rank1,
     Rank2, Rank3, Rank4, Rank5, Rank6, Rank7, Rank8, SameShape, Scaled, Shape, Split, StaticAxis,

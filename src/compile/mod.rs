@@ -14,6 +14,8 @@ pub use crate::graph::KernelInfo;
 pub use inference::{Inference, compile_inference};
 pub(crate) use plans::{Plans, Policy};
 pub use tensors::StepTensors;
+#[cfg(feature = "onnx")]
+pub(crate) use tensors::{Part, each_tensor};
 
 use crate::error::Error;
 use crate::module::Params;

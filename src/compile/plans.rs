@@ -35,7 +35,7 @@ impl Signature {
         inputs.parts(&mut |part| match part {
             Part::Growing => self.grows = true,
             Part::Length(len) => self.numbers.push(len),
-            Part::Tensor(var, _) => {
+            Part::Tensor(var, ..) => {
                 let layout = var.array().layout();
                 self.places.push(var.array().place());
                 for (&size, &stride) in layout.dims.iter().zip(layout.strides.iter()) {

@@ -7,15 +7,17 @@ use crate::shape::Shape;
 use crate::tensor::{Device, OnPlace, Tensor};
 
 /// One thing in a step's inputs or outputs.
+#[cfg_attr(not(feature = "onnx"), allow(dead_code))]
 pub enum Part<'a> {
-    Tensor(&'a mut Var, &'a mut Generator),
+    /// With the sizes that its type gives its axes.
+    Tensor(&'a mut Var, &'a mut Generator, &'static [Option<usize>]),
     /// The length of a `Vec` or an `Option`, before its items.
     Length(usize),
     /// A cache, which the step writes in place and returns longer.
     Growing,
 }
 
-pub(super) mod sealed {
+pub(crate) mod sealed {
     pub trait Parts {
         fn parts<'a>(&'a mut self, visit: &mut dyn FnMut(super::Part<'a>));
     }
@@ -37,7 +39,7 @@ pub trait StepTensors: Parts + Clone {}
 impl<S: Shape, E: Element, D: Device> StepTensors for Tensor<S, E, D> {}
 impl<S: Shape, E: Element, D: Device> Parts for Tensor<S, E, D> {
     fn parts<'a>(&'a mut self, visit: &mut dyn FnMut(Part<'a>)) {
-        visit(Part::Tensor(&mut self.var, OnPlace::generator_mut(&mut self.device)));
+        visit(Part::Tensor(&mut self.var, OnPlace::generator_mut(&mut self.device), S::SIZES));
     }
 }
 
@@ -91,7 +93,7 @@ pub fn each_tensor<'a>(
     mut visit: impl FnMut(&'a mut Var, &'a mut Generator),
 ) {
     value.parts(&mut |part| {
-        if let Part::Tensor(var, generator) = part {
+        if let Part::Tensor(var, generator, _) = part {
             visit(var, generator);
         }
     });

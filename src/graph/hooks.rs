@@ -3,6 +3,7 @@
 
 use super::host::{Counter, Function, Lent, NumberSource};
 use super::recorder::Recorder;
+use super::summary::Summary;
 use crate::array::{Array, Place};
 use crate::backend::observer::{self, observe};
 use crate::element::watch_draws;
@@ -23,6 +24,25 @@ fn recorder() -> Option<Rc<Recorder>> {
 #[inline]
 pub fn is_recording() -> bool {
     recorder().is_some()
+}
+
+/// Whether the recording is to serve every size. An op then takes no shortcut that depends on one.
+#[inline]
+pub fn is_exporting() -> bool {
+    recorder().is_some_and(|recorder| recorder.recording().declines.is_some())
+}
+
+/// Notes the `operands` of an op that `summary` describes. Show the op's results to what this returns.
+pub fn summarize(summary: Summary, operands: &[&Array]) -> impl FnOnce(&[&Array]) + use<> {
+    let begun = recorder().filter(|_| is_exporting()).map(|recorder| {
+        let inputs = operands.iter().map(|x| recorder.recording().value_of(x)).collect();
+        (recorder, inputs)
+    });
+    move |results| {
+        if let Some((recorder, inputs)) = begun {
+            recorder.recording().add_summary(summary, inputs, results);
+        }
+    }
 }
 
 /// Makes the recording fail. `reason` follows the word "it".

@@ -9,6 +9,7 @@
 //! | `recorder.rs` | makes one by watching the door |
 //! | `host.rs` | what a step does besides kernels: counts, rates, draws and callbacks |
 //! | `hooks.rs` | how later layers tell the recorder of those |
+//! | `summary.rs` | what an op means, for a graph that is to serve every size |
 //! | `program.rs`, `passes/` | the graph's work as a list of tasks, and the passes over that |
 //! | `replay.rs` | runs the result |
 
@@ -20,9 +21,13 @@ mod recorded;
 mod recorder;
 mod replay;
 mod step;
+mod summary;
 
 pub use host::{Counter, Lent};
+#[cfg(feature = "onnx")]
+pub use recorded::{Action, Source};
 pub use recorded::{Difference, Graph};
 pub use recorder::{Draw, Recorder, Refusal};
 pub use replay::Replay;
 pub use step::KernelInfo;
+pub use summary::Summary;

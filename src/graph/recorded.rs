@@ -1,6 +1,7 @@
 //! What a recording holds.
 
 use super::host::{Callback, Change, Effect, NumberSource, Stream};
+use super::summary::Summarized;
 use crate::array::Array;
 use crate::backend::Extent;
 use crate::element::Scalar;
@@ -71,20 +72,22 @@ pub(super) struct NumberUse {
 /// Everything that one run of a step did, in order.
 #[derive(Default)]
 pub struct Graph {
-    pub(super) nodes: Vec<Node>,
+    pub nodes: Vec<Node>,
     /// Each is a region of a storage, laid out as it was in the run. Sums follow layouts, so the
     /// bits of a result depend on them.
-    pub(super) values: Vec<Region>,
-    pub(super) storages: Vec<Storage>,
-    pub(super) inputs: Vec<ValueId>,
+    pub values: Vec<Region>,
+    pub storages: Vec<Storage>,
+    pub inputs: Vec<ValueId>,
     /// The `f64` scalars that come from the dynamic numbers, with their positions there.
     pub(super) numbers: Vec<(ValueId, usize)>,
-    pub(super) outputs: Vec<ValueId>,
+    pub outputs: Vec<ValueId>,
     pub(super) effects: Vec<Effect>,
     /// One for each of the state's numbers.
     pub(super) uses: Vec<NumberUse>,
     /// One for each draw.
     pub(super) streams: Vec<Stream>,
+    /// Only an export has any.
+    pub summaries: Vec<Summarized>,
 }
 
 /// The first thing in which two graphs differ.

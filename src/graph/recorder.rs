@@ -6,6 +6,7 @@
 
 use super::host::{Advance, Callback, Change, Counter, Effect, Function, NumberSource, Stream};
 use super::recorded::{Action, Graph, Node, NumberUse, Source, Storage, ValueId};
+use super::summary::{Summarized, Summary};
 use crate::array::Array;
 use crate::backend::Extent;
 use crate::backend::observer::{Labels, Observer, observe};
@@ -60,6 +61,8 @@ pub(super) struct Recording {
     /// Each node that draws, with the keys that it took.
     draws: Vec<(usize, Vec<Key>)>,
     refusal: Option<Refusal>,
+    /// In an export: which fused ops to decline, so that their definitions are recorded.
+    pub declines: Option<fn(&Op) -> bool>,
 }
 
 pub struct Recorder(RefCell<Recording>);
@@ -87,7 +90,17 @@ impl Recorder {
             numbers_used: 0,
             draws: Vec::new(),
             refusal: None,
+            declines: None,
         })))
+    }
+
+    /// For a graph that is to serve every size. It has the views of constants too, and the definitions
+    /// of the fused ops that it `declines`.
+    #[cfg(feature = "onnx")]
+    pub fn for_export(declines: fn(&Op) -> bool) -> Rc<Self> {
+        let recorder = Self::new(&[], Vec::new());
+        recorder.recording().declines = Some(declines);
+        recorder
     }
 
     pub(super) fn recording(&self) -> RefMut<'_, Recording> {
@@ -203,7 +216,7 @@ impl Recording {
         self.graph.nodes.push(Node { action, inputs, outputs, dynamic: 0, line: user_line() });
     }
 
-    fn value_of(&mut self, array: &Array) -> ValueId {
+    pub fn value_of(&mut self, array: &Array) -> ValueId {
         let Some(index) = self.labels.index_of(array) else { return self.constant(array) };
         let seen = self.sightings[index];
         let layout = array.layout();
@@ -410,6 +423,15 @@ impl Recording {
         self.numbers_used += 1;
     }
 
+    /// An op that hands back an operand has done nothing, and needs no summary.
+    pub fn add_summary(&mut self, summary: Summary, inputs: Vec<ValueId>, results: &[&Array]) {
+        let outputs: Vec<_> = results.iter().map(|y| self.value_of(y)).collect();
+        if !outputs.iter().any(|output| inputs.contains(output)) {
+            let position = self.graph.nodes.len();
+            self.graph.summaries.push(Summarized { summary, inputs, outputs, position });
+        }
+    }
+
     pub fn lender_at(&self, address: usize) -> Option<usize> {
         self.lenders.iter().position(|&lender| lender == address)
     }
@@ -441,6 +463,9 @@ impl Observer for Recorder {
         run: &dyn Fn(&mut [Operand<'_>]) -> Outcome,
     ) -> Outcome {
         let mut recording = self.recording();
+        if recording.declines.is_some_and(|declines| declines(op)) {
+            return Ok(None);
+        }
         let inputs = operands.iter().map(|x| recording.source_of(x)).collect::<Result<_>>()?;
         let Some(mut outputs) = run(operands)? else { return Ok(None) };
         recording.add_kernel(op, operands, inputs, &mut outputs.iter_mut().collect::<Vec<_>>());
@@ -449,7 +474,7 @@ impl Observer for Recorder {
 
     fn view(&self, view: View, x: &Array, y: &mut Array) {
         let mut recording = self.recording();
-        if recording.knows(x) {
+        if recording.knows(x) || recording.declines.is_some() {
             let source = recording.value_of(x);
             let value =
                 recording.add_view(Sighting { value: source, offset: x.layout().offset }, y);

@@ -2,6 +2,7 @@
 
 use crate::autodiff::{Record, Save, Var};
 use crate::error::{Error, Result};
+use crate::graph::{Summary, hooks};
 use crate::kernel::{Binary, Op, Reduction};
 use crate::shape::{Axes, Dims};
 
@@ -39,6 +40,7 @@ pub fn prod(x: Var, axes: Axes) -> Result<Var> {
     if terms(x.dims(), axes) == 0 {
         return Ok(x.sum(axes).with_scalar(Binary::Add, 1.into()));
     }
+    let summarize = hooks::summarize(Summary::Product(axes), &[x.array()]);
     let mut x = x.alias().widen();
     for axis in (0..x.rank()).filter(|&axis| axes.contains(axis)) {
         while x.dims()[axis] > 1 {
@@ -48,7 +50,9 @@ pub fn prod(x: Var, axes: Axes) -> Result<Var> {
             x = if odd == 0 { pairs } else { Var::concat(vec![pairs, parts[2].clone()], axis) };
         }
     }
-    Ok(x.cast(dtype))
+    let y = x.cast(dtype);
+    summarize(&[y.array()]);
+    Ok(y)
 }
 
 pub fn logsumexp(x: Var, axes: Axes) -> Result<Var> {

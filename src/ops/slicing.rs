@@ -4,7 +4,8 @@ use super::checks::part_size;
 use super::index::index_select;
 use crate::autodiff::Var;
 use crate::element::Scalar;
-use crate::error::{Error, Result};
+use crate::error::{Error, OrPanic, Result};
+use crate::graph::hooks;
 use crate::kernel::Binary;
 use crate::shape::{Axes, Dims};
 use std::ops::Bound;
@@ -110,6 +111,11 @@ pub fn flip(x: Var, axis: usize) -> Result<Var> {
 /// Moves each element `by` positions toward the end, and around.
 pub fn roll(x: Var, axis: usize, by: isize) -> Var {
     let size = x.dims()[axis];
+    if hooks::is_exporting() && size > 0 {
+        let from = x.arange(size).with_scalar(Binary::Sub, Scalar::Int(by as i64));
+        let from = from.with_scalar(Binary::Rem, Scalar::Int(size as i64));
+        return index_select(x, from, axis).or_panic();
+    }
     let wrapped = (by as i128).rem_euclid(size.max(1) as i128) as usize;
     let mut parts = x.split(axis, &[size - wrapped, wrapped]);
     parts.reverse();
@@ -119,6 +125,11 @@ pub fn roll(x: Var, axis: usize, by: isize) -> Var {
 /// Moves each element `by` positions toward the end. `value` fills the positions left behind.
 pub fn shift(x: Var, axis: usize, by: isize, value: Scalar) -> Var {
     let size = x.dims()[axis];
+    if hooks::is_exporting() {
+        let gap = by.unsigned_abs();
+        let (before, after) = if by < 0 { (0, gap) } else { (gap, 0) };
+        return pad(x, axis, before, after, value).or_panic().slice(axis, after, size, 1);
+    }
     let lost = by.unsigned_abs().min(size);
     let (from, to) = if by < 0 { (lost, 0) } else { (0, lost) };
     x.slice(axis, from, size - lost, 1).pad(axis, to, 1, size, value)
@@ -142,6 +153,6 @@ fn columns(op: &str, x: &Var, diagonal: isize) -> Result<[Var; 2]> {
         return Err(Error::Shape(format!("{op} needs a matrix, but the shape is {:?}", x.dims())));
     };
     // Any later diagonal misses the matrix too, and the sum could wrap.
-    let shift = Scalar::Int((diagonal as i128).min(columns as i128) as i64);
+    let shift = Scalar::Int((diagonal as i64).min(i64::MAX / 2));
     Ok([x.arange(rows).with_scalar(Binary::Add, shift).unsqueeze(1), x.arange(columns)])
 }

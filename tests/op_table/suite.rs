@@ -1,11 +1,11 @@
 //! The checks that each row gets, on any device.
 
 #[path = "layout.rs"]
-mod layout;
+pub mod layout;
 #[path = "sequence.rs"]
 mod sequence;
 #[path = "table.rs"]
-mod table;
+pub mod table;
 #[path = "tensor.rs"]
 mod tensor;
 #[path = "vision.rs"]
@@ -33,7 +33,7 @@ pub const COMPILED: [(usize, Layout); 6] = {
 
 type Verdict = Result<(), Error>;
 
-fn rows<E: Float>() -> Vec<Row> {
+pub fn rows<E: Float>() -> Vec<Row> {
     let mut table = Table::<E>::default();
     tensor::rows(&mut table);
     vision::rows(&mut table);

@@ -3,6 +3,7 @@
 use crate::array::Array;
 use crate::autodiff::{Record, Save, Var};
 use crate::error::{Error, Result};
+use crate::graph::hooks;
 use crate::ops::checks::same_device;
 use crate::ops::index::index_select;
 use crate::shape::{Dims, Layout};
@@ -61,7 +62,8 @@ impl CacheBuffer {
             .traced_if(new.is_traced(), "the key-value cache", "what it holds")
             .publish()?;
         let len = self.len() + new.dims()[Self::AXIS];
-        if len > self.capacity || !self.values.array().is_unique() {
+        let lacks_room = len > self.capacity || !self.values.array().is_unique();
+        if lacks_room && !hooks::is_exporting() {
             // A tape keeps each step's buffer, so spare room would be wasted.
             let capacity = if new.is_traced() { len } else { len.next_power_of_two() };
             let layout = Layout::contiguous(Dims::checked(&old.with(Self::AXIS, capacity))?);
@@ -78,6 +80,11 @@ impl CacheBuffer {
     /// Writes `new` in place, after `make_room`. The result is traced only if `new` is.
     pub fn append(self, new: Var) -> Self {
         let old = if new.is_traced() { self.values } else { self.values.split_tape().0 };
+        if hooks::is_exporting() {
+            let is_first = old.dims()[Self::AXIS] == 0;
+            let values = if is_first { new } else { Var::concat(vec![old, new], Self::AXIS) };
+            return Self { values, capacity: 0 };
+        }
         let record = Record::of("append", [&old, &new], Save::Nothing);
         let sizes = [&old, &new].map(|part| part.dims()[Self::AXIS]);
         let mut buffer = old.into_array();

@@ -3,6 +3,7 @@
 use crate::array::Array;
 use crate::autodiff::{Record, Save, Var, share_tape};
 use crate::error::{Error, OrPanic, Result};
+use crate::graph::{Summary, hooks};
 use crate::kernel::{Op, lend};
 use crate::ops::{
     checks::{check_groups, same_device},
@@ -107,6 +108,12 @@ pub fn row_norm(x: Var, affine: &[&Var], epsilon: f64, centre: bool) -> Result<V
 pub fn group_norm(x: Var, weight: &Var, bias: &Var, groups: usize, epsilon: f64) -> Result<Var> {
     check("group_norm", &x, 1, [weight, bias], epsilon)?;
     check_groups("group_norm", x.dims()[1], groups)?;
+    let operands = [&x, weight, bias].map(Var::array);
+    let summarize = hooks::summarize(Summary::GroupNorm { groups, epsilon }, &operands);
+    fused_group_norm(x, [weight, bias], groups, epsilon).inspect(|y| summarize(&[y.array()]))
+}
+
+fn fused_group_norm(x: Var, [weight, bias]: [&Var; 2], groups: usize, epsilon: f64) -> Result<Var> {
     let operands = [&x, weight, bias].map(|var| var.array().into());
     let Some([output, mean, variance]) = Op::GroupNorm { groups, epsilon }.fused(operands) else {
         return composed_group_norm(&[x, weight.clone(), bias.clone()], groups, epsilon);
@@ -189,7 +196,11 @@ pub fn batch_norm_by(
     check("batch_norm", &x, 1, [weight, bias, mean, variance], epsilon)?;
     let [x, weight, bias] = share_tape("batch_norm", [x, weight.clone(), bias.clone()]);
     let (dims, dtype) = (*x.dims(), x.dtype());
+    let operands = [&x, &weight, &bias, mean, variance].map(Var::array);
+    let summarize = hooks::summarize(Summary::BatchNorm { epsilon }, &operands);
     let scale = weight.widen() * (variance.detach() + epsilon).rsqrt();
     let shift = bias.widen() - mean.detach() * scale.clone();
-    Ok(x.widen().mul_add(per_channel(scale, &dims), per_channel(shift, &dims)).cast(dtype))
+    let y = x.widen().mul_add(per_channel(scale, &dims), per_channel(shift, &dims)).cast(dtype);
+    summarize(&[y.array()]);
+    Ok(y)
 }

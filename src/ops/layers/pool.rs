@@ -5,6 +5,7 @@ use super::windows::{image_of, on_batch, slide, taps};
 use crate::array::Array;
 use crate::autodiff::{Record, Save, Var};
 use crate::error::{Error, OrPanic, Result};
+use crate::graph::{Summary, hooks};
 use crate::kernel::{Binary, Op, Reduction, Window};
 use crate::shape::{Axes, Dims};
 
@@ -84,8 +85,11 @@ fn avg_pool(x: Var, window: &Window) -> Var {
         let weight = (window.kernel[side] as f64).recip();
         window.inside(side, output, image[side]).map(move |(_, at)| (at, weight))
     };
-    resample("avg_pool", &x, [0, 1].map(|side| window.output(side, image[side])), terms)
-        .unwrap_or_else(|| (window_sums(x.widen(), window) / window.taps() as f64).cast(dtype))
+    let summarize = hooks::summarize(Summary::AveragePool(*window), &[x.array()]);
+    let y = resample("avg_pool", &x, [0, 1].map(|side| window.output(side, image[side])), terms)
+        .unwrap_or_else(|| (window_sums(x.widen(), window) / window.taps() as f64).cast(dtype));
+    summarize(&[y.array()]);
+    y
 }
 
 /// The sum of each window, one side at a time.

@@ -3,6 +3,7 @@
 use crate::array::Array;
 use crate::autodiff::{Record, Save, Var};
 use crate::error::{Error, OrPanic, Result};
+use crate::graph::{Summary, hooks};
 use crate::kernel::{Op, Operand, Recurrence, Step, lend};
 use crate::ops::{checks::same_device, matmul::linear};
 use crate::shape::{Axes, Dims};
@@ -69,7 +70,12 @@ pub fn recur(
     let within = within(&recurrence, &x)?;
     let projected = linear(zero_padding(x.widen(), within.as_ref()), &weight_ih, Some(&bias_ih))?;
     let inputs = [projected, weight_hh, bias_hh].into_iter().chain(state.iter().map(enter));
-    let mut results = unroll(recurrence, inputs.collect())?.into_iter().map(|y| y.cast(dtype));
+    let inputs: Vec<Var> = inputs.collect();
+    let operands: Vec<_> = inputs.iter().map(Var::array).collect();
+    let summarize = hooks::summarize(Summary::Recurrence(recurrence.clone()), &operands);
+    let results = unroll(recurrence, inputs)?;
+    summarize(&results.iter().map(Var::array).collect::<Vec<_>>());
+    let mut results = results.into_iter().map(|y| y.cast(dtype));
     Ok((results.next().expect("the outputs come first"), results.collect()))
 }
 
@@ -123,7 +129,7 @@ fn composed(recurrence: &Recurrence, inputs: &[Var]) -> Result<Vec<Var>> {
 }
 
 /// All steps as one node, so that the weight's gradient is one product and not one for each step.
-fn unroll(recurrence: Recurrence, inputs: Vec<Var>) -> Result<Vec<Var>> {
+pub fn unroll(recurrence: Recurrence, inputs: Vec<Var>) -> Result<Vec<Var>> {
     let mut operands = lend(inputs.iter().map(Var::array));
     let Some(results) = Op::Recurrence(recurrence.clone()).call(&mut operands)? else {
         return composed(&recurrence, &inputs);

@@ -5,7 +5,10 @@ use super::windows::{image_of, on_batch};
 use super::{pool::larger, resample::resample};
 use crate::array::Array;
 use crate::autodiff::Var;
+use crate::element::Scalar;
 use crate::error::{Error, Result};
+use crate::graph::{Summary, hooks};
+use crate::kernel::{Binary, Reduction};
 use crate::ops::index::index_select;
 use crate::shape::{Axes, Dims};
 
@@ -35,20 +38,55 @@ impl Resize {
             }
             let [height, width] = [0, 1].map(|side| image[side].max(size[side]));
             Dims::checked(&[x.dims()[0], x.dims()[1], height, width])?;
-            let terms = |side: usize, n| {
-                let sizes = [image[side], size[side]];
-                (0..self.taps(sizes)).map(move |tap| self.term(sizes, n, tap))
+            let summary = match self {
+                Self::Nearest => Summary::Nearest,
+                Self::Bilinear => Summary::Bilinear,
+                _ if hooks::is_exporting() => {
+                    let narrower = self.pool_last_axis(x.widen(), size[1]).transposed();
+                    return Ok(self.pool_last_axis(narrower, size[0]).transposed().cast(dtype));
+                }
+                _ => return self.of_batch(op, x, size),
             };
-            if let Some(y) = (self != Self::Max).then(|| resample(op, &x, size, terms)).flatten() {
-                return Ok(y);
-            }
-            // With the axes in their order in memory, a channels-last image stays so.
-            let channels_last = x.dims()[1] > 1 && x.array().layout().order()[3] == 1;
-            let (x, rows) = if channels_last { (x.permute(&[0, 2, 3, 1]), 1) } else { (x, 2) };
-            let y =
-                self.along(self.along(x.widen(), rows + 1, size[1])?, rows, size[0])?.cast(dtype);
-            Ok(if channels_last { y.permute(&[0, 3, 1, 2]) } else { y })
+            let summarize = hooks::summarize(summary, &[x.array()]);
+            self.of_batch(op, x, size).inspect(|y| summarize(&[y.array()]))
         })
+    }
+
+    fn of_batch(self, op: &'static str, x: Var, size: [usize; 2]) -> Result<Var> {
+        let (dtype, image) = (x.dtype(), image_of(&x));
+        let terms = |side: usize, n| {
+            let sizes = [image[side], size[side]];
+            (0..self.taps(sizes)).map(move |tap| self.term(sizes, n, tap))
+        };
+        if let Some(y) = (self != Self::Max).then(|| resample(op, &x, size, terms)).flatten() {
+            return Ok(y);
+        }
+        // With the axes in their order in memory, a channels-last image stays so.
+        let channels_last = x.dims()[1] > 1 && x.array().layout().order()[3] == 1;
+        let (x, rows) = if channels_last { (x.permute(&[0, 2, 3, 1]), 1) } else { (x, 2) };
+        let y = self.along(self.along(x.widen(), rows + 1, size[1])?, rows, size[0])?.cast(dtype);
+        Ok(if channels_last { y.permute(&[0, 3, 1, 2]) } else { y })
+    }
+
+    /// An adaptive pool along the last of four axes, by the same ops for every size.
+    fn pool_last_axis(self, x: Var, new: usize) -> Var {
+        let old = x.dims()[3];
+        // In units of `1 / (old * new)` of the axis: where each old and each new position starts.
+        let [old_length, new_length] = [new, old].map(|length| Scalar::Int(length as i64));
+        let olds = x.arange(old).with_scalar(Binary::Mul, old_length).unsqueeze(1);
+        let news = x.arange(new).with_scalar(Binary::Mul, new_length);
+        let before_end = |start: &Var, other: &Var, length| {
+            start.clone().binary(Binary::Less, other.clone().with_scalar(Binary::Add, length))
+        };
+        let overlaps = before_end(&olds, &news, new_length)
+            .binary(Binary::Minimum, before_end(&news, &olds, old_length));
+        if self == Self::Max {
+            let lowest = x.scalar_like(f64::NEG_INFINITY);
+            let candidates = overlaps.select(x.unsqueeze(4), lowest);
+            return candidates.extreme(Reduction::Max, Axes::one(3)).squeeze(Axes::one(3));
+        }
+        let weights = overlaps.cast(x.dtype());
+        x.matmul(weights.clone() / weights.sum(Axes::one(0)))
     }
 
     /// How many of `old` positions each of `new` ones reads.

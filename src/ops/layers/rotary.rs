@@ -4,7 +4,9 @@ use crate::array::{Array, Place};
 use crate::autodiff::{Record, Save, Var};
 use crate::element::DType;
 use crate::error::{Error, OrPanic, Result};
+use crate::graph::hooks;
 use crate::kernel::{Binary, Formula, Operand};
+use crate::ops::index::index_select;
 use std::ops::Range;
 
 /// A table has at least this many positions, so that generation seldom makes a new one.
@@ -29,27 +31,49 @@ pub struct Table {
     sin: Array,
 }
 
-impl Table {
-    /// The angles are worked out in `f64`, since `f32` would lose a late position's phase.
-    fn new(settings: Settings, positions: Range<usize>) -> Result<Self> {
-        let Settings { base, interleaved, width, dtype, place } = settings;
-        let half = width / 2;
-        // The first of a pair has the angle negated, which gives its sine the minus sign.
+impl Settings {
+    /// The angle by which each feature turns from one position to the next. The first of a pair has it
+    /// negated, which gives its sine the minus sign.
+    fn frequencies(self) -> Vec<f64> {
+        let half = self.width / 2;
         let frequency = |feature: usize| {
-            let (pair, side) = if interleaved {
+            let (pair, side) = if self.interleaved {
                 (feature / 2, feature % 2)
             } else {
                 (feature % half, feature / half)
             };
-            [-1.0, 1.0][side] * base.powf(-(pair as f64) / half as f64)
+            [-1.0, 1.0][side] * self.base.powf(-(pair as f64) / half as f64)
         };
-        let frequencies: Vec<f64> = (0..width).map(frequency).collect();
+        (0..self.width).map(frequency).collect()
+    }
+}
+
+impl Table {
+    /// The angles are worked out in `f64`, since `f32` would lose a late position's phase.
+    fn new(settings: Settings, positions: Range<usize>) -> Result<Self> {
+        let Settings { width, dtype, place, .. } = settings;
+        let frequencies = settings.frequencies();
         let tabulate = |function: fn(f64) -> f64| {
             let entry = |n| function((positions.start + n / width) as f64 * frequencies[n % width]);
             Array::from_fn(place, &[positions.len(), width], entry).map(|table| table.cast(dtype))
         };
         Ok(Self { cos: tabulate(f64::cos)?, sin: tabulate(f64::sin)?, settings, positions })
     }
+}
+
+/// The definition, which needs no table and so holds for any number of positions.
+fn composed(x: Var, offset: usize, settings: Settings) -> Result<Var> {
+    let Settings { interleaved, width, dtype, place, .. } = settings;
+    let (last, given) = (x.rank() - 1, x.dtype());
+    let positions = x.arange(x.dims()[last - 1]).cast(DType::F64) + offset as f64;
+    let frequencies = Array::from_slice(place, &[width], &settings.frequencies())?;
+    let angles = positions.unsqueeze(1) * Var::from(frequencies);
+    // Within one turn, `f32` keeps the phase.
+    let angles = angles.with_scalar(Binary::Fmod, std::f64::consts::TAU.into()).cast(dtype);
+    let partner = |n: usize| (if interleaved { n ^ 1 } else { (n + width / 2) % width }) as i64;
+    let x = x.widen();
+    let partners = index_select(x.clone(), Array::from_fn(place, &[width], partner)?.into(), last)?;
+    Ok(x.mul_add(angles.clone().cos(), partners * angles.sin()).cast(given))
 }
 
 /// Rotates `[.., positions, width]`, whose first position is `offset`. `cache` keeps the table
@@ -80,6 +104,9 @@ pub fn rotary(
     }
     let (dtype, place) = (x.dtype().working(), x.array().place());
     let settings = Settings { base, interleaved, width, dtype, place };
+    if hooks::is_exporting() {
+        return composed(x, offset, settings);
+    }
     cache.take_if(|Table { settings: old, positions, .. }| {
         *old != settings || offset < positions.start || offset + len > positions.end
     });

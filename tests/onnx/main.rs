@@ -1,0 +1,78 @@
+//! Export to ONNX.
+//!
+//! The test that runs the files is ignored, since it needs Python with `onnx` and `onnxruntime`:
+//! `PYTHON=python3 cargo test --features onnx --test onnx -- --include-ignored`
+
+mod cases;
+#[path = "../common/mod.rs"]
+mod common;
+#[path = "../common/erased.rs"]
+mod erased;
+mod models;
+mod refusals;
+mod rows;
+mod sizes;
+#[allow(dead_code)] // only its rows are needed
+#[path = "../op_table/suite.rs"]
+mod suite;
+
+use cases::Cases;
+use shapegrad::prelude::*;
+
+type Dev = Cpu;
+
+fn device() -> Dev {
+    Cpu::default()
+}
+
+type Encoder = (Embedding<100, 64>, [TransformerEncoderLayer<64, 4, 256, Gelu>; 2]);
+type Ids = Tensor<(usize, usize), i64>;
+
+fn embed(model: &Encoder, ids: Ids) -> Result<Tensor<(usize, Const<64>)>, Error> {
+    Ok(model.try_forward(ids)?.mean_axis::<1>())
+}
+
+fn ids(rows: usize, length: usize) -> Ids {
+    let any = Distribution::Uniform { low: 0.0, high: 100.0 };
+    Cpu::seeded(length as u64).sample_shaped((rows, length), any).unwrap()
+}
+
+fn normal<S: Shape>(shape: S) -> Tensor<S> {
+    let normal = Distribution::Normal { mean: 0.0, std: 1.0 };
+    Cpu::seeded(3).sample_shaped(shape, normal).unwrap()
+}
+
+/// The `usize` axes of the input are dynamic in the file, whatever the example's sizes.
+#[cfg(feature = "onnx")]
+#[test]
+fn a_model_exports_to_onnx() -> Result<(), Error> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("encoder.onnx");
+    compile_inference(Cpu::seeded(1).build::<Encoder>(), embed).save_onnx(&path, ids(2, 7))?;
+    assert!(std::fs::metadata(&path).unwrap().len() > 4 * 100_000);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs Python with onnx and onnxruntime"]
+fn every_file_passes_the_checker_and_agrees_in_onnx_runtime() {
+    let mut cases = Cases::new();
+    rows::add(&mut cases);
+    models::add(&mut cases);
+    sizes::add(&mut cases);
+    cases.check();
+}
+
+#[test]
+#[ignore = "needs Python with onnx and onnxruntime, and 7 GB of memory"]
+fn a_model_of_over_2_gb_runs() {
+    type Table = Embedding<{ 1 << 16 }, 4200>;
+    let mut cases = Cases::new();
+    let served = compile_inference(device().build::<[Table; 2]>(), |[first, second], ids: Ids| {
+        let last = ids.clone() * -1 + ((1 << 16) - 1);
+        Ok(first.try_forward(ids)? + second.try_forward(last)?)
+    });
+    cases.add("large", &served, Onnx::new(), ids(1, 2), [ids(3, 5)]).expect("external", true);
+    drop(served);
+    cases.check();
+}
