@@ -45,6 +45,22 @@ properties! {
         assert_close(&on_any_threads(|| layer.forward(x.clone()).to_vec()), &expected, 1e-5);
     }
 
+    fn linear_layers_on_a_few_rows(cases; 30) {
+        let (m, (k, n)) = (cases.size(1, 26), cases.pick(&[(45, 10), (200, 131), (257, 300), (1100, 67)]));
+        let (x, layer) = (cases.normal((m, k)), Dense::<usize, usize>::new(&cases.0, (k, n)).unwrap());
+        let expected = layer.cast::<f64>().forward(x.cast::<f64>()).to_vec();
+        assert_close(&on_any_threads(|| layer.forward(x.clone()).to_vec()), &expected, 1e-5);
+    }
+
+    fn a_few_rows_times_a_very_large_matrix(cases; 3) {
+        // What counts is the memory that it spans, so a few columns of it will do.
+        let (m, k, n) = (cases.size(1, 16), cases.size(513, 530), cases.size(64, 400));
+        let b = cases.normal((k, n)).pad_shaped::<1>(4096 - n, 0, 0.0).slice::<1>(4096 - n..).detach();
+        let a = cases.any_layout([1, 1, m, k]).select::<0>(0).select::<0>(0);
+        let expected = a.cast::<f64>().matmul(b.cast::<f64>()).to_vec();
+        assert_close(&on_any_threads(|| a.clone().matmul(&b).to_vec()), &expected, 1e-5);
+    }
+
     fn normal_draws_are_those_of_f64(cases; 4) {
         let (seed, normal) = (cases.size(0, 1000) as u64, Distribution::Normal { mean: 1.0, std: 2.0 });
         let expected = Cpu::seeded(seed).sample_shaped::<_, f64>((100_003,), normal).unwrap().to_vec();

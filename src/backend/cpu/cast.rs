@@ -1,8 +1,7 @@
 //! Casts of a run of evenly spaced elements, between any two element types.
 
+use super::simd::{Simd, Storable, with_simd};
 use crate::element::{DType, Element, Number, Scalar, bf16, f16, with_element};
-use half::slice::HalfFloatSliceExt;
-use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 /// Elements that lie `step` elements apart, from the pointer `start` on.
 #[derive(Clone, Copy)]
@@ -21,8 +20,7 @@ impl<P> Run<P> {
 /// Casts `len` elements.
 ///
 /// # Safety
-/// Both runs are inside their buffers, and do not overlap. If [`needs_initialised_target`] holds
-/// for the two types, the target's bytes are initialised.
+/// Both runs are inside their buffers, and do not overlap.
 pub type Cast = unsafe fn(to: Run<*mut u8>, from: Run<*const u8>, len: usize);
 
 /// # Safety
@@ -56,55 +54,81 @@ unsafe fn repeat<B: Element>(target: *mut B, value: B, len: usize) {
     (0..len).for_each(|n| unsafe { target.add(n).write(value) });
 }
 
-/// Between `f32` and the half type `H`, whose slices `half` converts with vector instructions.
+/// Between `f32` and a half type, a vector at a time where both runs are contiguous.
 ///
 /// # Safety
-/// See [`Cast`]. The target's bytes are initialised.
-unsafe fn cast_halves<H: Element, const WIDENS: bool>(
+/// See [`Cast`].
+unsafe fn cast_halves<A: Storable, B: Storable>(
     to: Run<*mut u8>,
     from: Run<*const u8>,
     len: usize,
-) where
-    [H]: HalfFloatSliceExt,
-{
-    let contiguous = to.step == 1 && from.step == 1;
+) {
+    let (target, source) = (to.start.cast::<B>(), from.start.cast::<A>());
+    // SAFETY: the caller's promise covers every access.
+    unsafe {
+        // Not by `cast_each`, whose way through `f64` rounds some near ties otherwise.
+        let read = |n: usize| B::rounded((*source.add(n * from.step)).widened());
+        let done = match (to.step, from.step) {
+            (1, 1) => with_simd!(simd => cast_vectors(simd, target, source, len)),
+            (1, 0) => return repeat(target, read(0), len),
+            _ => 0,
+        };
+        (done..len).for_each(|n| target.add(n * to.step).write(read(n)));
+    }
+}
+
+/// Casts as many of `len` elements as fill whole vectors, and returns their number.
+///
+/// # Safety
+/// See [`Cast`].
+#[inline(always)]
+unsafe fn cast_vectors<S: Simd, A: Storable, B: Storable>(
+    simd: S,
+    target: *mut B,
+    source: *const A,
+    len: usize,
+) -> usize {
+    for n in 0..len / S::LANES {
+        // SAFETY: the caller's promise.
+        unsafe {
+            B::write(A::read(simd, source.add(n * S::LANES), S::LANES), target.add(n * S::LANES))
+        };
+    }
+    len - len % S::LANES
+}
+
+/// From `f32`, with the instruction for it where there is one.
+///
+/// # Safety
+/// See [`Cast`].
+unsafe fn round_to_bf16(to: Run<*mut u8>, from: Run<*const u8>, len: usize) {
+    let (target, source) = (to.start.cast::<bf16>(), from.start.cast::<f32>());
     // SAFETY: the caller's promise.
     unsafe {
-        match (contiguous, WIDENS) {
-            (true, true) => from_raw_parts(from.start.cast::<H>(), len)
-                .convert_to_f32_slice(from_raw_parts_mut(to.start.cast(), len)),
-            (true, false) => from_raw_parts_mut(to.start.cast::<H>(), len)
-                .convert_from_f32_slice(from_raw_parts(from.start.cast(), len)),
-            (false, true) => cast_each::<H, f32>(to, from, len),
-            // Not by `cast_each`, whose way through `f64` rounds some near ties otherwise.
-            (false, false) => (0..len).for_each(|n| {
-                let source = from_raw_parts(from.start.cast::<f32>().add(n * from.step), 1);
-                from_raw_parts_mut(to.start.cast::<H>().add(n * to.step), 1)
-                    .convert_from_f32_slice(source);
-            }),
+        let done = match (to.step, from.step) {
+            #[cfg(target_arch = "x86_64")]
+            (1, 1) => super::simd::avx512_bf16().map_or(0, |simd| simd.round(target, source, len)),
+            _ => 0,
+        };
+        if done < len {
+            let to = Run { start: target.add(done).cast(), ..to };
+            cast_halves::<f32, bf16>(
+                to,
+                Run { start: source.add(done).cast(), ..from },
+                len - done,
+            );
         }
     }
 }
 
-fn by_slices(from: DType, to: DType) -> Option<Cast> {
-    Some(match (from, to) {
-        (DType::F16, DType::F32) => cast_halves::<f16, true>,
-        (DType::BF16, DType::F32) => cast_halves::<bf16, true>,
-        (DType::F32, DType::F16) => cast_halves::<f16, false>,
-        (DType::F32, DType::BF16) => cast_halves::<bf16, false>,
-        _ => return None,
-    })
-}
-
 pub fn between(from: DType, to: DType) -> Cast {
-    by_slices(from, to)
-        .unwrap_or_else(|| with_element!(from, A => with_element!(to, B => cast_each::<A, B>)))
-}
-
-/// Whether the cast makes a slice of its target. An array's bytes are always initialised, so this
-/// matters only for a buffer on the stack.
-pub fn needs_initialised_target(from: DType, to: DType) -> bool {
-    by_slices(from, to).is_some()
+    match (from, to) {
+        (DType::F16, DType::F32) => cast_halves::<f16, f32>,
+        (DType::BF16, DType::F32) => cast_halves::<bf16, f32>,
+        (DType::F32, DType::F16) => cast_halves::<f32, f16>,
+        (DType::F32, DType::BF16) => round_to_bf16,
+        _ => with_element!(from, A => with_element!(to, B => cast_each::<A, B>)),
+    }
 }
 
 /// Casts `values` to `dtype`, into the `target` bytes of an array.
@@ -134,6 +158,6 @@ pub unsafe fn fill(target: Run<*mut u8>, len: usize, dtype: DType, value: Scalar
         Scalar::Float(value) => (DType::F64, std::ptr::from_ref(value).cast()),
         Scalar::Int(value) => (DType::I64, std::ptr::from_ref(value).cast()),
     };
-    // SAFETY: with a step of 0 only `value` is read, and no cast from these types makes a slice.
+    // SAFETY: with a step of 0 only `value` is read.
     unsafe { between(from, dtype)(target, Run { start, step: 0 }, len) };
 }

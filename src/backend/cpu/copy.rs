@@ -33,7 +33,7 @@ impl Transfer {
     ///
     /// # Safety
     /// `source` is the source layout's first element. `target` is where the target layout's first
-    /// would be, and the elements in `range` are fit to be the target of a [`Cast`].
+    /// would be, and the elements in `range` are writable.
     pub unsafe fn run(&self, range: Range<usize>, source: *const u8, target: *mut u8) {
         let [target_step, source_step] = self.walk.steps();
         self.walk.runs(range, |[to, from], len| {

@@ -39,11 +39,7 @@ enum Source<'a> {
     Direct(&'a [u8]),
     /// Likewise, and its buffer has become the output's.
     Output,
-    Staged {
-        reader: Reader<'a>,
-        /// Whether the reader's cast needs the stage to be initialised.
-        zero_first: bool,
-    },
+    Staged(Reader<'a>),
     Scalar(Scalar),
 }
 
@@ -178,12 +174,8 @@ impl Pointwise<'_> {
         let casts = self.dtype != self.working;
         let mut staged = casts;
         for (source, stage) in self.sources.iter().flatten().zip(stages) {
-            staged |= matches!(source, Source::Staged { .. } | Source::Scalar(_));
-            let value = match source {
-                Source::Staged { zero_first: true, .. } => Scalar::Int(0),
-                Source::Scalar(value) => *value,
-                _ => continue,
-            };
+            staged |= matches!(source, Source::Staged(_) | Source::Scalar(_));
+            let Source::Scalar(value) = *source else { continue };
             let len = range.len().min(CHUNK);
             // SAFETY: a stage holds `CHUNK` elements of any type.
             unsafe { cast::fill(Run::contiguous(stage), len, self.working, value) };
@@ -198,8 +190,7 @@ impl Pointwise<'_> {
                     Source::Direct(bytes) => inputs[k] = bytes[start * size..].as_ptr(),
                     Source::Output => inputs[k] = output,
                     // SAFETY: the layout is packed, so these positions land at the stage's start.
-                    // The stage has been initialised if the cast needs that.
-                    Source::Staged { reader, .. } => unsafe {
+                    Source::Staged(reader) => unsafe {
                         reader.read(start..start + len, stages[k].wrapping_sub(start * size));
                     },
                     Source::Scalar(_) => {}
@@ -236,10 +227,7 @@ pub fn map(
         sources[k] = Some(match operand.read() {
             _ if reused == Some(k) => Source::Output,
             Input::Array(array) if direct(array) => Source::Direct(array.host()),
-            Input::Array(array) => Source::Staged {
-                reader: Reader::new(array, &layout, working),
-                zero_first: cast::needs_initialised_target(array.dtype(), working),
-            },
+            Input::Array(array) => Source::Staged(Reader::new(array, &layout, working)),
             Input::Scalar(value) => Source::Scalar(value),
         });
     }

@@ -1,10 +1,12 @@
 //! Batched matrix products, cut into rectangles for the threads.
 
-use super::gemm::{Epilogue, Finish, Matrix, MatrixMut, Product, panel_width};
-use super::simd::{Isa, isa};
+use super::gemm::{
+    Epilogue, FEW_ROWS, Finish, Format, Matrix, MatrixMut, Product, Single, panel_width,
+};
+use super::simd::{Isa, WIDEST, isa, with_simd};
 use super::{memory, threads, weights};
 use crate::array::Array;
-use crate::element::{DType, Number};
+use crate::element::{DType, Number, bf16, f16};
 use crate::kernel::Binary;
 use crate::shape::{Dims, Layout, Walk};
 
@@ -46,11 +48,9 @@ impl<'a, T: Number> Part<'a, T> {
             first_column: 0,
         }
     }
-}
 
-impl<'a> Part<'a, f32> {
     /// `epilogue` is that of the whole product.
-    fn with(self, epilogue: Epilogue<'a>) -> Product<'a> {
+    fn with(self, epilogue: Epilogue<'a>) -> Product<'a, T> {
         let Self { m, k, n, a, b, c, first_column, .. } = self;
         Product { m, k, n, a, b, c, epilogue: epilogue.skip(first_column) }
     }
@@ -88,7 +88,7 @@ fn work(m: usize, k: usize, n: usize) -> usize {
 }
 
 /// Calls `task` with parts that cover each element of `c` once.
-fn for_parts<T: Number>(a: &Array, b: &Array, c: &mut Array, task: impl Fn(Part<'_, T>) + Sync) {
+fn for_parts<T: Number>(a: &Array, b: &Array, c: &mut Array, task: &(dyn Fn(Part<'_, T>) + Sync)) {
     let layouts = [c.layout(), a.layout(), b.layout()].map(batch_layout);
     cut(Part::first(a, b, c), &layouts, task);
 }
@@ -139,7 +139,7 @@ type Gemm<T> = unsafe fn(
 );
 
 fn by_library<T: Number>(gemm: Gemm<T>, a: &Array, b: &Array, c: &mut Array) {
-    for_parts(a, b, c, |Part { m, k, n, a, b, c, .. }| {
+    for_parts(a, b, c, &|Part { m, k, n, a, b, c, .. }| {
         let (a_down, a_across) = (a.row_stride as isize, a.column_stride as isize);
         let (b_down, b_across) = (b.row_stride as isize, b.column_stride as isize);
         let c_down = c.row_stride as isize;
@@ -158,10 +158,19 @@ fn suits_transposing(a: &Layout, b: &Layout) -> bool {
     b.strides[..] == [1, k] && k * n >= 1 << 15 && m.saturating_mul(k + n) <= k * n / 2
 }
 
-/// Whether an `f32` product is taken as dot products.
+/// Whether an `f32` product is taken as dot products. Transposed, one that fills whole vectors is faster.
 pub fn takes_dots(a: &Layout, b: &Layout) -> bool {
+    suits_dots(a, b) && !(suits_transposing(a, b) && a.dims[0].is_multiple_of(WIDEST))
+}
+
+fn suits_dots(a: &Layout, b: &Layout) -> bool {
     let rank = a.dims.len();
-    Product::suits_dots(a.dims[rank - 2], a.strides[rank - 1], b.strides[rank - 2])
+    Product::suits_dots(
+        a.dims[rank - 2],
+        a.dims[rank - 1],
+        a.strides[rank - 1],
+        b.strides[rank - 2],
+    )
 }
 
 /// Whether an `f32` product goes straight to our own kernels, with its bias.
@@ -202,10 +211,38 @@ pub unsafe fn multiply(product: Product<'_>, takes_dots: bool, finish: Finish<'_
     });
 }
 
+/// An array for the product, with unspecified contents.
+fn result(a: &Array, b: &Array) -> Array {
+    let last = a.rank() - 1;
+    memory::empty(Layout::contiguous(a.dims().with(last, b.dims()[last])), a.dtype())
+}
+
+/// The product of a half type that `format` reads. The bias is `f32`.
+pub(super) fn in_format<F: Format + Sync>(
+    format: F,
+    a: &Array,
+    b: &Array,
+    bias: Option<&Array>,
+) -> Array {
+    let mut c = result(a, b);
+    let epilogue = Epilogue::with(bias.map(Array::elements));
+    let takes_dots = suits_dots(a.layout(), b.layout());
+    // SAFETY: these are whole arrays, and each task has its own part.
+    for_parts(a, b, &mut c, &|part| unsafe { part.with(epilogue).run_as(format, takes_dots) });
+    c
+}
+
+fn in_bf16(a: &Array, b: &Array, bias: Option<&Array>) -> Array {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(pairs) = super::simd::avx512_bf16() {
+        return in_format(super::gemm::Paired(pairs), a, b, bias);
+    }
+    with_simd!(token simd => in_format(Single::<_, bf16>::new(simd), a, b, bias))
+}
+
 fn in_working_type(a: &Array, b: &Array, bias: Option<Array>) -> Array {
     let rank = a.rank();
-    let dims = a.dims().with(rank - 1, b.dims()[rank - 1]);
-    let mut c = memory::empty(Layout::contiguous(dims), a.dtype());
+    let mut c = result(a, b);
     if a.dtype() == DType::F64 {
         by_library(matrixmultiply::dgemm, a, b, &mut c);
     } else if takes_tiles(a.layout(), b.layout()) {
@@ -215,7 +252,7 @@ fn in_working_type(a: &Array, b: &Array, bias: Option<Array>) -> Array {
         unsafe {
             match rank {
                 2 => multiply(Part::first(a, b, &mut c).with(epilogue), takes_dots, &|_, _| {}),
-                _ => for_parts(a, b, &mut c, |part| run_here(&part.with(epilogue), takes_dots)),
+                _ => for_parts(a, b, &mut c, &|part| run_here(&part.with(epilogue), takes_dots)),
             }
         }
         return c;
@@ -235,8 +272,14 @@ pub fn matmul(a: &Array, b: &Array, bias: Option<&Array>) -> Array {
     }
     let (dtype, working) = (a.dtype(), a.dtype().working());
     let bias = bias.map(|bias| bias.clone().contiguous_as(working));
-    if dtype == working {
-        return in_working_type(a, b, bias);
+    // Without an instruction set of our own, the library's kernels repay a cast for many rows.
+    let takes_library = || matches!(isa(), Isa::Portable(_)) && a.dims()[a.rank() - 2] > FEW_ROWS;
+    match dtype {
+        _ if dtype == working => in_working_type(a, b, bias),
+        DType::BF16 if !takes_library() => in_bf16(a, b, bias.as_ref()),
+        DType::F16 if !takes_library() => {
+            with_simd!(token simd => in_format(Single::<_, f16>::new(simd), a, b, bias.as_ref()))
+        }
+        _ => in_working_type(&a.clone().cast(working), &b.clone().cast(working), bias).cast(dtype),
     }
-    in_working_type(&a.clone().cast(working), &b.clone().cast(working), bias).cast(dtype)
 }

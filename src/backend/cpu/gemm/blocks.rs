@@ -5,14 +5,14 @@
 
 use super::pack::{pack_columns, pack_rows};
 use super::panel::{Depth, Epilogue, Panel, RowStarts, TILE_ROWS, panel_width};
-use super::{Finish, Matrix, Product};
+use super::{FEW_ROWS, Finish, Matrix, Product};
 use crate::backend::cpu::{scratch::with_scratch, simd::WIDEST, threads};
 use std::ops::Range;
 
 /// The depth of one pass: a panel this deep stays in the first-level cache.
 pub(super) const DEPTH: usize = 256;
 /// The rows that meet a panel at a time: that much of `a` stays in the second-level cache.
-const ROWS: usize = 24 * TILE_ROWS;
+pub(super) const ROWS: usize = 24 * TILE_ROWS;
 /// The columns of `b` that are packed at a time.
 const COLUMNS: usize = 1024;
 /// An operand that spans no more numbers than this is used where it lies.
@@ -23,9 +23,19 @@ const RESIDENT: usize = 160 << 10;
 const STRIP: usize = 1 << 19;
 
 /// `0..len` in the fewest equal steps of at most `most`, which are multiples of `unit`.
-fn blocks(len: usize, most: usize, unit: usize) -> impl Iterator<Item = Range<usize>> {
+#[inline]
+pub(super) fn blocks(
+    len: usize,
+    most: usize,
+    unit: usize,
+) -> impl Iterator<Item = Range<usize>> + Clone {
     let step = len.div_ceil(len.div_ceil(most).max(1)).next_multiple_of(unit).max(1);
     (0..len).step_by(step).map(move |start| start..len.min(start + step))
+}
+
+/// The terms of each pass over sums of `k`, where a lane holds `per_lane` of them.
+pub(super) fn depths(k: usize, per_lane: usize) -> impl Iterator<Item = Range<usize>> {
+    blocks(k, DEPTH * per_lane, 8 * per_lane)
 }
 
 /// A part of a product: some rows of `a`, some columns of `b`, and some terms of their sums.
@@ -37,7 +47,7 @@ struct Subproduct<'a> {
 
 impl Product<'_> {
     fn depths(&self) -> impl Iterator<Item = Range<usize>> {
-        blocks(self.k, DEPTH, 8)
+        depths(self.k, 1)
     }
 
     /// Whether `a` repays packing.
@@ -56,7 +66,7 @@ impl Product<'_> {
     /// Whether `b` needs packing, or repays it.
     fn packs_b(&self) -> bool {
         let spread_out = self.k.min(DEPTH) * self.b.row_stride > SMALL;
-        self.b.column_stride != 1 || (self.m > TILE_ROWS && spread_out)
+        self.b.column_stride != 1 || (self.m > FEW_ROWS && spread_out)
     }
 
     /// Packs a block of `a` into `buffer`, unless that is empty because `a` is used where it lies.
@@ -125,6 +135,10 @@ impl Product<'_> {
             // SAFETY: the caller's promise.
             return unsafe { self.run_narrow() };
         }
+        if self.suits_streaming() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.run_streaming() };
+        }
         let (packs_a, packs_b) = (self.packs_a(), self.packs_b());
         if !packs_a && !packs_b && k <= DEPTH && m <= ROWS {
             // SAFETY: the caller's promise.
@@ -159,7 +173,9 @@ impl Product<'_> {
     /// of `threads` several strips. The products of a linear layer are mostly like that.
     pub fn suits_strips(m: usize, k: usize, n: usize, threads: usize) -> bool {
         let long = m.max(n) >= 2 * threads * panel_width().max(4 * TILE_ROWS);
-        long && k * m.min(n) <= RESIDENT && (m * n).saturating_mul(k) >= 4 * threads * STRIP
+        long && m > FEW_ROWS
+            && k * m.min(n) <= RESIDENT
+            && (m * n).saturating_mul(k) >= 4 * threads * STRIP
     }
 
     /// On all threads. Each packs the smaller operand once, and takes strips of the larger until

@@ -1,77 +1,152 @@
-//! A few rows times a transposed matrix, as dot products. This is a linear layer on one token, and
-//! it runs at the speed of memory because each weight is read once, in order.
+//! A few rows times a transposed matrix, as dot products. This is a linear layer on a few tokens.
+//! Each weight comes from memory once, in order, and nothing is packed. So one row runs at the speed
+//! of memory, and each further row costs only its multiply-adds.
 
+use super::blocks::blocks;
+use super::format::{Format, Lanes, Single};
 use super::{Epilogue, Product};
-use crate::backend::cpu::simd::{Simd, with_simd};
-use crate::kernel::Real;
+use crate::backend::cpu::simd::{Simd, Storable, Vector, with_simd};
+use std::ops::Range;
 
-pub const MOST_ROWS: usize = 4;
-/// Sums in flight, and streams for the prefetcher.
-const COLUMNS: usize = 8;
+/// The columns of `b` that meet the rows of `a` together.
+const COLUMNS: usize = 4;
+/// The lanes of each that are taken at a time. They stay in cache for all the rows.
+const DEPTH: usize = 1024;
+/// With more rows, the tile is so much faster that it repays any packing.
+const MOST_ROWS: usize = 24;
 
 impl Product<'_> {
+    /// Whether to use `run_dots`: `a` and `b` both step by 1 along the sums, and there are too few
+    /// rows to repay transposing `b`. Each sum ends by adding up a vector's lanes, so with more rows
+    /// the sums must be longer.
+    pub fn suits_dots(rows: usize, k: usize, a_step: usize, b_step: usize) -> bool {
+        a_step == 1 && b_step == 1 && rows <= (k / 8).clamp(4, MOST_ROWS)
+    }
+
     /// # Safety
     /// See [`Product`]. The rows of `a` and the columns of `b` are contiguous.
     pub unsafe fn run_dots(&self) {
         // SAFETY: the caller's promise.
-        with_simd!(simd => unsafe { self.all_dots(simd) });
+        with_simd!(token simd => unsafe { self.dots(Single::new(simd)) });
+    }
+}
+
+impl<E: Storable> Product<'_, f32, E> {
+    /// # Safety
+    /// As for `run_dots`, and so for the methods below. `a` holds lanes of the format.
+    pub(super) unsafe fn dots<F: Format<Element = E>>(&self, format: F) {
+        format.enable(
+            #[inline(always)]
+            // SAFETY: the caller's promise.
+            || unsafe { self.all_dots(format) },
+        );
     }
 
-    /// # Safety
-    /// As for `run_dots`.
     #[inline(always)]
-    unsafe fn all_dots<S: Simd>(&self, simd: S) {
-        for first in (0..self.n).step_by(COLUMNS) {
-            for row in 0..self.m {
-                // SAFETY: the caller's promise.
-                let totals = unsafe { self.dots(simd, row, first) };
-                // SAFETY: the caller's promise.
-                let c = unsafe { self.c.row_mut(row, self.n) };
-                for (column, total) in (first..self.n).zip(totals) {
-                    c[column] = match self.epilogue {
-                        Epilogue::Store => total,
-                        Epilogue::Bias(bias) => total + bias[column],
-                        Epilogue::Add => total + c[column],
-                    };
+    unsafe fn all_dots<F: Format<Element = E>>(&self, format: F) {
+        // As many rows as leave their sums in registers, shared out evenly.
+        let tiles = self.m.div_ceil(if F::TILE_VECTORS > 2 { 6 } else { 3 });
+        let (height, taller) = (self.m / tiles, self.m % tiles);
+        let depths = blocks(self.k, DEPTH * F::TERMS, F::LANES * F::TERMS);
+        for column in (0..self.n).step_by(COLUMNS) {
+            for terms in depths.clone() {
+                for tile in 0..tiles {
+                    let row = tile * height + tile.min(taller);
+                    // SAFETY: the caller's promise; the tiles cover each row once.
+                    unsafe {
+                        match height + usize::from(tile < taller) {
+                            1 => self.dot_tile::<F, 1>(format, row, column, &terms),
+                            2 => self.dot_tile::<F, 2>(format, row, column, &terms),
+                            3 => self.dot_tile::<F, 3>(format, row, column, &terms),
+                            4 if const { F::TILE_VECTORS > 2 } => {
+                                self.dot_tile::<F, 4>(format, row, column, &terms)
+                            }
+                            5 if const { F::TILE_VECTORS > 2 } => {
+                                self.dot_tile::<F, 5>(format, row, column, &terms)
+                            }
+                            6 if const { F::TILE_VECTORS > 2 } => {
+                                self.dot_tile::<F, 6>(format, row, column, &terms)
+                            }
+                            _ => unreachable!("no tile is taller"),
+                        }
+                    }
                 }
             }
         }
     }
 
-    /// A row of `a` times each column of `b` from `first` on. Past the last column, that one is
-    /// done again.
-    ///
-    /// # Safety
-    /// As for `run_dots`.
+    /// Some `terms` of `R` rows of `a` from `row` on, times each column of `b` from `column` on. Past
+    /// the last column, that one is done again.
     #[inline(always)]
-    unsafe fn dots<S: Simd>(&self, simd: S, row: usize, first: usize) -> [f32; COLUMNS] {
-        let a = self.a.skip(row, 0).as_ptr();
-        let mut b = [a; COLUMNS];
-        for j in 0..COLUMNS {
-            b[j] = self.b.skip(0, (first + j).min(self.n - 1)).as_ptr();
+    unsafe fn dot_tile<F: Format<Element = E>, const R: usize>(
+        &self,
+        format: F,
+        row: usize,
+        column: usize,
+        terms: &Range<usize>,
+    ) {
+        let simd = format.simd();
+        let mut a = [self.a.as_ptr(); R];
+        for r in 0..R {
+            a[r] = self.a.skip(row + r, 0).offset(terms.start / F::TERMS).as_ptr();
         }
-        let rest = self.k % S::LANES;
-        let whole = self.k - rest;
-        let mut sums = [simd.splat(0.0); COLUMNS];
-        // SAFETY: the row and the columns have `k` numbers each.
+        let mut b = [self.b.as_ptr(); COLUMNS];
+        for j in 0..COLUMNS {
+            b[j] = self.b.skip(0, (column + j).min(self.n - 1)).offset(terms.start).as_ptr();
+        }
+        let each = F::LANES * F::TERMS;
+        let (whole, rest) = (terms.len() / each, terms.len() % each);
+        let mut sums = [[simd.splat(0.0); COLUMNS]; R];
+        // SAFETY: the rows and the columns have these terms.
         unsafe {
-            for at in (0..whole).step_by(S::LANES) {
-                let left = simd.read(a.add(at));
-                for j in 0..COLUMNS {
-                    sums[j] = left.mul_add(simd.read(b[j].add(at)), sums[j]);
-                }
-            }
+            // The odd terms go first, since reading them may take a call, which would spill the sums.
             if rest > 0 {
-                let left = simd.read_first(a.add(whole), rest);
+                let right = read_columns(format, &b, whole, rest);
+                for r in 0..R {
+                    let left = simd.read_first(a[r].add(whole * F::LANES), rest.div_ceil(F::TERMS));
+                    for j in 0..COLUMNS {
+                        sums[r][j] = format.mul_add(left, right[j], sums[r][j]);
+                    }
+                }
+            }
+            for n in 0..whole {
+                let mut left = [simd.splat(0.0); R];
+                for r in 0..R {
+                    left[r] = simd.read(a[r].add(n * F::LANES));
+                }
                 for j in 0..COLUMNS {
-                    sums[j] = left.mul_add(simd.read_first(b[j].add(whole), rest), sums[j]);
+                    let right = format.read_along(b[j].add(n * each), each);
+                    for r in 0..R {
+                        sums[r][j] = format.mul_add(left[r], right, sums[r][j]);
+                    }
                 }
             }
         }
-        let mut totals = [0.0; COLUMNS];
-        for j in 0..COLUMNS {
-            totals[j] = sums[j].sum();
+        let epilogue = if terms.start == 0 { self.epilogue } else { Epilogue::Add };
+        let len = COLUMNS.min(self.n - column);
+        for r in 0..R {
+            let c = self.c.skip(row + r, column).as_mut_ptr();
+            // SAFETY: these columns are inside `c`.
+            unsafe { epilogue.apply(simd, Vector::sums(sums[r]), column, c, len) };
         }
-        totals
     }
+}
+
+/// The `len` terms in each column's `n`th vector.
+///
+/// # Safety
+/// They are readable.
+#[inline(always)]
+unsafe fn read_columns<F: Format>(
+    format: F,
+    b: &[*const F::Element; COLUMNS],
+    n: usize,
+    len: usize,
+) -> [Lanes<F>; COLUMNS] {
+    let mut lanes = [format.simd().splat(0.0); COLUMNS];
+    for j in 0..COLUMNS {
+        // SAFETY: the caller's promise.
+        lanes[j] = unsafe { format.read_along(b[j].add(n * F::LANES * F::TERMS), len) };
+    }
+    lanes
 }

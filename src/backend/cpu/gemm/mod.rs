@@ -1,22 +1,35 @@
-//! The `f32` matrix product.
+//! The matrix product, of `f32` or of a half type.
 //!
 //! All the arithmetic is in one register tile (`panel.rs`), which convolution and attention use
-//! too. `blocks.rs` has the loops that feed it from the right level of cache.
+//! too. `blocks.rs` has the loops that feed it from the right level of cache. A product with a
+//! few rows reads each number of `b` too seldom to pack it, and goes to `dots.rs` or `stream.rs`.
 
 mod blocks;
 mod dots;
+mod format;
+mod halves;
 mod matrix;
 mod narrow;
 mod pack;
+mod pack_halves;
 mod packed;
 mod panel;
+mod stream;
+#[cfg(test)]
+mod tests;
 
+#[cfg(target_arch = "x86_64")]
+pub use format::Paired;
+pub use format::{Format, Single};
 pub use matrix::{Matrix, MatrixMut};
 pub use pack::{pack_columns, transpose};
 pub use packed::Packed;
 pub use panel::{Depth, Epilogue, Panel, RowStarts, Segment, panel_width};
 
 use std::ops::Range;
+
+/// With no more rows than this in `a`, a large `b` is read where it lies.
+pub const FEW_ROWS: usize = 16;
 
 /// What a task does with the rows and the columns of `c` that it has finished, while they are in cache.
 pub type Finish<'a> = &'a (dyn Fn(Range<usize>, Range<usize>) + Sync);
@@ -26,23 +39,17 @@ pub type Finish<'a> = &'a (dyn Fn(Range<usize>, Range<usize>) + Sync);
 /// Whoever runs one vouches that the matrices and the bias have those sizes, that a whole vector may
 /// be read at any element of `a` or `b`, and that no other thread touches `c`.
 #[derive(Clone, Copy)]
-pub struct Product<'a> {
+pub struct Product<'a, A = f32, B = A> {
     pub m: usize,
     pub k: usize,
     pub n: usize,
-    pub a: Matrix<'a>,
-    pub b: Matrix<'a>,
-    pub c: MatrixMut<'a>,
+    pub a: Matrix<'a, A>,
+    pub b: Matrix<'a, B>,
+    pub c: MatrixMut<'a, A>,
     pub epilogue: Epilogue<'a>,
 }
 
 impl Product<'_> {
-    /// Whether to use `run_dots`: `a` and `b` both step by 1 along the sum, and there are too few
-    /// rows to repay transposing `b`.
-    pub fn suits_dots(rows: usize, a_step: usize, b_step: usize) -> bool {
-        rows <= dots::MOST_ROWS && a_step == 1 && b_step == 1
-    }
-
     /// With no packing or blocking, for a row-major `b` and operands that are in cache.
     ///
     /// # Safety

@@ -4,10 +4,10 @@
 //! multiply-add for every pair. Since `a` is read a number at a time, its rows may lie anywhere.
 //! That is how a convolution's patches go through here without being copied out.
 
+use super::format::{Format, Lanes, Single};
 use super::{Matrix, MatrixMut};
 use crate::backend::cpu::exact;
 use crate::backend::cpu::simd::{Simd, Vector, with_simd};
-use crate::kernel::Real;
 
 pub const TILE_ROWS: usize = 6;
 /// How many terms ahead `a` is fetched: about the time that the last-level cache takes.
@@ -108,6 +108,30 @@ impl<'a> Epilogue<'a> {
             other => other,
         }
     }
+
+    /// Runs it on the first `len` of a vector's `sums`, which go to `c` and start at `column`.
+    ///
+    /// # Safety
+    /// Those columns are writable at `c`, and the bias has them.
+    #[inline(always)]
+    pub(super) unsafe fn apply<S: Simd>(
+        self,
+        simd: S,
+        sums: Vector<S>,
+        column: usize,
+        c: *mut f32,
+        len: usize,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let sums = match self {
+                Self::Store => sums,
+                Self::Bias(bias) => sums + simd.read_first(bias.as_ptr().add(column), len),
+                Self::Add => sums + simd.read_first(c, len),
+            };
+            sums.write_first(c, len);
+        }
+    }
 }
 
 /// Memory that a panel fetches for a later one.
@@ -143,7 +167,21 @@ impl Panel<'_> {
     #[inline]
     pub unsafe fn run(&self) {
         // SAFETY: the caller's promise.
-        with_simd!(token simd => unsafe { self.choose_width(simd) })
+        with_simd!(token simd => unsafe { self.choose_width(Single::<_>::new(simd)) })
+    }
+
+    /// For operands that hold lanes of `format`.
+    ///
+    /// # Safety
+    /// As for `run`.
+    pub(super) unsafe fn run_as<F: Format>(&self, format: F) {
+        // SAFETY: the caller's promise. A lane with one term is an `f32`, whatever it was read from.
+        unsafe {
+            match const { F::TERMS == 1 } {
+                true => self.choose_width(Single::<_>::new(format.simd())),
+                false => self.choose_width(format),
+            }
+        }
     }
 
     /// `run`, for a `b` that comes from main memory in whole panels. Meanwhile it fetches as much again
@@ -153,39 +191,39 @@ impl Panel<'_> {
     /// As for `run`.
     #[inline]
     pub unsafe fn run_and_fetch(&self, next: *const f32) {
-        unsafe fn run<S: Simd>(panel: &Panel<'_>, simd: S, next: *const f32) {
-            let share = (4 * S::TILE_VECTORS * S::LANES).div_ceil(panel.rows);
+        unsafe fn run<F: Format>(panel: &Panel<'_>, format: F, next: *const f32) {
+            let share = (4 * F::TILE_VECTORS * F::LANES).div_ceil(panel.rows);
             let fetch = Fetch { next: next.cast(), share };
             // SAFETY: the caller's promise.
             unsafe {
-                match panel.columns.div_ceil(S::LANES) {
-                    4 if const { S::TILE_VECTORS == 4 } => {
-                        panel.choose_heights::<S, 4, true>(simd, fetch)
+                match panel.columns.div_ceil(F::LANES) {
+                    4 if const { F::TILE_VECTORS == 4 } => {
+                        panel.choose_heights::<F, 4, true>(format, fetch)
                     }
-                    2 if const { S::TILE_VECTORS == 2 } => {
-                        panel.choose_heights::<S, 2, true>(simd, fetch)
+                    2 if const { F::TILE_VECTORS == 2 } => {
+                        panel.choose_heights::<F, 2, true>(format, fetch)
                     }
-                    _ => panel.choose_width(simd),
+                    _ => panel.choose_width(format),
                 }
             }
         }
         // SAFETY: the caller's promise.
-        with_simd!(token simd => unsafe { run(self, simd, next) })
+        with_simd!(token simd => unsafe { run(self, Single::<_>::new(simd), next) })
     }
 
     /// # Safety
     /// As for `run`, and so for all the methods below.
-    unsafe fn choose_width<S: Simd>(&self, simd: S) {
+    unsafe fn choose_width<F: Format>(&self, format: F) {
         // SAFETY: the caller's promise.
         unsafe {
-            match self.columns.div_ceil(S::LANES) {
-                1 => self.choose_heights::<S, 1, false>(simd, Fetch::NOTHING),
-                2 => self.choose_heights::<S, 2, false>(simd, Fetch::NOTHING),
-                3 if const { S::TILE_VECTORS > 2 } => {
-                    self.choose_heights::<S, 3, false>(simd, Fetch::NOTHING)
+            match self.columns.div_ceil(F::LANES) {
+                1 => self.choose_heights::<F, 1, false>(format, Fetch::NOTHING),
+                2 => self.choose_heights::<F, 2, false>(format, Fetch::NOTHING),
+                3 if const { F::TILE_VECTORS > 2 } => {
+                    self.choose_heights::<F, 3, false>(format, Fetch::NOTHING)
                 }
-                4 if const { S::TILE_VECTORS > 2 } => {
-                    self.choose_heights::<S, 4, false>(simd, Fetch::NOTHING)
+                4 if const { F::TILE_VECTORS > 2 } => {
+                    self.choose_heights::<F, 4, false>(format, Fetch::NOTHING)
                 }
                 vectors => assert_eq!(vectors, 0),
             }
@@ -195,9 +233,9 @@ impl Panel<'_> {
     /// A short tile has too few sums to hide their latency, so a small remainder is pooled with
     /// the last full tile, and halved.
     #[inline(always)]
-    unsafe fn choose_heights<S: Simd, const V: usize, const FETCHES: bool>(
+    unsafe fn choose_heights<F: Format, const V: usize, const FETCHES: bool>(
         &self,
-        simd: S,
+        format: F,
         fetch: Fetch,
     ) {
         let rows = self.rows;
@@ -207,14 +245,14 @@ impl Panel<'_> {
         let half = if pooled { rest / 2 } else { 0 };
         // SAFETY: the caller's promise; the tiles cover each row once.
         unsafe {
-            self.tiles::<S, TILE_ROWS, V, FETCHES>(simd, fetch, 0, full);
+            self.tiles::<F, TILE_ROWS, V, FETCHES>(format, fetch, 0, full);
             for (first, height) in [(first, half), (first + half, rest - half)] {
                 match height {
-                    1 => self.tiles::<S, 1, V, FETCHES>(simd, fetch, first, 1),
-                    2 => self.tiles::<S, 2, V, FETCHES>(simd, fetch, first, 1),
-                    3 => self.tiles::<S, 3, V, FETCHES>(simd, fetch, first, 1),
-                    4 => self.tiles::<S, 4, V, FETCHES>(simd, fetch, first, 1),
-                    5 => self.tiles::<S, 5, V, FETCHES>(simd, fetch, first, 1),
+                    1 => self.tiles::<F, 1, V, FETCHES>(format, fetch, first, 1),
+                    2 => self.tiles::<F, 2, V, FETCHES>(format, fetch, first, 1),
+                    3 => self.tiles::<F, 3, V, FETCHES>(format, fetch, first, 1),
+                    4 => self.tiles::<F, 4, V, FETCHES>(format, fetch, first, 1),
+                    5 => self.tiles::<F, 5, V, FETCHES>(format, fetch, first, 1),
                     _ => {}
                 }
             }
@@ -223,66 +261,68 @@ impl Panel<'_> {
 
     /// `count` tiles of `R` rows by `V` vectors, from row `first` on.
     #[inline(always)]
-    unsafe fn tiles<S: Simd, const R: usize, const V: usize, const FETCHES: bool>(
+    unsafe fn tiles<F: Format, const R: usize, const V: usize, const FETCHES: bool>(
         &self,
-        simd: S,
+        format: F,
         fetch: Fetch,
         first: usize,
         count: usize,
     ) {
-        simd.enable(
+        format.enable(
             #[inline(always)]
             move || {
                 for tile in 0..count {
                     // SAFETY: the caller's promise.
-                    unsafe { self.tile::<S, R, V, FETCHES>(simd, fetch, first + tile * R) };
+                    unsafe { self.tile::<F, R, V, FETCHES>(format, fetch, first + tile * R) };
                 }
             },
         );
     }
 
     #[inline(always)]
-    unsafe fn tile<S: Simd, const R: usize, const V: usize, const FETCHES: bool>(
+    unsafe fn tile<F: Format, const R: usize, const V: usize, const FETCHES: bool>(
         &self,
-        simd: S,
+        format: F,
         fetch: Fetch,
         row: usize,
     ) {
+        let simd = format.simd();
         if self.depth.len >= 64 {
             // Long enough for `c` to arrive from anywhere while the sums are made.
             for start in self.c_rows.of::<R>(self.c.read_only(), row) {
-                for line in 0..(V * S::LANES).div_ceil(16) {
+                for line in 0..(V * F::LANES).div_ceil(16) {
                     simd.prefetch(start.wrapping_add(16 * line));
                 }
             }
         }
         // SAFETY: the caller's promise.
-        let mut sums = unsafe { self.sums::<S, R, V, FETCHES>(simd, fetch, row) };
+        let mut sums = unsafe { self.sums::<F, R, V, FETCHES>(format, fetch, row) };
         let c = self.c_rows.of::<R>(self.c.read_only(), row);
         // SAFETY: the caller's promise. With a constant for `last`, `store` has no masks or tests.
         unsafe {
-            match self.last_lanes::<S, V>() {
-                last if last < S::LANES => self.store(simd, &mut sums, &c, last),
-                _ => self.store(simd, &mut sums, &c, S::LANES),
+            match self.last_lanes::<F, V>() {
+                last if last < F::LANES => self.store(simd, &mut sums, &c, last),
+                _ => self.store(simd, &mut sums, &c, F::LANES),
             }
         }
     }
 
     /// The columns in the last of a row's `V` vectors.
     #[inline(always)]
-    fn last_lanes<S: Simd, const V: usize>(&self) -> usize {
-        self.columns - (V - 1) * S::LANES
+    fn last_lanes<F: Format, const V: usize>(&self) -> usize {
+        self.columns - (V - 1) * F::LANES
     }
 
     #[inline(always)]
-    unsafe fn sums<S: Simd, const R: usize, const V: usize, const FETCHES: bool>(
+    unsafe fn sums<F: Format, const R: usize, const V: usize, const FETCHES: bool>(
         &self,
-        simd: S,
+        format: F,
         fetch: Fetch,
         row: usize,
-    ) -> [[Vector<S>; V]; R] {
+    ) -> [[Lanes<F>; V]; R] {
+        let simd = format.simd();
         let a = self.a_rows.of::<R>(self.a, row);
-        let last = exact::lanes_to_read::<S>(self.last_lanes::<S, V>());
+        let last = exact::lanes_to_read::<F::Simd>(self.last_lanes::<F, V>());
         let mut sums = [[simd.splat(0.0); V]; R];
         let terms = self.depth.segments.len() * self.depth.len;
         let mut next = fetch.next.wrapping_add(row * fetch.share * terms);
@@ -292,19 +332,19 @@ impl Panel<'_> {
             for _ in 0..self.depth.len {
                 let mut right = [simd.splat(0.0); V];
                 for v in 0..V {
-                    let lanes = if v + 1 == V { last } else { S::LANES };
+                    let lanes = if v + 1 == V { last } else { F::LANES };
                     // SAFETY: the caller's promise.
-                    right[v] = unsafe { simd.read_first(b.add(v * S::LANES), lanes) };
+                    right[v] = unsafe { simd.read_first(b.add(v * F::LANES), lanes) };
                 }
                 for r in 0..R {
                     // SAFETY: the caller's promise.
                     let left = simd.splat(unsafe { *a[r].add(at) });
                     for v in 0..V {
-                        sums[r][v] = left.mul_add(right[v], sums[r][v]);
+                        sums[r][v] = format.mul_add(left, right[v], sums[r][v]);
                     }
                 }
                 if FETCHES {
-                    for line in 0..(V * S::LANES).div_ceil(32) {
+                    for line in 0..(V * F::LANES).div_ceil(32) {
                         simd.prefetch(next.wrapping_add(64 * line).cast());
                     }
                     next = next.wrapping_add(R * fetch.share);

@@ -1,6 +1,7 @@
-//! AVX2 with FMA: 16 registers of 8 lanes.
+//! AVX2 with FMA and F16C: 16 registers of 8 lanes.
 
 use super::{Simd, intrinsics};
+use crate::element::{bf16, f16};
 use std::arch::x86_64::*;
 
 #[derive(Clone, Copy)]
@@ -8,7 +9,8 @@ pub struct Avx2(());
 
 impl Avx2 {
     pub fn detect() -> Option<Self> {
-        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")).then_some(Self(()))
+        let found = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
+        (found && is_x86_feature_detected!("f16c")).then_some(Self(()))
     }
 
     intrinsics! {
@@ -34,7 +36,7 @@ impl Simd for Avx2 {
 
     #[inline(always)]
     fn enable<R>(self, body: impl FnOnce() -> R) -> R {
-        #[target_feature(enable = "avx2,fma")]
+        #[target_feature(enable = "avx2,fma,f16c")]
         fn enabled<R>(body: impl FnOnce() -> R) -> R {
             body()
         }
@@ -109,6 +111,56 @@ impl Simd for Avx2 {
                 self.store(first.add(2 * to_stride), _mm256_shuffle_ps::<0x44>(ab_high, cd_high));
                 self.store(first.add(3 * to_stride), _mm256_shuffle_ps::<0xee>(ab_high, cd_high));
             }
+        }
+    }
+
+    #[inline(always)]
+    fn sum_lanes_of_four(self, [a, b, c, d]: [__m256; 4]) -> __m256 {
+        // SAFETY: the token.
+        unsafe {
+            let ab = _mm256_add_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+            let cd = _mm256_add_ps(_mm256_unpacklo_ps(c, d), _mm256_unpackhi_ps(c, d));
+            let all =
+                _mm256_add_ps(_mm256_shuffle_ps::<0x44>(ab, cd), _mm256_shuffle_ps::<0xee>(ab, cd));
+            _mm256_add_ps(all, _mm256_permute2f128_ps::<1>(all, all))
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_f16(self, from: *const f16) -> __m256 {
+        // SAFETY: the token, and the caller's promise.
+        unsafe { _mm256_cvtph_ps(_mm_loadu_si128(from.cast())) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_bf16(self, from: *const bf16) -> __m256 {
+        // SAFETY: the token, and the caller's promise.
+        unsafe {
+            let bits = _mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast()));
+            _mm256_castsi256_ps(_mm256_slli_epi32::<16>(bits))
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_f16(self, to: *mut f16, a: __m256) {
+        // SAFETY: the token, and the caller's promise.
+        unsafe { _mm_storeu_si128(to.cast(), _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(a)) }
+    }
+
+    /// Adds just under half of the last place that is kept, or half if that place is odd. A NaN is
+    /// made quiet instead, since its payload may lie all in the bits that go.
+    #[inline(always)]
+    unsafe fn store_bf16(self, to: *mut bf16, a: __m256) {
+        // SAFETY: the token, and the caller's promise.
+        unsafe {
+            let bits = _mm256_castps_si256(a);
+            let odd = _mm256_and_si256(_mm256_srli_epi32::<16>(bits), _mm256_set1_epi32(1));
+            let rounded = _mm256_add_epi32(bits, _mm256_add_epi32(odd, _mm256_set1_epi32(0x7fff)));
+            let quiet = _mm256_castsi256_ps(_mm256_or_si256(bits, _mm256_set1_epi32(1 << 22)));
+            let chosen = self.select(self.eq(a, a), _mm256_castsi256_ps(rounded), quiet);
+            let kept = _mm256_srli_epi32::<16>(_mm256_castps_si256(chosen));
+            let (low, high) = (_mm256_castsi256_si128(kept), _mm256_extracti128_si256::<1>(kept));
+            _mm_storeu_si128(to.cast(), _mm_packus_epi32(low, high));
         }
     }
 

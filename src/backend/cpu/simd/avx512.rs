@@ -1,6 +1,7 @@
 //! AVX-512: 32 registers of 16 lanes.
 
 use super::{Simd, avx2::Avx2, intrinsics};
+use crate::element::{bf16, f16};
 use std::arch::x86_64::*;
 
 #[derive(Clone, Copy)]
@@ -28,7 +29,7 @@ impl Simd for Avx512 {
 
     #[inline(always)]
     fn enable<R>(self, body: impl FnOnce() -> R) -> R {
-        #[target_feature(enable = "avx512f,avx512dq,avx2,fma")]
+        #[target_feature(enable = "avx512f,avx512dq,avx2,fma,f16c")]
         fn enabled<R>(body: impl FnOnce() -> R) -> R {
             body()
         }
@@ -70,6 +71,54 @@ impl Simd for Avx512 {
     ) {
         // SAFETY: the caller's promise.
         unsafe { self.avx2.transpose8(from, from_stride, to, to_stride) }
+    }
+
+    #[inline(always)]
+    fn sum_lanes_of_four(self, [a, b, c, d]: [__m512; 4]) -> __m512 {
+        // SAFETY: the token.
+        unsafe {
+            let ab = _mm512_add_ps(_mm512_unpacklo_ps(a, b), _mm512_unpackhi_ps(a, b));
+            let cd = _mm512_add_ps(_mm512_unpacklo_ps(c, d), _mm512_unpackhi_ps(c, d));
+            let all =
+                _mm512_add_ps(_mm512_shuffle_ps::<0x44>(ab, cd), _mm512_shuffle_ps::<0xee>(ab, cd));
+            let two = _mm512_add_ps(all, _mm512_shuffle_f32x4::<0x4e>(all, all));
+            _mm512_add_ps(two, _mm512_shuffle_f32x4::<0xb1>(two, two))
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_f16(self, from: *const f16) -> __m512 {
+        // SAFETY: the token, and the caller's promise.
+        unsafe { _mm512_cvtph_ps(_mm256_loadu_si256(from.cast())) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_bf16(self, from: *const bf16) -> __m512 {
+        // SAFETY: the token, and the caller's promise.
+        unsafe {
+            let bits = _mm512_cvtepu16_epi32(_mm256_loadu_si256(from.cast()));
+            _mm512_castsi512_ps(_mm512_slli_epi32::<16>(bits))
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_f16(self, to: *mut f16, a: __m512) {
+        // SAFETY: the token, and the caller's promise.
+        unsafe { _mm256_storeu_si256(to.cast(), _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(a)) }
+    }
+
+    /// By the same steps as on AVX2.
+    #[inline(always)]
+    unsafe fn store_bf16(self, to: *mut bf16, a: __m512) {
+        // SAFETY: the token, and the caller's promise.
+        unsafe {
+            let bits = _mm512_castps_si512(a);
+            let odd = _mm512_and_si512(_mm512_srli_epi32::<16>(bits), _mm512_set1_epi32(1));
+            let rounded = _mm512_add_epi32(bits, _mm512_add_epi32(odd, _mm512_set1_epi32(0x7fff)));
+            let chosen =
+                _mm512_mask_or_epi32(rounded, !self.eq(a, a), bits, _mm512_set1_epi32(1 << 22));
+            _mm256_storeu_si256(to.cast(), _mm512_cvtepi32_epi16(_mm512_srli_epi32::<16>(chosen)));
+        }
     }
 
     intrinsics! {

@@ -7,8 +7,11 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+#[cfg(target_arch = "x86_64")]
+mod avx512_bf16;
 mod bytes;
 mod functions;
+mod halves;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
@@ -18,10 +21,14 @@ mod quad;
 mod simd128;
 mod vector;
 
+#[cfg(target_arch = "x86_64")]
+use avx512_bf16::Avx512Bf16;
 pub(super) use bytes::with_byte_dots;
 pub use bytes::{ByteDot, ByteDots, byte_dots};
+pub use halves::{Pairs, Storable, padded};
 pub use vector::{Vector, WIDEST};
 
+use crate::element::{bf16, f16};
 use std::sync::LazyLock;
 
 /// Proof that an instruction set is there, and its operations on registers.
@@ -95,6 +102,41 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn sum_lanes(self, a: Self::Register) -> f32;
     /// Unspecified if a lane is NaN.
     fn max_lane(self, a: Self::Register) -> f32;
+    /// The sum of each one's lanes, in the first four lanes. The order is the same for all four.
+    #[inline(always)]
+    fn sum_lanes_of_four(self, [a, b, c, d]: [Self::Register; 4]) -> Self::Register {
+        self.take(&[self.sum_lanes(a), self.sum_lanes(b), self.sum_lanes(c), self.sum_lanes(d)])
+            .register
+    }
+
+    /// # Safety
+    /// As for `load`. This and the next three serve [`Storable`].
+    #[inline(always)]
+    unsafe fn load_f16(self, from: *const f16) -> Self::Register {
+        // SAFETY: the caller's promise.
+        unsafe { halves::load_by_lane(self, from) }
+    }
+    /// # Safety
+    /// As for `load`.
+    #[inline(always)]
+    unsafe fn load_bf16(self, from: *const bf16) -> Self::Register {
+        // SAFETY: the caller's promise.
+        unsafe { halves::load_by_lane(self, from) }
+    }
+    /// # Safety
+    /// As for `store`.
+    #[inline(always)]
+    unsafe fn store_f16(self, to: *mut f16, a: Self::Register) {
+        // SAFETY: the caller's promise.
+        unsafe { halves::store_by_lane(self, to, a) }
+    }
+    /// # Safety
+    /// As for `store`.
+    #[inline(always)]
+    unsafe fn store_bf16(self, to: *mut bf16, a: Self::Register) {
+        // SAFETY: the caller's promise.
+        unsafe { halves::store_by_lane(self, to, a) }
+    }
 
     #[inline(always)]
     fn lanes(self) -> usize {
@@ -222,6 +264,13 @@ pub fn isa() -> Isa {
     return Isa::Simd128(simd128::Simd128);
     #[cfg(not(target_arch = "wasm32"))]
     *CHOSEN
+}
+
+/// The instructions for `bf16`, if the set in use has them on this machine.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+pub fn avx512_bf16() -> Option<Avx512Bf16> {
+    if let Isa::Avx512(simd) = isa() { Avx512Bf16::detect(simd) } else { None }
 }
 
 /// The name of the instruction set in use.

@@ -68,6 +68,12 @@ impl<S: Simd> Vector<S> {
         self.simd.sum_lanes(self.register)
     }
 
+    /// The sum of each, in the first four lanes. It may have another order than [`sum`](Self::sum).
+    #[inline(always)]
+    pub fn sums([a, b, c, d]: [Self; 4]) -> Self {
+        a.with(a.simd.sum_lanes_of_four([a.register, b.register, c.register, d.register]))
+    }
+
     /// Unspecified if a lane is NaN.
     #[inline(always)]
     pub fn max(self) -> f32 {
