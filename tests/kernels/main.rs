@@ -6,6 +6,7 @@ mod common;
 mod edges;
 mod functions;
 mod fused;
+mod halves;
 mod loops;
 mod platform;
 mod weights;
@@ -31,15 +32,20 @@ impl Cases {
         self.0.sample_shaped(shape, Distribution::Normal { mean: 0.0, std: 1.0 }).unwrap()
     }
 
+    fn any_layout(&self, dims: [usize; 4]) -> Rank4<f32> {
+        self.any_layout_as(dims)
+    }
+
     /// Contiguous, permuted, a strided part of something larger, or broadcast.
-    fn any_layout(&self, [a, b, c, d]: [usize; 4]) -> Rank4<f32> {
+    fn any_layout_as<E: Float>(&self, [a, b, c, d]: [usize; 4]) -> Rank4<E> {
+        let normal = |shape: (usize, usize, usize, usize)| self.normal(shape).cast::<E>();
         match self.size(0, 5) {
-            0 => self.normal((a, c, d, b)).permute::<0, 3, 1, 2>(),
-            1 => self.normal((a, b, d, c)).transpose::<2, 3>(),
-            2 => self.normal((a, b, c + 1, 2 * d)).slice::<2>(1..).slice_step::<3>(.., 2),
-            3 => self.normal((a, b, c, d + 3)).slice::<3>(3..),
-            4 => self.normal((One, b, One, d)).broadcast_shaped((a, b, c, d)),
-            _ => self.normal((a, b, c, d)),
+            0 => normal((a, c, d, b)).permute::<0, 3, 1, 2>(),
+            1 => normal((a, b, d, c)).transpose::<2, 3>(),
+            2 => normal((a, b, c + 1, 2 * d)).slice::<2>(1..).slice_step::<3>(.., 2),
+            3 => normal((a, b, c, d + 3)).slice::<3>(3..),
+            4 => self.normal((One, b, One, d)).cast::<E>().broadcast_shaped((a, b, c, d)),
+            _ => normal((a, b, c, d)),
         }
         .detach()
     }

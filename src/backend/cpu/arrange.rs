@@ -2,9 +2,14 @@
 //! half types. Each function copies only what is not so already.
 
 use crate::array::Array;
-use crate::element::DType::F32;
+use crate::element::DType::{self, F32};
 use crate::error::OrPanic;
 use crate::shape::{Dims, Layout};
+
+/// In its own type, for a kernel that widens each task's share.
+pub fn contiguous(x: &Array) -> Array {
+    x.clone().contiguous()
+}
 
 /// Contiguous.
 pub fn rows(x: &Array) -> Array {
@@ -26,7 +31,7 @@ pub fn weight_or_ones(x: &Array, weight: Option<&Array>) -> Array {
     weight.map_or_else(|| x.full_like(Dims::new(&x.dims()[x.rank() - 1..]), 1).cast(F32), rows)
 }
 
-/// With the packed `layout`, in a buffer that may be overwritten.
-pub fn overwritable(x: Array, layout: Layout) -> Array {
-    if x.is_unique() { x.arranged(layout, F32) } else { x.try_copy(layout, F32).or_panic() }
+/// As `dtype` with the packed `layout`, in a buffer that may be overwritten.
+pub fn overwritable(x: Array, layout: Layout, dtype: DType) -> Array {
+    if x.is_unique() { x.arranged(layout, dtype) } else { x.try_copy(layout, dtype).or_panic() }
 }

@@ -35,6 +35,7 @@ mod softmax;
 mod threads;
 mod update;
 mod weights;
+mod widened;
 
 pub use conv::allow_winograd;
 pub use simd::instruction_set;
@@ -46,7 +47,7 @@ use crate::error::Result;
 use crate::kernel::{Attention, Backend, Fill, History, Normalized, Op, Operand, Outcome, Outputs};
 use crate::kernel::{Update, arrays, broadcast_layout};
 use crate::shape::{Dims, Layout};
-use arrange::{image, overwritable, rows, weight_or_ones};
+use arrange::{contiguous, image, overwritable, rows, weight_or_ones};
 use channel_norm::Pooling;
 
 /// Gives the idle blocks, and this thread's scratch buffers, back to the system.
@@ -157,33 +158,32 @@ fn fused(op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
         _ => Pooling { parts: 1, group: 1 },
     };
     Ok(Some(match *op {
-        Op::Softmax { log } => rounded(softmax::softmax(&rows(first), log)).into(),
+        Op::Softmax { log } => softmax::softmax(&contiguous(first), log).into(),
         Op::SoftmaxGradient { log } => {
-            let [dy, y] = arrays(operands).map(rows);
-            rounded(softmax::softmax_gradient(&y, &dy, log)).into()
+            let [dy, y] = arrays(operands).map(contiguous);
+            softmax::softmax_gradient(&y, &dy, log).into()
         }
         Op::CrossEntropy { ignore } => {
-            let [logits, labels] = arrays(operands);
-            let labels = labels.clone().contiguous();
-            <[Array; 2]>::from(softmax::cross_entropy(&rows(logits), &labels, ignore)?).into()
+            let [logits, labels] = arrays(operands).map(contiguous);
+            <[Array; 2]>::from(softmax::cross_entropy(&logits, &labels, ignore)?).into()
         }
         Op::CrossEntropyGradient { ignore } => {
             let [dy, logits, labels, statistics] = arrays(operands);
-            let [dy, x, statistics] = [dy, logits, statistics].map(rows);
-            let labels = labels.clone().contiguous();
-            let dx = softmax::cross_entropy_gradient(&x, &labels, ignore, &statistics, &dy);
-            dx.cast(logits.dtype()).into()
+            let [dy, statistics] = [dy, statistics].map(rows);
+            let [logits, labels] = [logits, labels].map(contiguous);
+            softmax::cross_entropy_gradient(&logits, &labels, ignore, &statistics, &dy).into()
         }
         Op::RowNorm { epsilon, centre } => {
             let weight = weight_or_ones(first, optional(1));
             let bias = optional(2).map(rows);
-            let x = rows(first);
-            normalized(row_norm::row_norm(&x, &weight, bias.as_ref(), epsilon as f32, centre))
+            let x = contiguous(first);
+            row_norm::row_norm(&x, &weight, bias.as_ref(), epsilon as f32, centre).into()
         }
         Op::RowNormGradient { epsilon, centre } => {
-            let [x, mean, variance] = arrays(&operands[1..]).map(rows);
+            let [x] = arrays(&operands[1..]).map(contiguous);
+            let [mean, variance] = arrays(&operands[2..]).map(rows);
             let weight = weight_or_ones(&x, optional(4));
-            let dy = overwritable(operands[0].take(), x.layout().packed());
+            let dy = overwritable(operands[0].take(), x.layout().packed(), dtype);
             row_norm::row_norm_gradient(&x, &weight, [&mean, &variance], epsilon as f32, centre, dy)
                 .map(rounded)
                 .into()
@@ -198,7 +198,7 @@ fn fused(op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
             let [x] = arrays(&operands[1..]).map(image);
             let per_channel = arrays(&operands[2..]).map(rows);
             let [mean, variance, weight] = per_channel.each_ref().map(Array::elements);
-            let dy = overwritable(operands[0].take(), x.layout().packed());
+            let dy = overwritable(operands[0].take(), x.layout().packed(), DType::F32);
             channel_norm::gradient(&x, weight, [mean, variance], pooling(&x), epsilon as f32, dy)
                 .map(rounded)
                 .into()

@@ -1,11 +1,14 @@
-//! Layer norm and RMS norm, a row at a time while it is in cache. The arrays are contiguous `f32`.
+//! Layer norm and RMS norm, a row at a time while it is in cache. The arrays are contiguous. The
+//! rows and their gradient may be of a half type, and the rest are `f32`.
 
 use super::rows::{for_spans, rows_per_task, sum_spans};
 use super::simd::{Simd, with_simd};
-use super::threads::{self, Shared};
+use super::threads::Shared;
+use super::widened::{self, Contents};
 use super::{memory, reduce};
 use crate::array::Array;
 use crate::kernel::{Normalized, Real};
+use crate::shape::Layout;
 
 /// In a row whose deviation is under this share of its mean, the rounding of a plain sum would pass
 /// for a part of the deviation.
@@ -121,18 +124,19 @@ pub fn row_norm(
     let norm = RowNorm { weight: weight.elements(), epsilon, centre };
     let bias = bias.map(Array::elements);
     let len = weight.count();
-    let mut output = memory::scratch::<f32>(x.dims());
+    let mut output = memory::empty(Layout::contiguous(*x.dims()), x.dtype());
     let [mut mean, mut variance] = [(); 2].map(|()| memory::scratch::<f32>(&[x.count() / len]));
     let means = Shared::of(mean.host_mut::<f32>());
     let variances = Shared::of(variance.host_mut::<f32>());
-    threads::for_pieces(output.elements_mut(), len * rows_per_task(len), |start, y| {
-        let x = &x.elements()[start..][..y.len()];
+    widened::write(&mut output, Contents::Unspecified, len * rows_per_task(len), &|start, y| {
         let rows = start / len..(start + y.len()) / len;
         // SAFETY: each task has its own rows.
         let (means, variances) = unsafe { (means.slice(rows.clone()), variances.slice(rows)) };
-        with_simd!(simd => {
-            norm.measure(simd, x, means, variances);
-            norm.normalize(simd, &Rows { x, means, variances }, bias, y);
+        widened::read(x, start..start + y.len(), |x| {
+            with_simd!(simd => {
+                norm.measure(simd, x, means, variances);
+                norm.normalize(simd, &Rows { x, means, variances }, bias, y);
+            })
         });
     });
     Normalized { output, mean, variance }
@@ -152,17 +156,18 @@ pub fn row_norm_gradient(
     let piece = len * rows_per_task(len).max(16);
     let mut partial = memory::scratch::<f32>(&[x.count().div_ceil(piece), 2, len]);
     let partials = Shared::of(partial.host_mut::<f32>());
-    threads::for_pieces(dy.elements_mut::<f32>(), piece, |start, dy| {
+    widened::write(&mut dy, Contents::Kept, piece, &|start, dy| {
         let task = start / piece;
         // SAFETY: each task has its own pair of partial sums.
         let sums = unsafe { partials.slice(task * 2 * len..(task + 1) * 2 * len) };
         sums.fill(0.0);
-        let rows = Rows {
-            x: &x.elements()[start..],
-            means: &mean.elements()[start / len..],
-            variances: &variance.elements()[start / len..],
-        };
-        with_simd!(simd => norm.gradient(simd, &rows, dy, sums));
+        let means = &mean.elements()[start / len..];
+        let variances = &variance.elements()[start / len..];
+        widened::read(
+            x,
+            start..start + dy.len(),
+            |x| with_simd!(simd => norm.gradient(simd, &Rows { x, means, variances }, dy, sums)),
+        );
     });
     let [d_weight, d_bias] = reduce::pair_of_sums(&partial);
     [dy, d_weight, d_bias]

@@ -1,20 +1,25 @@
-//! Softmax and cross-entropy, a row at a time while it is in cache. The arrays are contiguous `f32`.
+//! Softmax and cross-entropy, a row at a time while it is in cache. The arrays are contiguous. Those
+//! with a number for each row are `f32`, and the others may be of a half type.
 
 use super::index::check_range;
 use super::rows::{self, for_spans, rows_per_task, sum_spans};
 use super::simd::{Simd, with_simd};
+use super::widened::{self, Contents};
 use super::{memory, threads};
 use crate::array::Array;
 use crate::error::Result;
 use crate::kernel::Real;
+use crate::shape::Layout;
 use std::ops::Range;
 
-/// A new array of `x`'s shape. `task` is given the range of some whole rows, and fills them.
-fn by_rows(x: &Array, task: impl Fn(Range<usize>, &mut [f32]) + Sync) -> Array {
+/// A new array of `x`'s shape and type. `task` is given the range of some whole rows and their part of
+/// `x`, and fills them.
+fn by_rows(x: &Array, task: &(dyn Fn(Range<usize>, &[f32], &mut [f32]) + Sync)) -> Array {
     let len = row_len(x);
-    let mut y = memory::scratch::<f32>(x.dims());
-    threads::for_pieces(y.elements_mut(), len * rows_per_task(len), |start, piece| {
-        task(start..start + piece.len(), piece)
+    let mut y = memory::empty(Layout::contiguous(*x.dims()), x.dtype());
+    widened::write(&mut y, Contents::Unspecified, len * rows_per_task(len), &|start, y| {
+        let range = start..start + y.len();
+        widened::read(x, range.clone(), |x| task(range, x, y))
     });
     y
 }
@@ -51,10 +56,7 @@ fn softmax_rows<S: Simd>(simd: S, x: &[f32], y: &mut [f32], len: usize, log: boo
 
 pub fn softmax(x: &Array, log: bool) -> Array {
     let len = row_len(x);
-    by_rows(x, |range, y| {
-        let x = &x.elements()[range];
-        with_simd!(simd => softmax_rows(simd, x, y, len, log));
-    })
+    by_rows(x, &|_, x, y| with_simd!(simd => softmax_rows(simd, x, y, len, log)))
 }
 
 #[inline(always)]
@@ -80,9 +82,12 @@ fn softmax_gradient_rows<S: Simd>(
 
 pub fn softmax_gradient(y: &Array, dy: &Array, log: bool) -> Array {
     let len = row_len(y);
-    by_rows(y, |range, dx| {
-        let (y, dy) = (&y.elements()[range.clone()], &dy.elements()[range]);
-        with_simd!(simd => softmax_gradient_rows(simd, y, dy, dx, len, log));
+    by_rows(dy, &|range, dy, dx| {
+        widened::read(
+            y,
+            range,
+            |y| with_simd!(simd => softmax_gradient_rows(simd, y, dy, dx, len, log)),
+        )
     })
 }
 
@@ -101,12 +106,15 @@ pub fn cross_entropy(
 ) -> Result<(Array, Array)> {
     let (rows, len) = (logits.dims()[0], logits.dims()[1]);
     check_range(labels, len, ignore)?;
-    let logits = logits.elements::<f32>();
     let labels = labels.elements::<i64>();
     let mut statistics = memory::scratch::<f32>(&[rows, 2]);
     let (pairs, _) = statistics.elements_mut::<f32>().as_chunks_mut::<2>();
     threads::for_pieces(pairs, rows_per_task(len), |first, piece| {
-        with_simd!(simd => measure_rows(simd, &logits[first * len..], len, piece));
+        widened::read(
+            logits,
+            first * len..(first + piece.len()) * len,
+            |logits| with_simd!(simd => measure_rows(simd, logits, len, piece)),
+        );
     });
     let mut losses = memory::scratch::<f32>(&[rows]);
     for (row, (loss, &label)) in losses.elements_mut::<f32>().iter_mut().zip(labels).enumerate() {
@@ -114,15 +122,15 @@ pub fn cross_entropy(
         *loss = if Some(label) == ignore {
             0.0
         } else {
-            peak - logits[row * len + label as usize] + log_total
+            let at = row * len + label as usize;
+            peak - widened::read(logits, at..at + 1, |logit| logit[0]) + log_total
         };
     }
     Ok((losses, statistics))
 }
 
-/// What the gradient of cross-entropy reads. All but the logits have one entry for each row.
+/// What the gradient of cross-entropy reads beside the logits. Each list has one entry for each row.
 struct CrossEntropy<'a> {
-    logits: &'a [f32],
     classes: usize,
     labels: &'a [i64],
     ignore: Option<i64>,
@@ -131,16 +139,17 @@ struct CrossEntropy<'a> {
 }
 
 impl CrossEntropy<'_> {
-    /// Fills `dx` with the rows from `first` on: `(softmax(logits) - one_hot(label)) · dy`.
+    /// Fills `dx` for the rows of `logits`, which start at row `first`:
+    /// `(softmax(logits) - one_hot(label)) · dy`.
     #[inline(always)]
-    fn gradient<S: Simd>(&self, simd: S, first: usize, dx: &mut [f32]) {
+    fn gradient<S: Simd>(&self, simd: S, first: usize, logits: &[f32], dx: &mut [f32]) {
         let len = self.classes;
         for (dx, row) in dx.chunks_exact_mut(len).zip(first..) {
             if Some(self.labels[row]) == self.ignore {
                 dx.fill(0.0);
                 continue;
             }
-            let x = &self.logits[row * len..][..len];
+            let x = &logits[(row - first) * len..][..len];
             let [peak, log_total] = self.statistics[row];
             let dy = self.dy[row];
             for_spans!(simd, len, span => {
@@ -161,14 +170,13 @@ pub fn cross_entropy_gradient(
 ) -> Array {
     let (statistics, _) = statistics.elements().as_chunks();
     let loss = CrossEntropy {
-        logits: logits.elements(),
         classes: row_len(logits),
         labels: labels.elements(),
         ignore,
         statistics,
         dy: dy.elements(),
     };
-    by_rows(logits, |range, dx| {
-        with_simd!(simd => loss.gradient(simd, range.start / loss.classes, dx));
+    by_rows(logits, &|range, logits, dx| {
+        with_simd!(simd => loss.gradient(simd, range.start / loss.classes, logits, dx));
     })
 }
