@@ -72,6 +72,19 @@ impl Bench {
         Ok(())
     }
 
+    /// A few rows times a weight, which is stored as `Linear` does (`t`) or by rows (`n`).
+    fn few_rows<E: Float>(&self, [k, n]: [usize; 2]) -> Result<(), Error> {
+        let by_columns = self.normal((n, k))?.cast::<E>().transpose::<0, 1>();
+        for (order, weight) in [('t', by_columns), ('n', self.normal((k, n))?.cast::<E>())] {
+            for m in [1, 2, 3, 4, 5, 6, 8, 12, 16] {
+                let x = self.normal((m, k))?.cast::<E>();
+                let name = format!("rows_{}_{m}x{k}x{n}_n{order}", E::DTYPE);
+                self.time(&name, Work::Flops(2 * m * k * n), || x.clone().matmul(&weight));
+            }
+        }
+        Ok(())
+    }
+
     fn conv(
         &self,
         batch: usize,
@@ -170,6 +183,11 @@ fn main() -> Result<(), Error> {
     }
     for sizes in [[128, 784, 512], [1024, 128, 512], [512, 1024, 128], [1, 2048, 2048]] {
         bench.gemm(sizes)?;
+    }
+    for sizes in [[1024, 1024], [384, 1536]] {
+        bench.few_rows::<f32>(sizes)?;
+        bench.few_rows::<bf16>(sizes)?;
+        bench.few_rows::<f16>(sizes)?;
     }
     for (channels, side) in [(16, 32), (24, 32), (32, 16), (64, 8), (256, 14)] {
         bench.conv(32, [channels; 2], side, 1)?;

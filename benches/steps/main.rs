@@ -47,7 +47,7 @@ struct Options {
     /// cpu, or cuda with the feature of that name
     #[argh(option, default = "String::from(\"cpu\")")]
     device: String,
-    /// on cuda: train in bf16, with f32 master weights
+    /// train in bf16, with f32 master weights
     #[argh(switch)]
     bf16: bool,
     /// on cuda: replay the step as one graph
@@ -78,14 +78,14 @@ impl Options {
         Ok(samples[samples.len() / 2])
     }
 
-    fn measure(
+    fn measure<E: Float>(
         &self,
         name: &str,
-        mut step: impl FnMut() -> Result<Tensor0D, Error>,
+        mut step: impl FnMut() -> Result<Tensor<(), E>, Error>,
     ) -> Result<(), Error> {
         let first = step()?.item();
         let time = self.median(|| step().map(drop))?;
-        report(name, time, [first, step()?.item()].map(f64::from))
+        report(name, time, [first, step()?.item()].map(E::to))
     }
 }
 
@@ -98,10 +98,10 @@ fn report(name: &str, time: Duration, [first, last]: [f64; 2]) -> Result<(), Err
     Err(format!("{name}: the loss went from {first} to {last}").into())
 }
 
-impl Runner<f32, Cpu> for &Options {
+impl<E: Float> Runner<E, Cpu> for &Options {
     fn run<M: Params, O: Optimizer, B: Params + StepTensors>(
         self,
-        mut workload: Workload<M, O, B, f32, Cpu>,
+        mut workload: Workload<M, O, B, E, Cpu>,
     ) -> Result<(), Error> {
         if let Some(path) = &self.export {
             (&workload.model, &workload.batch).save(path)?;
@@ -136,8 +136,8 @@ fn main() -> Result<(), Error> {
         return Err("--seconds must be from 0 to 3600, and --steps at least 1".into());
     }
     if options.ranks {
-        if options.device != "cpu" || options.export.is_some() {
-            return Err("--ranks times the CPU, and exports nothing".into());
+        if options.device != "cpu" || options.bf16 || options.export.is_some() {
+            return Err("--ranks times the CPU in f32, and exports nothing".into());
         }
         #[cfg(not(feature = "mpi"))]
         return Err("`--ranks` needs `--features mpi`".into());
@@ -150,14 +150,18 @@ fn main() -> Result<(), Error> {
         }
     }
     let run = |name: &String| match options.device.as_str() {
-        "cpu" if calls::NAMES.contains(&name.as_str()) && !options.bf16 => {
-            calls::run(name, &options)
-        }
+        "cpu" if calls::NAMES.contains(&name.as_str()) => match options.bf16 {
+            true => Err(format!("--bf16 is for training steps, and {name} is a call").into()),
+            false => calls::run(name, &options),
+        },
         _ if options.int8 => Err(format!("--int8 is for {:?}, on the CPU", calls::NAMES).into()),
-        "cpu" if options.bf16 || options.graph || options.tf32 => {
-            Err("--bf16, --graph and --tf32 need --device cuda".into())
+        "cpu" if options.graph || options.tf32 => {
+            Err("--graph and --tf32 need --device cuda".into())
         }
-        "cpu" => workloads::run(name, &Cpu::default(), options.batch_factor, &options),
+        "cpu" if options.bf16 => {
+            workloads::run::<bf16, _>(name, &Cpu::default(), options.batch_factor, &options)
+        }
+        "cpu" => workloads::run::<f32, _>(name, &Cpu::default(), options.batch_factor, &options),
         #[cfg(feature = "cuda")]
         "cuda" => cuda::run(name, &options),
         other => Err(format!("no device is called {other}; cuda needs `--features cuda`").into()),
