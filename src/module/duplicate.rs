@@ -1,10 +1,16 @@
-//! Copies of a model in the same type, with new ids: independent, constant, or frozen.
+//! Copies of a model in the same type, with new ids: independent, constant, frozen, or on other weights.
 
 use super::mode::modes_mut;
+use super::substitute::with_substitutes;
 use super::successors::Successors;
+use super::vector::stand_ins;
 use super::{Mode, Params, Paths, tensors_mut, trainables};
 use crate::autodiff::{Detached, Id, IdMap, Var};
-use crate::error::OrPanic;
+use crate::element::Float;
+use crate::error::{Error, OrPanic};
+use crate::shape::Axis;
+use crate::tensor::IntoTensor;
+use crate::user_line::note_caller;
 use crate::warnings::warn;
 
 /// Copies of a model in the same type. A plain `clone` keeps the ids, and so is the same model.
@@ -29,6 +35,34 @@ pub trait Duplicate: Params + Clone {
         let mut copy = self.clone();
         make_constant(&mut copy);
         copy
+    }
+
+    /// Calls `run` with a copy of the model whose trainable tensors are the parts of `vector`, laid
+    /// out as in [`Weights`](super::Weights). If that is traced or trainable, their gradients flow
+    /// on into it, to any order.
+    ///
+    /// The copy's tensors act as parameters do, so trace its input. It has the model's buffers and
+    /// frozen tensors. Inside [`training`](super::Forward::training) it trains, and updates the
+    /// model's running statistics.
+    ///
+    /// ```
+    /// # use shapegrad::prelude::*;
+    /// let dev = Cpu::default();
+    /// let model: Linear<2, 1> = dev.build();
+    /// let (weights, x) = (dev.tensor([1.0f32, 2.0, 3.0]), dev.tensor([10.0, 20.0]));
+    /// let y = model.with_weights(weights.trace(), |model| model.forward(x.trace()).sum())?;
+    /// assert_eq!(y.item(), 53.0);
+    /// assert_eq!(y.backward().get(&weights).array(), [10.0, 20.0, 1.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    fn with_weights<A: Axis, R>(
+        &self,
+        vector: impl IntoTensor<Shape = (A,), Element: Float>,
+        run: impl FnOnce(&Self) -> R,
+    ) -> Result<R, Error> {
+        let _line = note_caller();
+        with_substitutes(self, &stand_ins(self, vector.into_tensor().var)?, run)
     }
 }
 

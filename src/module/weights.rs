@@ -1,8 +1,7 @@
 //! A model as data: its tensors by name, and as one vector.
 
 use super::rewrite::{freeze, map_tensors, unfreeze};
-use super::substitute::with_substitutes;
-use super::vector::{set_vector, stand_ins, to_vector};
+use super::vector::{set_vector, to_vector};
 use super::{ParamInfo, Params, Paths, entries};
 use crate::element::Float;
 use crate::error::Error;
@@ -14,7 +13,8 @@ use crate::value::Value;
 /// Reads and changes the tensors of any model, without naming its fields.
 ///
 /// The prelude brings in its methods. A model's *vector* holds its trainable tensors end to end: in
-/// the model's order, each in row-major order, and a tied one once.
+/// the model's order, each in row-major order, and a tied one once. To run the model on another
+/// vector, use [`with_weights`](super::Duplicate::with_weights).
 pub trait Weights: Params {
     /// Stops the parameters that `pick` chooses from learning: they get no gradient, and optimizers
     /// leave them as they are. Unlike in [`Frozen`](crate::nn::Frozen), dropout and running
@@ -97,36 +97,6 @@ pub trait Weights: Params {
     ) -> Result<(), Error> {
         let _line = note_caller();
         set_vector(&mut &mut *self, vector.into_tensor().var)
-    }
-
-    /// Calls `run` with a copy of the model whose trainable tensors are the parts of `vector`. If
-    /// that is traced or trainable, their gradients flow on into it, to any order.
-    ///
-    /// The copy's tensors act as parameters do, so trace its input. It has the model's buffers and
-    /// frozen tensors. Inside [`training`](super::Forward::training) it trains, and updates the
-    /// model's running statistics.
-    ///
-    /// ```
-    /// # use shapegrad::prelude::*;
-    /// let dev = Cpu::default();
-    /// let model: Linear<2, 1> = dev.build();
-    /// let (weights, x) = (dev.tensor([1.0f32, 2.0, 3.0]), dev.tensor([10.0, 20.0]));
-    /// let y = model.with_weights(weights.trace(), |model| model.forward(x.trace()).sum())?;
-    /// assert_eq!(y.item(), 53.0);
-    /// assert_eq!(y.backward().get(&weights).array(), [10.0, 20.0, 1.0]);
-    /// # Ok::<(), Error>(())
-    /// ```
-    #[track_caller]
-    fn with_weights<A: Axis, R>(
-        &self,
-        vector: impl IntoTensor<Shape = (A,), Element: Float>,
-        run: impl FnOnce(&Self) -> R,
-    ) -> Result<R, Error>
-    where
-        Self: Clone,
-    {
-        let _line = note_caller();
-        with_substitutes(self, &stand_ins(self, vector.into_tensor().var)?, run)
     }
 }
 

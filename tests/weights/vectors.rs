@@ -121,3 +121,23 @@ fn a_vector_goes_in_and_out_in_any_float_type() -> Result<(), Error> {
     assert_fails(&["`0.weight`", "twice"], clones.to_vector::<f32, _>(&dev));
     Ok(())
 }
+
+#[test]
+fn vectors_are_made_of_ops_that_can_be_recorded() -> Result<(), Error> {
+    let dev = Cpu::default();
+    let step = |model: &mut Pair, shift: Vector| {
+        let slope: Vector = loss(model).backward().to_vector(model, &dev)?;
+        let weights = model.to_vector::<f64, _>(&dev)? - slope * 0.1 + shift;
+        let gradient = model.with_weights(weights.trace(), loss)?.backward().get(&weights);
+        model.set_vector(weights)?;
+        Ok(gradient)
+    };
+    let mut plain = tied_pair(&dev);
+    let mut compiled = compile(plain.deep_copy(), step);
+    for n in 0..5 {
+        let shift = dev.full_shaped((8,), f64::from(n) / 8.0)?;
+        assert_eq!(compiled.run(shift.clone())?.to_vec(), step(&mut plain, shift)?.to_vec());
+    }
+    assert_eq!(compiled.state().save_bytes()?, plain.save_bytes()?);
+    Ok(())
+}
