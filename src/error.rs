@@ -26,7 +26,7 @@ pub enum Error {
     Device(String),
     /// A file that cannot be read or written.
     Io {
-        /// The file.
+        /// The file. It is empty for an error that was made from an [`io::Error`] alone.
         path: PathBuf,
         /// What the operating system said.
         source: Arc<io::Error>,
@@ -108,6 +108,7 @@ impl fmt::Display for Error {
             | Self::Format(message)
             | Self::Device(message)
             | Self::Other(message) => f.write_str(message),
+            Self::Io { path, source } if path.as_os_str().is_empty() => write!(f, "{source}"),
             Self::Io { path, source } => write!(f, "{}: {source}", path.display()),
         }
     }
@@ -121,6 +122,12 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Io { path: PathBuf::new(), source: Arc::new(error) }
+    }
+}
 
 impl From<String> for Error {
     fn from(message: String) -> Self {

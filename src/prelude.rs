@@ -37,7 +37,7 @@ pub use crate::nn::{
     TransformerDecoderLayer, TransformerEncoderLayer, TransposedConvolution, Upsample, Window,
     attention, attention_with, causal_attention, masked_attention,
 };
-pub use crate::nn::{Lora, LoraConfig, SpectralNorm, WeightNorm};
+pub use crate::nn::{Fan, Init, Lora, LoraConfig, SpectralNorm, WeightNorm};
 #[cfg(feature = "onnx")]
 pub use crate::onnx::Onnx;
 pub use crate::shape::{

@@ -6,6 +6,7 @@ use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 
 pub fn derive(model: &Model) -> syn::Result<TokenStream> {
+    model.require_struct("Build", "the type of an enum does not say which variant to make")?;
     let [generics, ty, bounds] = model.header();
     let parts = model.fields.iter().filter(|field| field.is_part()).map(|field| &field.ty);
     // A struct with neither a device nor a module as a parameter has its layers on the CPU.

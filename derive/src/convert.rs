@@ -2,7 +2,7 @@
 
 use crate::model::{Field, Model};
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::{GenericParam, Ident, spanned::Spanned};
 
 /// Whether the type parameter stands for a layer.
@@ -24,7 +24,7 @@ pub fn derive(model: &Model) -> syn::Result<TokenStream> {
         return Err(syn::Error::new_spanned(name, message));
     }
     let arguments = model.generics.params.iter().map(|parameter| match parameter {
-        GenericParam::Lifetime(parameter) => quote::ToTokens::to_token_stream(&parameter.lifetime),
+        GenericParam::Lifetime(parameter) => parameter.lifetime.to_token_stream(),
         GenericParam::Const(syn::ConstParam { ident, .. }) => quote!(#ident),
         GenericParam::Type(syn::TypeParam { ident, .. }) => {
             let has = |bound: &str| model.bounds(ident).iter().any(|found| found == bound);
@@ -38,10 +38,32 @@ pub fn derive(model: &Model) -> syn::Result<TokenStream> {
             }
         }
     });
-    let fields = model.fields.iter().map(|field @ Field { member, ty, .. }| match field.is_part() {
-        true => quote_spanned!(ty.span()=> #member: ::shapegrad::module::Convert::convert(&self.#member, converter)),
-        false => quote_spanned!(ty.span()=> #member: ::core::clone::Clone::clone(&self.#member)),
-    });
+    let converted = |field @ Field { member, ty, .. }: &Field, value: TokenStream| match field
+        .is_part()
+    {
+        true => {
+            quote_spanned!(ty.span()=> #member: ::shapegrad::module::Convert::convert(#value, converter))
+        }
+        false => quote_spanned!(ty.span()=> #member: ::core::clone::Clone::clone(#value)),
+    };
+    let copy = match &model.variants {
+        None => {
+            let fields = model.fields.iter().map(|field @ Field { member, ty, .. }| {
+                converted(field, quote_spanned!(ty.span()=> &self.#member))
+            });
+            quote!(#name { #(#fields),* })
+        }
+        Some(variants) => {
+            let arms = variants.iter().map(|variant| {
+                let (fields, variant_name) = (model.fields_of(variant), &variant.name);
+                let pattern = variant.pattern(fields, &quote!(ref));
+                let fields =
+                    fields.iter().map(|field| converted(field, field.binding().to_token_stream()));
+                quote!(#pattern => #name::#variant_name { #(#fields),* })
+            });
+            quote!(match *self { #(#arms),* })
+        }
+    };
     Ok(quote! {
         impl<#generics> ::shapegrad::module::Convert for #ty
         where
@@ -55,7 +77,7 @@ pub fn derive(model: &Model) -> syn::Result<TokenStream> {
                 &self,
                 converter: &mut ::shapegrad::module::Converter<__Map>,
             ) -> Self::To<__Map> {
-                #name { #(#fields),* }
+                #copy
             }
         }
     })

@@ -19,6 +19,9 @@ fn expand(
 
 /// Lets optimizers, files and transforms reach a struct's tensors, under its field names.
 ///
+/// An enum has the fields of its present variant. The variant adds no segment to a path, and nor
+/// does the field of one such as `Dense(Linear<4, 4>)`.
+///
 /// A field takes these options, in `#[shapegrad(..)]`:
 ///
 /// | option | effect |
@@ -41,7 +44,7 @@ pub fn derive_build(input: TokenStream) -> TokenStream {
     expand(input, build::derive)
 }
 
-/// Gives the struct `cast` and `to_device`.
+/// Gives a struct or an enum `cast` and `to_device`.
 ///
 /// They replace the type parameters with the bounds `Float` and `Device`, and convert those that
 /// have no bound, or the bound `Params` or `Convert`, as modules.

@@ -1,9 +1,12 @@
-//! A struct as the derives see it.
+//! A struct or an enum as the derives see it.
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, quote};
+use quote::{ToTokens, format_ident, quote};
+use std::ops::Range;
 use syn::ext::IdentExt;
-use syn::{Data, DeriveInput, Error, Generics, Ident, LitStr, Member, Result, Type};
+use syn::{
+    Attribute, Data, DeriveInput, Error, Fields, Generics, Ident, LitStr, Member, Result, Type,
+};
 use syn::{TypeParamBound, WherePredicate};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,10 +28,19 @@ pub struct Field {
     pub role: Role,
 }
 
+pub struct Variant {
+    pub name: Ident,
+    /// Which of the model's fields are its own.
+    fields: Range<usize>,
+}
+
 pub struct Model {
     pub name: Ident,
     pub generics: Generics,
+    /// For an enum, those of all its variants.
     pub fields: Vec<Field>,
+    /// `None` for a struct.
+    pub variants: Option<Vec<Variant>>,
 }
 
 impl Field {
@@ -65,35 +77,89 @@ impl Field {
         Ok(Self { member, ty: field.ty.clone(), name, role })
     }
 
+    /// Its variable in a `match`.
+    pub fn binding(&self) -> Ident {
+        format_ident!("__field_{}", self.member)
+    }
+
     /// Whether it holds layers or tensors.
     pub fn is_part(&self) -> bool {
         !matches!(self.role, Role::Skip | Role::State)
     }
 }
 
+impl Variant {
+    /// Matches the variant, and gives each of its `fields` its [`binding`](Field::binding) in this `mode`.
+    pub fn pattern(&self, fields: &[Field], mode: &TokenStream) -> TokenStream {
+        let (name, members) = (&self.name, fields.iter().map(|field| &field.member));
+        let bindings = fields.iter().map(Field::binding);
+        quote!(Self::#name { #(#members: #mode #bindings),* })
+    }
+}
+
+fn refuse_options(attributes: &[Attribute]) -> Result<()> {
+    match attributes.iter().find(|attribute| attribute.path().is_ident("shapegrad")) {
+        Some(attribute) => Err(Error::new_spanned(attribute, "`#[shapegrad(..)]` goes on a field")),
+        None => Ok(()),
+    }
+}
+
+/// The fields of a struct, or of one variant.
+fn parse_fields(all: &Fields) -> Result<Vec<Field>> {
+    let mut fields: Vec<Field> = Vec::new();
+    for (member, source) in all.members().zip(all) {
+        let field = Field::new(member, source)?;
+        let named = |field: &Field| !matches!(field.role, Role::Skip | Role::Flatten);
+        if named(&field) && fields.iter().any(|other| named(other) && other.name == field.name) {
+            let message = format!("two fields are named `{}`", field.name);
+            return Err(Error::new_spanned(source, message));
+        }
+        fields.push(field);
+    }
+    Ok(fields)
+}
+
 impl Model {
     pub fn new(input: DeriveInput) -> Result<Self> {
-        let Data::Struct(data) = &input.data else {
-            let message = "a model must be a struct; for an optional layer, use an `Option` field";
-            return Err(Error::new_spanned(&input.ident, message));
-        };
-        if let Some(attribute) = input.attrs.iter().find(|a| a.path().is_ident("shapegrad")) {
-            return Err(Error::new_spanned(attribute, "`#[shapegrad(..)]` goes on a field"));
-        }
-        let mut fields: Vec<Field> = Vec::new();
-        for (member, source) in data.fields.members().zip(&data.fields) {
-            let field = Field::new(member, source)?;
-            let named = |field: &Field| !matches!(field.role, Role::Skip | Role::Flatten);
-            if named(&field) && fields.iter().any(|other| named(other) && other.name == field.name)
-            {
+        refuse_options(&input.attrs)?;
+        let (fields, variants) = match &input.data {
+            Data::Struct(data) => (parse_fields(&data.fields)?, None),
+            Data::Enum(data) => {
+                let (mut fields, mut variants) = (Vec::new(), Vec::new());
+                for variant in &data.variants {
+                    refuse_options(&variant.attrs)?;
+                    let (start, mut own) = (fields.len(), parse_fields(&variant.fields)?);
+                    // A variant that only wraps a part adds no segment, as `Some` does.
+                    if let [Field { member: Member::Unnamed(_), name, role: role @ Role::Part, .. }] =
+                        &mut own[..]
+                        && name == "0"
+                    {
+                        *role = Role::Flatten;
+                    }
+                    fields.append(&mut own);
+                    variants
+                        .push(Variant { name: variant.ident.clone(), fields: start..fields.len() });
+                }
+                (fields, Some(variants))
+            }
+            Data::Union(_) => {
                 return Err(Error::new_spanned(
-                    source,
-                    format!("two fields are named `{}`", field.name),
+                    &input.ident,
+                    "a model must be a struct or an enum",
                 ));
             }
-            fields.push(field);
-        }
-        Ok(Self { name: input.ident, generics: input.generics, fields })
+        };
+        Ok(Self { name: input.ident, generics: input.generics, fields, variants })
+    }
+
+    pub fn fields_of(&self, variant: &Variant) -> &[Field] {
+        &self.fields[variant.fields.clone()]
+    }
+
+    /// Refuses an enum, for the `derive` that has this `reason` to.
+    pub fn require_struct(&self, derive: &str, reason: &str) -> Result<()> {
+        let message = format!("for `{derive}`, a model must be a struct: {reason}");
+        self.variants.as_ref().map_or(Ok(()), |_| Err(Error::new_spanned(&self.name, message)))
     }
 
     /// The names of the traits that bound `parameter`, inline or in the `where` clause.

@@ -1,9 +1,21 @@
-//! `derive(Params)`, which hands the fields to the macro that `trainable_module!` also uses.
+//! `derive(Params)`. A struct's fields go to the macro that `trainable_module!` also uses.
 
-use crate::model::{Field, Model, Role, mentions};
+use crate::model::{Field, Model, Role, Variant, mentions};
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
 use syn::{Type, spanned::Spanned};
+
+/// The visitor's method for `field`, unless that is skipped.
+fn method(field: &Field) -> Option<TokenStream> {
+    match field.role {
+        Role::Part => Some(quote!(field)),
+        Role::ByRows => Some(quote!(by_rows)),
+        Role::Flatten => Some(quote!(inline)),
+        Role::Buffer => Some(quote!(buffer)),
+        Role::State => Some(quote!(state)),
+        Role::Skip => None,
+    }
+}
 
 pub fn derive(model: &Model) -> syn::Result<TokenStream> {
     let [generics, ty, bounds] = model.header();
@@ -15,20 +27,44 @@ pub fn derive(model: &Model) -> syn::Result<TokenStream> {
     let parts = model.fields.iter().filter(|field| field.is_part() && !recurses(&field.ty));
     let parts =
         parts.map(|Field { ty, .. }| quote_spanned!(ty.span()=> #ty: ::shapegrad::module::Params));
-    let fields = model.fields.iter().filter_map(|Field { member, name, role, .. }| {
-        let method = match role {
-            Role::Part => quote!(field),
-            Role::Flatten => quote!(inline),
-            Role::Buffer => quote!(buffer),
-            Role::ByRows => quote!(by_rows),
-            Role::State => quote!(state),
-            Role::Skip => return None,
+    let bounds = quote!(#bounds #(#parts,)*);
+    let Some(variants) = &model.variants else {
+        let fields = model.fields.iter().filter_map(|field @ Field { member, name, .. }| {
+            method(field).map(|method| quote!(#method #member #name))
+        });
+        return Ok(quote! {
+            ::shapegrad::__params!([#generics] [#ty] [#bounds] AsModel { #(#fields),* });
+        });
+    };
+    let arms = |binding: TokenStream| {
+        let arm = |variant: &Variant| {
+            let fields = model.fields_of(variant);
+            let pattern = variant.pattern(fields, &binding);
+            let visits = fields.iter().filter_map(|field| {
+                let (name, value) = (&field.name, field.binding());
+                method(field).map(|method| quote!(_visitor.#method(#name, #value);))
+            });
+            quote!(#pattern => { #(#visits)* })
         };
-        Some(quote!(#method #member #name))
-    });
+        variants.iter().map(arm).collect::<TokenStream>()
+    };
+    let (reading, writing) = (arms(quote!(ref)), arms(quote!(ref mut)));
     Ok(quote! {
-        ::shapegrad::__params!(
-            [#generics] [#ty] [#bounds #(#parts,)*] AsModel { #(#fields),* }
-        );
+        impl<#generics> ::shapegrad::module::Params for #ty where #bounds {
+            fn visit<'visit>(&'visit self, _visitor: &mut ::shapegrad::module::Visitor<'visit>) {
+                match *self { #reading }
+            }
+
+            fn visit_mut<'visit>(
+                &'visit mut self,
+                _visitor: &mut ::shapegrad::module::VisitorMut<'visit>,
+            ) {
+                match *self { #writing }
+            }
+        }
+
+        impl<#generics> ::shapegrad::module::Differentiable for #ty where #bounds {
+            type Role = ::shapegrad::module::AsModel;
+        }
     })
 }

@@ -5,6 +5,7 @@ use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
 pub fn derive(model: &Model) -> syn::Result<TokenStream> {
+    model.require_struct("Sequential", "for an enum, write `Module` with a `match`")?;
     let [generics, ty, bounds] = model.header();
     let layers = model
         .fields

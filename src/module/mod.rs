@@ -7,6 +7,7 @@ mod convert;
 mod declare;
 mod duplicate;
 mod forward;
+mod maps;
 mod mode;
 mod params;
 mod rewrite;
@@ -32,6 +33,7 @@ pub(crate) use duplicate::start_afresh;
 pub(crate) use params::{trainable_ids, trainables};
 pub(crate) use rewrite::{map_tensors, none_picked};
 pub(crate) use substitute::with_substitutes;
+pub(crate) use vector::{set_vector, to_vector};
 pub(crate) use visitor::{
     Entry, Paths, Slot, entries, entries_and_lenders, entries_mut, tensors_mut,
 };

@@ -3,6 +3,7 @@
 mod basic;
 mod bias;
 mod computed;
+mod init;
 mod linear;
 mod norm;
 pub(crate) mod projections;
@@ -11,5 +12,6 @@ mod values;
 mod vision;
 
 pub use bias::{Bias, NoBias};
+pub use init::{Fan, Init};
 pub use linear::{Dense, Linear, LinearNoBias};
 pub use {basic::*, computed::*, norm::*, sequence::*, values::*, vision::*};

@@ -36,12 +36,26 @@ impl Engine {
         settings: Settings,
         names: &'static [&'static str],
     ) -> Result<Self> {
+        Self::with_moments(model, settings, names, &|_| names.len())
+    }
+
+    /// One in which each tensor has only the first few of the moments.
+    #[track_caller]
+    pub fn with_moments(
+        model: &dyn Params,
+        settings: Settings,
+        names: &'static [&'static str],
+        moments: &dyn Fn(&ParamInfo) -> usize,
+    ) -> Result<Self> {
         let _line = note_caller();
         settings.check()?;
         let (groups, members, positions) = Default::default();
         let mut engine = Self { settings, allow_missing: false, groups, names, members, positions };
         let tensors = trainables(model, Paths::Named).collect();
-        engine.enrol(model, tensors, |info, var| Member::new(info, var, names.len()))?;
+        engine.enrol(model, tensors, |info, var| {
+            let moments = moments(&info);
+            Member::new(info, var, moments)
+        })?;
         Ok(engine)
     }
 

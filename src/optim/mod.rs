@@ -1,6 +1,7 @@
 //! Optimizers, and what goes with them: schedules, clipping, loss scaling and weight averaging.
 //!
-//! A built-in optimizer's step is one fused pass over each parameter, and agrees with PyTorch's.
+//! The built-in optimizers agree with PyTorch's. Except for [`Muon`] and [`Lbfgs`], a step is one
+//! fused pass over each parameter.
 
 #[macro_use]
 mod methods;
@@ -11,7 +12,10 @@ mod clip;
 mod config;
 mod custom;
 mod engine;
+mod lbfgs;
+mod line_search;
 mod member;
+mod muon;
 mod norm;
 mod parameters;
 mod plateau;
@@ -24,9 +28,12 @@ mod step;
 pub use average::WeightAverage;
 pub use builtin::{Adagrad, Adam, AdamW, RmsProp, Sgd};
 pub use config::{
-    AdagradConfig, AdamConfig, AdamWConfig, Momentum, RmsPropConfig, SgdConfig, WeightDecay,
+    AdagradConfig, AdamConfig, AdamWConfig, LbfgsConfig, Momentum, MuonConfig, MuonScaling,
+    RmsPropConfig, SgdConfig, WeightDecay,
 };
 pub use custom::{CustomOptimizer, UpdateRule, UpdateStep};
+pub use lbfgs::Lbfgs;
+pub use muon::Muon;
 pub use plateau::Plateau;
 pub use scaler::LossScaler;
 pub use schedule::Schedule;

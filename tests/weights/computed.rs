@@ -88,6 +88,8 @@ fn weight_norm_is_pytorchs() {
 
     let plain = WeightNorm::new(merged.clone()).unwrap().merge();
     assert_close(&vector(&plain), &vector(&merged), 1e-15);
+    let frozen = WeightNorm::new(Frozen::new(merged)).unwrap();
+    assert_eq!(vector(&frozen), [0.0; 0]);
     assert_fails(&["two axes"], WeightNorm::new(dev.build::<LayerNorm<2>>()));
 }
 

@@ -1,12 +1,16 @@
-//! A model as data: freezing, its tensors as a vector, computed weights, and files by name.
+//! A model as data: freezing, its tensors as a vector, computed weights, files by name, and the
+//! schemes and optimizers that rest on those.
 
 #[path = "../common/mod.rs"]
 mod common;
 
 mod basics;
 mod computed;
+mod containers;
 mod files;
 mod freezing;
+mod init;
+mod optimizers;
 mod vectors;
 
 use shapegrad::prelude::*;

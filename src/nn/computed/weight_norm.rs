@@ -3,7 +3,7 @@
 use super::wrapper::{Site, stand_ins, tensors, write};
 use crate::autodiff::{IdMap, Var};
 use crate::error::{Error, OrPanic, Result, catch};
-use crate::module::{Build, Convert, Converter, Mapping, Params, Visitor, VisitorMut};
+use crate::module::{Build, Convert, Converter, Kind, Mapping, Params, Visitor, VisitorMut};
 use crate::ops::reduce::norm;
 use crate::user_line::note_caller;
 
@@ -37,9 +37,14 @@ impl<M: Params> WeightNorm<M> {
     /// Starts with the lengths that the weights have, so `layer` acts as before. It is an error if
     /// it has no such weight.
     pub fn new(layer: M) -> Result<Self, Error> {
+        let params = layer.params();
         let measured = |(site, weight): (Site, &Var)| {
             let lengths = catch(|| lengths(weight.detach().widen()))?;
-            Ok((site, Var::leaf(lengths.into_array(), true)))
+            let mut lengths = Var::leaf(lengths.into_array(), true);
+            if params[site.positions[0]].kind == Kind::Frozen {
+                lengths.freeze();
+            }
+            Ok((site, lengths))
         };
         let sites = Site::all("WeightNorm", &layer)?;
         let lengths = sites.into_iter().map(measured).collect::<Result<_>>()?;

@@ -1,7 +1,7 @@
 // expect: must be a struct
 use shapegrad::prelude::*;
 
-#[derive(Params)]
+#[derive(Build)]
 enum Net {
     Small(Linear<2, 2>),
 }
