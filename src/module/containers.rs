@@ -3,7 +3,7 @@
 use super::{AsModel, Build, Convert, Converter, Differentiable, Mapping, Module, Params};
 use super::{Visitor, VisitorMut};
 use crate::error::Result;
-use std::{array, marker::PhantomData};
+use std::{array, marker::PhantomData, sync::Arc};
 
 macro_rules! sequence {
     ([$($generics:tt)*] $Type:ty) => {
@@ -130,6 +130,37 @@ impl<M: Convert> Convert for Box<M> {
 
     fn convert<Map: Mapping>(&self, converter: &mut Converter<Map>) -> Self::To<Map> {
         Box::new((**self).convert(converter))
+    }
+}
+
+/// To change it, or to train with it, is to [`Arc::make_mut`] it. So an `Arc` acts as a `clone` does:
+/// its other owners keep the old values.
+impl<M: Params + Clone> Params for Arc<M> {
+    fn visit<'a>(&'a self, visitor: &mut Visitor<'a>) {
+        (**self).visit(visitor);
+    }
+
+    fn visit_mut<'a>(&'a mut self, visitor: &mut VisitorMut<'a>) {
+        Arc::make_mut(self).visit_mut(visitor);
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<X, M: Module<X> + Clone> Module<X> for Arc<M> {
+    type Output = M::Output;
+
+    fn try_forward(&self, x: X) -> Result<M::Output> {
+        (**self).try_forward(x)
+    }
+}
+
+impl<M: Params + Clone> Differentiable for Arc<M> {
+    type Role = AsModel;
+}
+
+impl<D, M: Build<D>> Build<D> for Arc<M> {
+    fn build(device: &D) -> Self {
+        Arc::new(M::build(device))
     }
 }
 

@@ -198,6 +198,8 @@ struct TrainingPass {
     _token: Arc<PassToken>,
     /// What each mode was before, since passes may nest.
     before: Vec<Phase>,
+    /// Where each mode stages. A part in an `Arc` may have become a clone by the end, which does not.
+    stagings: Vec<Arc<Staging>>,
 }
 
 impl TrainingPass {
@@ -209,8 +211,9 @@ impl TrainingPass {
         let train = |mode: &mut Mode| {
             std::mem::replace(&mut mode.phase, Phase::Training(Arc::downgrade(&token)))
         };
+        let stagings = model.modes.iter().map(|mode| Arc::clone(&mode.staging)).collect();
         let before = model.modes.into_iter().map(train).collect();
-        Some(Self { _token: token, before })
+        Some(Self { _token: token, before, stagings })
     }
 
     fn end(self, model: VisitorMut<'_>, succeeded: bool) {
@@ -218,7 +221,9 @@ impl TrainingPass {
         let mut staged = IdMap::default();
         for mode in model.modes {
             mode.phase = before.next().unwrap_or_default();
-            staged.extend(locked(&mode.staging.staged).drain(..).filter(|_| succeeded));
+        }
+        for staging in self.stagings {
+            staged.extend(locked(&staging.staged).drain(..).filter(|_| succeeded));
         }
         for entry in model.entries {
             if let Slot::Tensor(var) = entry.slot

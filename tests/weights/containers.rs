@@ -1,8 +1,9 @@
-//! Enums and maps as parts of a model.
+//! Enums, maps and `Arc` as parts of a model.
 
-use crate::common::paths;
+use crate::common::{paths, sgd};
 use shapegrad::prelude::*;
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 #[derive(Clone, Params, Convert)]
 enum Block<E: Float = f32, D: Device = Cpu> {
@@ -42,6 +43,31 @@ fn a_map_has_its_parts_in_the_order_of_their_keys() -> Result<(), Error> {
     hashed.set_vector(dev.arange::<12, f32>())?;
     assert_eq!(hashed[&10].weight.array(), [[10.0]]);
     Ok(())
+}
+
+#[test]
+fn a_write_through_an_arc_leaves_its_other_owners_alone() -> Result<(), Error> {
+    let dev = Cpu::default();
+    let shared = Arc::new(dev.build::<Linear<2, 2>>());
+    let before = shared.bias.array();
+    let mut model = (Arc::clone(&shared), ReLU, dev.build::<Arc<Linear<2, 1>>>());
+    let gradients = model.0.forward_mut(dev.tensor([1.0, 2.0]).traced()).sum().backward();
+    sgd(&model, 1.0).allow_missing_gradients().update(&mut model, &gradients)?;
+    assert_eq!((shared.bias.array(), model.0.bias.array()), (before, before.map(|x| x - 1.0)));
+    Ok(())
+}
+
+#[test]
+fn statistics_in_an_arc_outlast_a_clone_during_the_pass() {
+    let dev = Cpu::default();
+    let mut shared: Checkpointed<Arc<BatchNorm1d<2>>> = dev.build();
+    let mut plain: BatchNorm1d<2> = dev.build();
+    let x: Tensor2D<4, 2> = dev.sample_normal();
+    for _ in 0..2 {
+        shared.forward_mut(x.trace()).sum().backward();
+        let _ = plain.forward_mut(x.trace());
+        assert_eq!(shared.0.running_mean.array(), plain.running_mean.array());
+    }
 }
 
 #[test]
