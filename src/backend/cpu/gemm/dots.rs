@@ -48,6 +48,16 @@ impl<E: Storable> Product<'_, f32, E> {
         let tiles = self.m.div_ceil(if F::TILE_VECTORS > 2 { 6 } else { 3 });
         let (height, taller) = (self.m / tiles, self.m % tiles);
         let depths = blocks(self.k, DEPTH * F::TERMS, F::LANES * F::TERMS);
+        if self.m == 1 {
+            // One row waits for memory, so it has more columns in flight.
+            for column in (0..self.n).step_by(2 * COLUMNS) {
+                for terms in depths.clone() {
+                    // SAFETY: the caller's promise.
+                    unsafe { self.dot_tile::<F, 1, { 2 * COLUMNS }>(format, 0, column, &terms) };
+                }
+            }
+            return;
+        }
         for column in (0..self.n).step_by(COLUMNS) {
             for terms in depths.clone() {
                 for tile in 0..tiles {
@@ -55,19 +65,18 @@ impl<E: Storable> Product<'_, f32, E> {
                     // SAFETY: the caller's promise; the tiles cover each row once.
                     unsafe {
                         match height + usize::from(tile < taller) {
-                            1 => self.dot_tile::<F, 1>(format, row, column, &terms),
-                            2 => self.dot_tile::<F, 2>(format, row, column, &terms),
-                            3 => self.dot_tile::<F, 3>(format, row, column, &terms),
+                            2 => self.dot_tile::<F, 2, COLUMNS>(format, row, column, &terms),
+                            3 => self.dot_tile::<F, 3, COLUMNS>(format, row, column, &terms),
                             4 if const { F::TILE_VECTORS > 2 } => {
-                                self.dot_tile::<F, 4>(format, row, column, &terms)
+                                self.dot_tile::<F, 4, COLUMNS>(format, row, column, &terms)
                             }
                             5 if const { F::TILE_VECTORS > 2 } => {
-                                self.dot_tile::<F, 5>(format, row, column, &terms)
+                                self.dot_tile::<F, 5, COLUMNS>(format, row, column, &terms)
                             }
                             6 if const { F::TILE_VECTORS > 2 } => {
-                                self.dot_tile::<F, 6>(format, row, column, &terms)
+                                self.dot_tile::<F, 6, COLUMNS>(format, row, column, &terms)
                             }
-                            _ => unreachable!("no tile is taller"),
+                            _ => unreachable!("no tile has another height"),
                         }
                     }
                 }
@@ -75,10 +84,10 @@ impl<E: Storable> Product<'_, f32, E> {
         }
     }
 
-    /// Some `terms` of `R` rows of `a` from `row` on, times each column of `b` from `column` on. Past
+    /// Some `terms` of `R` rows of `a` from `row` on, times `C` columns of `b` from `column` on. Past
     /// the last column, that one is done again.
     #[inline(always)]
-    unsafe fn dot_tile<F: Format<Element = E>, const R: usize>(
+    unsafe fn dot_tile<F: Format<Element = E>, const R: usize, const C: usize>(
         &self,
         format: F,
         row: usize,
@@ -90,13 +99,13 @@ impl<E: Storable> Product<'_, f32, E> {
         for r in 0..R {
             a[r] = self.a.skip(row + r, 0).offset(terms.start / F::TERMS).as_ptr();
         }
-        let mut b = [self.b.as_ptr(); COLUMNS];
-        for j in 0..COLUMNS {
+        let mut b = [self.b.as_ptr(); C];
+        for j in 0..C {
             b[j] = self.b.skip(0, (column + j).min(self.n - 1)).offset(terms.start).as_ptr();
         }
         let each = F::LANES * F::TERMS;
         let (whole, rest) = (terms.len() / each, terms.len() % each);
-        let mut sums = [[simd.splat(0.0); COLUMNS]; R];
+        let mut sums = [[simd.splat(0.0); C]; R];
         // SAFETY: the rows and the columns have these terms.
         unsafe {
             // The odd terms go first, since reading them may take a call, which would spill the sums.
@@ -104,7 +113,7 @@ impl<E: Storable> Product<'_, f32, E> {
                 let right = read_columns(format, &b, whole, rest);
                 for r in 0..R {
                     let left = simd.read_first(a[r].add(whole * F::LANES), rest.div_ceil(F::TERMS));
-                    for j in 0..COLUMNS {
+                    for j in 0..C {
                         sums[r][j] = format.mul_add(left, right[j], sums[r][j]);
                     }
                 }
@@ -114,7 +123,7 @@ impl<E: Storable> Product<'_, f32, E> {
                 for r in 0..R {
                     left[r] = simd.read(a[r].add(n * F::LANES));
                 }
-                for j in 0..COLUMNS {
+                for j in 0..C {
                     let right = format.read_along(b[j].add(n * each), each);
                     for r in 0..R {
                         sums[r][j] = format.mul_add(left[r], right, sums[r][j]);
@@ -123,11 +132,18 @@ impl<E: Storable> Product<'_, f32, E> {
             }
         }
         let epilogue = if terms.start == 0 { self.epilogue } else { Epilogue::Add };
-        let len = COLUMNS.min(self.n - column);
-        for r in 0..R {
-            let c = self.c.skip(row + r, column).as_mut_ptr();
-            // SAFETY: these columns are inside `c`.
-            unsafe { epilogue.apply(simd, Vector::sums(sums[r]), column, c, len) };
+        for four in 0..C / 4 {
+            let (j, column) = (4 * four, column + 4 * four);
+            if column >= self.n {
+                break;
+            }
+            for r in 0..R {
+                let totals =
+                    Vector::sums([sums[r][j], sums[r][j + 1], sums[r][j + 2], sums[r][j + 3]]);
+                let c = self.c.skip(row + r, column).as_mut_ptr();
+                // SAFETY: these columns are inside `c`.
+                unsafe { epilogue.apply(simd, totals, column, c, 4.min(self.n - column)) };
+            }
         }
     }
 }
@@ -137,14 +153,14 @@ impl<E: Storable> Product<'_, f32, E> {
 /// # Safety
 /// They are readable.
 #[inline(always)]
-unsafe fn read_columns<F: Format>(
+unsafe fn read_columns<F: Format, const C: usize>(
     format: F,
-    b: &[*const F::Element; COLUMNS],
+    b: &[*const F::Element; C],
     n: usize,
     len: usize,
-) -> [Lanes<F>; COLUMNS] {
-    let mut lanes = [format.simd().splat(0.0); COLUMNS];
-    for j in 0..COLUMNS {
+) -> [Lanes<F>; C] {
+    let mut lanes = [format.simd().splat(0.0); C];
+    for j in 0..C {
         // SAFETY: the caller's promise.
         lanes[j] = unsafe { format.read_along(b[j].add(n * F::LANES * F::TERMS), len) };
     }

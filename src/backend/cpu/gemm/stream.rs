@@ -6,6 +6,7 @@
 
 use super::blocks::depths;
 use super::format::{Format, Lanes, Single};
+use super::panel::TILE_ROWS;
 use super::{Epilogue, FEW_ROWS, Matrix, Product, panel_width};
 use crate::backend::cpu::scratch::with_scratch;
 use crate::backend::cpu::simd::{Simd, Storable, with_simd};
@@ -21,10 +22,13 @@ const LARGE: usize = 1 << 21;
 const MOST_VECTORS: usize = 4;
 
 impl Product<'_> {
-    /// Whether `b` is too large to be in cache, where the tile is the faster.
+    /// Whether `b` is too large to be in cache, where the tile is the faster. A tile that reads `b` only
+    /// once keeps its lead for longer, the more cache lines it takes from each row.
     #[inline]
     pub(super) fn suits_streaming(&self) -> bool {
-        self.k.saturating_mul(self.b.row_stride) >= LARGE && self.can_stream(panel_width())
+        let span = self.k.saturating_mul(self.b.row_stride);
+        let lines = || if self.m <= TILE_ROWS { panel_width().div_ceil(16) } else { 1 };
+        span >= LARGE && span >= LARGE * lines() && self.can_stream(panel_width())
     }
 
     /// # Safety
