@@ -38,6 +38,8 @@ mod error;
 
 mod user_line;
 
+mod moment;
+
 pub mod warnings;
 
 pub mod shape;

@@ -51,7 +51,7 @@ pub use crate::tensor::{
 };
 pub use crate::transform::{
     Checkpointed, checkpoint, custom_op, custom_op_traced, detect_anomaly, grad, gradcheck,
-    hessian, jacobian, jvp, value_and_grad, value_and_grad_aux, vjp,
+    hessian, jacobian, jvp, value_and_grad, value_and_grad_aux, vjp, vmap,
 };
 pub use crate::{data::*, io::*, optim::*, train::*, value::*};
 pub use crate::{non_differentiable, non_trainable_module, trainable_module};

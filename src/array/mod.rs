@@ -47,6 +47,14 @@ pub struct Label {
 
 impl Label {
     pub const NONE: Self = Self { series: 0, index: 0 };
+    /// The bit that is set in the series of a sample of `vmap`.
+    pub const SAMPLE: u32 = 1 << 31;
+
+    /// Whether the array has only the first sample's values, and so is of no use outside its `vmap`.
+    #[inline]
+    pub fn is_a_samples(self) -> bool {
+        self.series & Self::SAMPLE != 0
+    }
 }
 
 fn holds(memory: &dyn Memory, layout: &Layout, dtype: DType) -> bool {

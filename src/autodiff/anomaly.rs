@@ -2,6 +2,7 @@
 
 use super::var::Var;
 use crate::array::Array;
+use crate::backend::observer::observe;
 use crate::error::{Error, Result};
 use crate::shape::Dims;
 use std::backtrace::{Backtrace, BacktraceStatus};
@@ -67,9 +68,11 @@ pub(super) struct Watch {
     backward: Option<Resume>,
 }
 
-/// The elements of a float array. One that cannot be read is left to the op to report.
+/// The elements of a float array. One that cannot be read is left to the op to report. A `vmap`
+/// is not told of the read, since no result depends on it.
 fn floats(array: &Array) -> Vec<f64> {
-    if array.dtype().is_float() { array.to_vec().unwrap_or_default() } else { Vec::new() }
+    let read = || observe(None, || array.to_vec()).unwrap_or_default();
+    if array.dtype().is_float() { read() } else { Vec::new() }
 }
 
 impl Watch {

@@ -25,6 +25,17 @@ pub struct Swept {
 }
 
 impl Swept {
+    /// What this says of its tensors, with other `gradients` for them.
+    pub fn with_gradients(&self, gradients: IdMap<Var>) -> Self {
+        Self {
+            gradients,
+            tensors: self.tensors.clone(),
+            constants: self.constants.clone(),
+            incomplete: self.incomplete.clone(),
+            lineage: self.lineage.clone(),
+        }
+    }
+
     /// The gradient of `var`, which is zero if the roots do not depend on it.
     pub fn or_zeros(&self, var: &Var) -> Result<Var> {
         let gradient = match self.gradients.get(&var.id()) {

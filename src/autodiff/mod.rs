@@ -27,6 +27,8 @@ mod anomaly;
 
 mod context;
 
+mod boundary;
+
 mod record;
 
 mod tracing;
@@ -47,6 +49,7 @@ mod nested;
 mod scaled;
 
 pub use anomaly::{detect_anomaly, is_watching_for_anomalies};
+pub use boundary::Boundary;
 pub use context::{Context, Pass};
 pub use gradients::{Gradients, Swept};
 pub use graph::{Edge, Form};

@@ -6,6 +6,7 @@
 //! ```
 
 use super::anomaly::Watch;
+use super::boundary::Boundary;
 use super::context::Context;
 use super::graph::{Backward, Edge, Form, Input, Link, Node, NodeOutputs, Outbox, Reach};
 use super::identity::{Identity, TensorRef};
@@ -80,6 +81,23 @@ impl Record {
         };
         let node = Unfinished { name, inputs, saved, save, captured: Lineage::default() };
         Self { state: State::Live(node), watch }
+    }
+
+    /// Begins an op that stands for a part of a tape. Its inputs are `operands`, which it saves, and
+    /// then the edges of `boundary`.
+    pub fn of_part(name: &'static str, operands: &[Var], boundary: Boundary) -> Result<Self> {
+        let mut inputs = Vec::new();
+        for operand in operands {
+            let mut traced = operand.clone().traced_if(true, name, Nth(inputs.len()));
+            traced.publish()?;
+            let Origin::Traced(edge) = traced.origin else { unreachable!("it was just traced") };
+            inputs.push(Input { edge, form: Form::of(operand.array()) });
+        }
+        inputs.extend(boundary.inputs);
+        let saved = operands.iter().map(|operand| Some(operand.array().clone())).collect();
+        let node =
+            Unfinished { name, inputs, saved, save: Save::Inputs, captured: boundary.captured };
+        Ok(Self { state: State::Live(node), watch: Watch::forward(name, operands.iter()) })
     }
 
     /// Notes that a closure of the user's computed the outputs from more than the operands.

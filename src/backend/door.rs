@@ -23,6 +23,7 @@ fn backend(place: Place) -> &'static dyn Backend {
 /// Checks `op`'s contract, and runs it on the device at `place`.
 pub fn call(place: Place, op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
     op.check(place, operands)?;
+    operands.iter().filter_map(Operand::array).try_for_each(observer::refuse_escaped)?;
     match observer::current() {
         None => {
             observer::note_unobserved(operands.iter().filter_map(Operand::array));
@@ -197,6 +198,7 @@ impl Array {
 
     /// Shows `read` the elements' bytes, in row-major order.
     pub(crate) fn read_bytes(&self, read: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        observer::refuse_escaped(self)?;
         self.announce_read("a call such as `save`, `to_device` or printing");
         match self.layout().is_contiguous() {
             true => backend(self.place()).download(self, read),

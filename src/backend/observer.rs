@@ -2,7 +2,7 @@
 
 use crate::array::{Array, Label, Place};
 use crate::element::DType;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kernel::{Op, Operand, Outcome, View};
 use crate::shape::Dims;
 use std::any::Any;
@@ -34,6 +34,11 @@ pub trait Observer: Any {
 
     /// The host reads the elements of `x`, for the method called `name`.
     fn read(&self, _name: &str, _x: &Array) {}
+
+    /// Whether this is, or lies inside, the `vmap` whose sample has `label`.
+    fn maps(&self, _label: Label) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -89,12 +94,25 @@ fn series() -> MutexGuard<'static, Vec<(u32, bool)>> {
 }
 
 impl Labels {
-    pub fn new() -> Self {
+    fn next_series() -> u32 {
         static NEXT: AtomicUsize = AtomicUsize::new(0);
-        let number = (NEXT.fetch_add(1, Relaxed) % u32::MAX as usize) as u32 + 1;
+        (NEXT.fetch_add(1, Relaxed) % (Label::SAMPLE - 1) as usize) as u32 + 1
+    }
+
+    pub fn new() -> Self {
+        let number = Self::next_series();
         series().push((number, false));
         SERIES_IN_USE.fetch_add(1, Relaxed);
         Self { series: number }
+    }
+
+    /// For `vmap`. These cannot stray, since [`refuse_escaped`] stops them.
+    pub fn of_a_sample() -> Self {
+        Self { series: Self::next_series() | Label::SAMPLE }
+    }
+
+    pub fn have(&self, label: Label) -> bool {
+        label.series == self.series
     }
 
     pub fn nth(&self, index: usize) -> Label {
@@ -103,8 +121,7 @@ impl Labels {
 
     /// The index of the array's label, if that is one of these.
     pub fn index_of(&self, array: &Array) -> Option<usize> {
-        let Label { series, index } = array.label();
-        (series == self.series).then_some(index as usize)
+        self.have(array.label()).then_some(array.label().index as usize)
     }
 
     pub fn have_strayed(&self) -> bool {
@@ -114,9 +131,29 @@ impl Labels {
 
 impl Drop for Labels {
     fn drop(&mut self) {
-        series().retain(|&(number, _)| number != self.series);
-        SERIES_IN_USE.fetch_sub(1, Relaxed);
+        if !self.nth(0).is_a_samples() {
+            series().retain(|&(number, _)| number != self.series);
+            SERIES_IN_USE.fetch_sub(1, Relaxed);
+        }
     }
+}
+
+/// Refuses an array of one sample outside its `vmap`, where it would pass for all the samples.
+#[inline]
+pub(super) fn refuse_escaped(array: &Array) -> Result<()> {
+    #[cold]
+    fn judge(array: &Array) -> Result<()> {
+        let is_inside = current().is_some_and(|observer| observer.maps(array.label()));
+        if is_inside || PHASE.get() == Phase::Hidden {
+            return Ok(());
+        }
+        Err(Error::Argument(format!(
+            "a tensor of shape {:?} that belongs to one sample of a `vmap` is used outside its \
+             function, or on another thread. Return it from the function",
+            array.dims()
+        )))
+    }
+    if array.label().is_a_samples() { judge(array) } else { Ok(()) }
 }
 
 /// Notes that a thread with no observer uses `arrays`.

@@ -2,6 +2,7 @@
 
 use super::random::{Key, Position, Stream};
 use super::replay;
+use crate::moment::Moment;
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 /// A device's stream of random numbers. Clones share the stream.
@@ -11,7 +12,8 @@ pub struct Generator(Arc<Stream>);
 impl Generator {
     /// A new stream.
     pub fn seeded(seed: u64) -> Self {
-        Self(Arc::new(Stream::Seeded(Position { seed: seed.into(), draws: 0.into() })))
+        let position = Position { seed: seed.into(), draws: 0.into(), seeded: Moment::default() };
+        Self(Arc::new(Stream::Seeded(position)))
     }
 
     /// The same stream under a handle that [`is_same`](Self::is_same) tells from this one.
@@ -46,7 +48,7 @@ impl Generator {
 
     /// The seed, and the number of draws so far.
     pub(crate) fn state(&self) -> [u64; 2] {
-        let Position { seed, draws } = self.0.position();
+        let Position { seed, draws, .. } = self.0.position();
         [seed.load(Relaxed), draws.load(Relaxed)]
     }
 

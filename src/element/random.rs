@@ -1,6 +1,7 @@
 //! Counter-based random numbers: element `i` of a draw depends only on the seed, the draw's
 //! number and `i`. So the result is the same on any number of threads, and on any device.
 
+use crate::moment::Moment;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -82,6 +83,7 @@ pub(super) enum Stream {
 pub(super) struct Position {
     pub seed: AtomicU64,
     pub draws: AtomicU64,
+    pub seeded: Moment,
 }
 
 impl Stream {
@@ -93,7 +95,7 @@ impl Stream {
     }
 
     pub fn advance(&self) -> Key {
-        let Position { seed, draws } = self.position();
+        let Position { seed, draws, .. } = self.position();
         Key(Key(mix(seed.load(Relaxed))).word(draws.fetch_add(1, Relaxed)))
     }
 }

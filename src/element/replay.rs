@@ -2,7 +2,9 @@
 
 use super::random::{Key, Stream};
 use crate::error::{Error, Result};
+use crate::moment::Moment;
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
 /// The draws of a stretch of code, from whichever streams, so that it can be run again alike.
@@ -18,7 +20,11 @@ struct Script {
     /// Keys to hand out in place of the streams' own.
     replay: Option<std::vec::IntoIter<Key>>,
     log: Log,
+    listener: Option<Listener>,
 }
+
+/// Is told each key, and when its stream was seeded.
+type Listener = Rc<dyn Fn(Key, Moment)>;
 
 thread_local! {
     /// The scripts in progress, with the innermost last.
@@ -38,6 +44,9 @@ fn scripted(scripts: &mut [Script], stream: &Arc<Stream>) -> (Key, bool) {
     let replayed = script.replay.as_mut().and_then(Iterator::next);
     let (key, advanced) = replayed.map_or_else(|| scripted(outer, stream), |key| (key, false));
     script.log.push((advanced.then(|| stream.clone()), key));
+    if let Some(listener) = &script.listener {
+        listener(key, stream.position().seeded);
+    }
     (key, advanced)
 }
 
@@ -61,6 +70,11 @@ pub(super) fn logged<R>(code: impl FnOnce() -> R) -> (R, Log) {
     Script::default().direct(code)
 }
 
+/// Runs `code`, and tells `listener` of each draw on this thread but those that `code` replays.
+pub(crate) fn listen<R>(listener: Listener, code: impl FnOnce() -> R) -> R {
+    Script { listener: Some(listener), ..Script::default() }.direct(code).0
+}
+
 impl Draws {
     pub(crate) fn of(keys: &[Key]) -> Self {
         Self(keys.to_vec())
@@ -79,7 +93,7 @@ impl Draws {
 
     /// Runs `code` with these draws again. No stream advances.
     pub(crate) fn replay<R>(&self, op: &str, code: impl FnOnce() -> R) -> Result<R> {
-        let script = Script { replay: Some(self.0.clone().into_iter()), log: Vec::new() };
+        let script = Script { replay: Some(self.0.clone().into_iter()), ..Script::default() };
         let (result, log) = script.direct(code);
         let (first, again) = (self.0.len(), log.len());
         (first == again).then_some(result).ok_or_else(|| {

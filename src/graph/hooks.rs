@@ -3,27 +3,54 @@
 
 use super::host::{Counter, Function, Lent, NumberSource};
 use super::recorder::Recorder;
+use super::sample::Watcher;
 use super::summary::Summary;
 use crate::array::{Array, Place};
 use crate::backend::observer::{self, observe};
 use crate::element::watch_draws;
 use crate::element::{DType, Scalar};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kernel::DynamicArguments;
+use crate::moment::Moment;
 use crate::shape::Dims;
 use crate::user_line::user_line;
 use std::any::Any;
 use std::rc::Rc;
 use std::sync::Arc;
 
+/// The recorder of a whole step. What the host does inside a `vmap` concerns it too.
 #[inline]
 fn recorder() -> Option<Rc<Recorder>> {
-    (observer::current()? as Rc<dyn Any>).downcast().ok()
+    let mut observer = observer::current()?;
+    while let Some(watcher) = Watcher::of(&observer) {
+        observer = watcher.outer.clone()?;
+    }
+    (observer as Rc<dyn Any>).downcast().ok()
 }
 
+/// The observer of the innermost `vmap`.
+#[inline]
+fn watcher() -> Option<Rc<Watcher>> {
+    Watcher::of(&observer::current()?)
+}
+
+/// Whether a graph is being made, so that no value may be read.
 #[inline]
 pub fn is_recording() -> bool {
-    recorder().is_some()
+    recorder().is_some() || watcher().is_some()
+}
+
+/// An update would be made once, and not for each sample.
+#[inline]
+pub fn refuse_update_in_vmap() -> Result<()> {
+    let message = "vmap: the function takes an optimizer's step. Return the gradients and step \
+                   outside it; or compute each sample's new weights, and use `with_weights`";
+    watcher().map_or(Ok(()), |_| Err(Error::Argument(message.into())))
+}
+
+/// Whether this is inside a `vmap` whose function captured the thing that was `made` then.
+pub fn is_captured(made: Moment) -> bool {
+    watcher().is_some_and(|watcher| made < watcher.began)
 }
 
 /// Whether the recording is to serve every size. An op then takes no shortcut that depends on one.
@@ -110,11 +137,18 @@ pub fn check(
     x: &Array,
     judge: impl Fn(&Array) -> Result<()> + Send + Sync + 'static,
 ) -> Result<()> {
-    let Some(recorder) = recorder() else { return judge(x) };
+    if !is_recording() {
+        return judge(x);
+    }
     observe(None, || judge(x))?;
     let function: Function = Arc::new(move |_, inputs, _| judge(&inputs[0]).map(|()| Vec::new()));
-    let inputs = std::slice::from_ref(x);
-    recorder.recording().add_callback((name, function), 0, Vec::new(), inputs, &mut []);
+    let mut around = std::iter::successors(watcher(), |inner| Watcher::of(inner.outer.as_ref()?));
+    if let Some(watcher) = around.find(|watcher| watcher.is_per_sample(x)) {
+        watcher.add_check((name, function), x);
+    } else if let Some(recorder) = recorder() {
+        let inputs = std::slice::from_ref(x);
+        recorder.recording().add_callback((name, function), 0, Vec::new(), inputs, &mut []);
+    }
     Ok(())
 }
 

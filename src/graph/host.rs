@@ -34,12 +34,14 @@ pub enum NumberSource {
 /// Changes some numbers, and appends the dynamic arguments that follow from them.
 pub type Advance = Arc<dyn Fn(&mut [Scalar], &mut DynamicArguments) -> Result<()> + Send + Sync>;
 
+#[derive(Clone)]
 pub enum Change {
     /// The step's own code assigned this to the one number.
     Set(Scalar),
     Advance(Advance),
 }
 
+#[derive(Clone)]
 pub struct Effect {
     pub numbers: Vec<NumberSource>,
     pub change: Change,

@@ -40,6 +40,7 @@ pub enum Source {
     Scalar(Scalar),
 }
 
+#[derive(Clone)]
 pub struct Node {
     pub action: Action,
     pub inputs: Vec<Source>,
@@ -60,6 +61,7 @@ pub struct Storage {
 }
 
 /// What a run shows of one of the state's numbers.
+#[derive(Clone)]
 pub(super) struct NumberUse {
     /// Its value when the run began.
     pub start: Scalar,
@@ -70,7 +72,7 @@ pub(super) struct NumberUse {
 }
 
 /// Everything that one run of a step did, in order.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Graph {
     pub nodes: Vec<Node>,
     /// Each is a region of a storage, laid out as it was in the run. Sums follow layouts, so the

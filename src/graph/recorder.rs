@@ -19,8 +19,10 @@ use crate::user_line::{Line, user_line};
 use std::cell::{RefCell, RefMut};
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 /// Something in a step that a replay could not repeat.
+#[derive(Clone)]
 pub struct Refusal {
     /// It follows the word "it".
     pub reason: String,
@@ -38,9 +40,10 @@ struct Sighting {
     offset: usize,
 }
 
+#[derive(Clone)]
 pub(super) struct Recording {
-    graph: Graph,
-    labels: Labels,
+    pub graph: Graph,
+    pub labels: Arc<Labels>,
     sightings: Vec<Sighting>,
     /// The constants so far, by their memory's address.
     constants: HashMap<usize, Vec<ValueId>>,
@@ -59,13 +62,13 @@ pub(super) struct Recording {
     coefficients_used: usize,
     numbers_used: usize,
     /// Each node that draws, with the keys that it took.
-    draws: Vec<(usize, Vec<Key>)>,
-    refusal: Option<Refusal>,
+    pub draws: Vec<(usize, Vec<Key>)>,
+    pub refusal: Option<Refusal>,
     /// In an export: which fused ops to decline, so that their definitions are recorded.
     pub declines: Option<fn(&Op) -> bool>,
 }
 
-pub struct Recorder(RefCell<Recording>);
+pub struct Recorder(pub(super) RefCell<Recording>);
 
 impl Recorder {
     /// For a state with these `numbers`, and with `lenders` of functions at these addresses.
@@ -77,7 +80,7 @@ impl Recorder {
         };
         Rc::new(Self(RefCell::new(Recording {
             graph: Graph { uses: numbers.iter().map(unused).collect(), ..Graph::default() },
-            labels: Labels::new(),
+            labels: Arc::new(Labels::new()),
             sightings: Vec::new(),
             constants: HashMap::new(),
             positions: numbers.iter().map(|number| number.address).zip(0..).collect(),
@@ -184,7 +187,7 @@ impl Recording {
     }
 
     /// Values for arrays that are new. Those that share memory share a storage.
-    fn define(&mut self, arrays: &mut [&mut Array]) -> Vec<ValueId> {
+    pub fn define(&mut self, arrays: &mut [&mut Array]) -> Vec<ValueId> {
         let mut values: Vec<ValueId> = Vec::with_capacity(arrays.len());
         for (n, array) in arrays.iter().enumerate() {
             let sharers = || arrays.iter().filter(|other| other.shares_buffer(array));
@@ -233,7 +236,9 @@ impl Recording {
     fn constant(&mut self, array: &Array) -> ValueId {
         let Graph { values, storages, .. } = &self.graph;
         let is_this = |&&value: &&ValueId| {
-            storages[values[value].buffer].constant.as_ref().is_some_and(|x| x.is_same(array))
+            // To an outer recorder, the same elements under another label are another value.
+            let constant = storages[values[value].buffer].constant.as_ref();
+            constant.is_some_and(|x| x.is_same(array) && x.label() == array.label())
         };
         let known = self.constants.get(&array.buffer_address());
         if let Some(&value) = known.and_then(|known| known.iter().find(is_this)) {

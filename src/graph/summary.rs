@@ -26,6 +26,7 @@ pub enum Summary {
 
 /// Says that the nodes between `inputs` and `outputs` amount to `summary`.
 #[cfg_attr(not(feature = "onnx"), allow(dead_code))]
+#[derive(Clone)]
 pub struct Summarized {
     pub summary: Summary,
     pub inputs: Vec<ValueId>,

@@ -6,6 +6,8 @@ use crate::autodiff::{Id, IdMap, Var};
 use crate::element::Element;
 use crate::element::replay::Draws;
 use crate::error::{Error, OrPanic, Result};
+use crate::graph::hooks;
+use crate::moment::Moment;
 use crate::shape::Shape;
 use crate::tensor::{Device, Tape, Tensor};
 use crate::warnings::warn;
@@ -26,6 +28,7 @@ struct Staging {
     staged: Mutex<Vec<(Id, Array)>>,
     /// Held from reading a buffer's latest value to staging the next, so that threads take turns.
     turn: Mutex<()>,
+    made: Moment,
 }
 
 /// Lives as long as one training pass.
@@ -106,6 +109,15 @@ impl Mode {
         if !self.is_training() {
             return Ok(());
         }
+        let is_shared_by_samples = hooks::is_captured(self.staging.made);
+        if is_shared_by_samples && !Draws::is_replaying() {
+            return Err(Error::Argument(
+                "vmap: the function changes a buffer of a model that it captured, such as a batch \
+                 norm's running statistics. Run that layer in evaluation, or train a clone that is \
+                 made inside the function"
+                    .into(),
+            ));
+        }
         let _turn = Turn::take(&self.staging.turn);
         let id = buffer.id();
         let latest = locked(&self.staging.staged).iter().find(|staged| staged.0 == id).cloned();
@@ -113,9 +125,12 @@ impl Mode {
         if new.dims() != buffer.dims() {
             return Err(Error::mismatch("update", buffer.dims(), new.dims()));
         }
-        let mut staged = locked(&self.staging.staged);
-        staged.retain(|(other, _)| *other != id);
-        staged.push((id, new));
+        // A checkpoint's second run writes nothing, and must not keep one sample's values.
+        if !is_shared_by_samples {
+            let mut staged = locked(&self.staging.staged);
+            staged.retain(|(other, _)| *other != id);
+            staged.push((id, new));
+        }
         Ok(())
     }
 

@@ -150,6 +150,7 @@ impl Engine {
         composed: Option<Composed<'_>>,
     ) -> Result<()> {
         let _line = note_caller();
+        hooks::refuse_update_in_vmap()?;
         self.settings.check_with(&self.groups)?;
         if self.positions.len() != self.members.len() {
             self.attach(model)?;

@@ -3,6 +3,7 @@
 use super::call::alike;
 use super::frame::Frame;
 use super::inputs::open;
+use super::rows::refuse_to_batch_rows;
 use super::{Like, Tensors};
 use crate::autodiff::{Context, Origin, Record, Save, Var};
 use crate::error::{Error, OrPanic, Result};
@@ -109,6 +110,7 @@ fn record(
     let outputs = outputs.into_iter().map(Var::into_array).collect();
     let record = Record::of(name, inputs, Save::InputsAndOutput).capturing(captured);
     Ok(record.finish_many(outputs, move |cx, dys| {
+        refuse_to_batch_rows()?;
         let given = operands(cx, dys);
         let lend = |var: &Var| if traced { var.clone() } else { var.detach() };
         let gradients = derivative(given.each_ref().map(|vars| vars.iter().map(lend).collect()))?;

@@ -1,14 +1,14 @@
-//! Whole Jacobians and Hessians, a row for each backward pass.
+//! Whole Jacobians and Hessians, in the structure of the inputs.
 
 use super::Inputs;
 use super::call::Call;
 use super::frame::{ModelFrame, TensorFrame, for_tuples, into_array};
 use super::inputs::enter;
-use crate::array::Array;
+use super::rows::differentiate;
 use crate::autodiff::{Gradients, Pass, Swept, Var};
 use crate::element::Float;
 use crate::error::{OrPanic, Result};
-use crate::shape::{Dims, IsScalar, Join, Shape};
+use crate::shape::{IsScalar, Join, Shape};
 use crate::tensor::{Device, IsTraced, Tape, Tensor};
 use crate::user_line::note_caller;
 use std::marker::PhantomData;
@@ -17,7 +17,8 @@ use std::marker::PhantomData;
 ///
 /// The result has the structure of the [`Inputs`]. For a tensor it has the output's axes and then
 /// that tensor's, and for a module it is a `Vec` with the `Gradients` of each output element in
-/// row-major order. It takes a backward pass for each output element.
+/// row-major order. The backward passes of the output's elements run as one, under
+/// [`vmap`](super::vmap); those through a [`custom_op`](super::custom_op) run one by one.
 ///
 /// ```
 /// # use shapegrad::prelude::*;
@@ -83,37 +84,16 @@ pub trait Blocks<B> {
 pub struct JacobianRows<R, T> {
     /// The block for each tensor.
     blocks: std::vec::IntoIter<Var>,
-    /// The sweep of each row, for the modules.
-    sweeps: Vec<Swept>,
+    /// The parameters' gradients for each row.
+    models: Vec<Swept>,
     types: PhantomData<(R, T)>,
 }
 
 impl<R, T> JacobianRows<R, T> {
     fn of(call: &Call, output: &Var) -> Result<Self> {
-        let (blocks, sweeps) = differentiate(call, output)?;
-        Ok(Self { blocks: blocks.into_iter(), sweeps, types: PhantomData })
+        let (blocks, models) = differentiate(call, output)?;
+        Ok(Self { blocks: blocks.into_iter(), models, types: PhantomData })
     }
-}
-
-fn differentiate(call: &Call, output: &Var) -> Result<(Vec<Var>, Vec<Swept>)> {
-    let (dims, place) = (output.dims(), output.array().place());
-    let row = |row| {
-        let unit = Array::from_fn(place, dims, |n| n == row)?.cast(output.dtype());
-        call.pull(vec![(output.clone(), unit.into())], call.pass())
-    };
-    let sweeps = (0..dims.count()).map(row).collect::<Result<Vec<_>>>()?;
-    let block = |argument: &Var| {
-        let dims = Dims::checked(&[&dims[..], argument.dims()].concat())?;
-        let flat = Dims::new(&[argument.dims().count()]);
-        let rows = sweeps.iter().map(|swept| Ok(swept.or_zeros(argument)?.reshape(flat)));
-        let rows = rows.collect::<Result<Vec<_>>>()?;
-        let block = match rows.is_empty() {
-            true => argument.full_like(dims, 0),
-            false => Var::concat(rows, 0).reshape(dims),
-        };
-        Ok(call.hand_back(block))
-    };
-    Ok((call.arguments.iter().map(block).collect::<Result<_>>()?, sweeps))
 }
 
 impl<R: Join<S>, T: Tape, S, E: Float, D: Device> Blocks<JacobianRows<R, T>>
@@ -130,7 +110,7 @@ impl<R, T: Tape> Blocks<JacobianRows<R, T>> for ModelFrame {
     type Output = Vec<Gradients>;
 
     fn blocks(&self, from: &mut JacobianRows<R, T>) -> Result<Self::Output> {
-        Ok(from.sweeps.iter().map(|swept| Gradients::among(swept, &self.trainables)).collect())
+        Ok(from.models.iter().map(|swept| Gradients::among(swept, &self.trainables)).collect())
     }
 }
 

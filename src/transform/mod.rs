@@ -1,4 +1,4 @@
-//! Gradients as functions, higher derivatives, custom ops and recomputation.
+//! Gradients as functions, higher derivatives, batching, custom ops and recomputation.
 //!
 //! A transform takes its [`Inputs`] and a function of them. The function is given each tensor
 //! traced and under a new id, so a copy that it has captured stays a constant.
@@ -13,6 +13,7 @@
 //! trainable parameter are like any others that were computed off the tape: `detach` them before
 //! they enter a tape.
 
+mod batches;
 mod call;
 mod check;
 mod checkpoint;
@@ -20,10 +21,14 @@ mod custom;
 mod frame;
 mod gradient;
 mod inputs;
+mod mapped;
 mod matrices;
 mod products;
+mod rows;
+mod vmap;
 
 pub use crate::autodiff::detect_anomaly;
+pub use batches::{Batched, Stackable};
 pub use check::{Checkable, gradcheck};
 pub use checkpoint::{Checkpointed, checkpoint};
 pub use custom::{custom_op, custom_op_traced};
@@ -31,3 +36,4 @@ pub use gradient::{grad, value_and_grad, value_and_grad_aux};
 pub use inputs::{Inputs, Like, Tensors};
 pub use matrices::{hessian, jacobian};
 pub use products::{Pullback, jvp, vjp};
+pub use vmap::vmap;

@@ -54,5 +54,6 @@ on_the_gpu! {
     table_several_uses op_table::gradients_of_several_uses_add_up;
     table_compiled || op_table::compiled_steps_have_the_same_bits(&op_table::COMPILED[..2]);
     table_jvp op_table::jvp_agrees_with_vjp;
+    table_vmap || op_table::vmap_equals_a_loop(&op_table::MAPPED[..1]);
     table_layouts op_table::f32_agrees_with_f64_in_every_layout;
 }

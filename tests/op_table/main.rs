@@ -45,6 +45,11 @@ fn f32_agrees_with_f64_in_every_layout() {
 }
 
 #[test]
+fn vmap_equals_a_loop() {
+    suite::vmap_equals_a_loop(&suite::MAPPED);
+}
+
+#[test]
 fn compiled_steps_have_the_same_bits() {
     on_each_instruction_set("compiled_steps_have_the_same_bits", || {
         for threads in 1..=3 {

@@ -2,6 +2,8 @@
 
 #[path = "layout.rs"]
 pub mod layout;
+#[path = "mapping.rs"]
+mod mapping;
 #[path = "sequence.rs"]
 mod sequence;
 #[path = "table.rs"]
@@ -14,6 +16,7 @@ mod vision;
 use crate::common::{attempt, compare};
 use crate::erased::{Any, Dyn8, Traced};
 use layout::Layout;
+use mapping::{Mapping, SAMPLES};
 use shapegrad::prelude::*;
 use table::{Row, Table, Values, leaves, real, replays_alike, with_leaves, with_values};
 
@@ -30,6 +33,10 @@ pub const COMPILED: [(usize, Layout); 6] = {
     use Layout::*;
     [(0, Plain), (8, Reversed), (SMALL, Plain), (33, Plain), (17, Reversed), (SMALL, RepeatLast)]
 };
+
+/// The same for `vmap`, where the first does.
+pub const MAPPED: [(usize, Layout); 3] =
+    [(8, Layout::ChannelsLast), (0, Layout::Plain), (SMALL, Layout::Plain)];
 
 type Verdict = Result<(), Error>;
 
@@ -255,6 +262,30 @@ pub fn compiled_steps_have_the_same_bits(plan: &[(usize, Layout)]) {
             replays_alike(|| (), draw, step)?;
             if let Some(layer) = &row.layer {
                 layer.trains_alike(&trial.inputs, trial.layout, &draw)?;
+            }
+        }
+        Ok(())
+    });
+}
+
+/// The samples have their own values of all the inputs, of the first, or of the others. They share the
+/// rest, and a layer's parameters.
+pub fn vmap_equals_a_loop(plan: &[(usize, Layout)]) {
+    for_each_row(plan, |trial| {
+        let kinds = (trial.double.inputs)(trial.size);
+        let weights = trial.cotangent();
+        let count = kinds.len();
+        let choices = [0..count, 0..1, 1..count];
+        for own in choices.into_iter().take(if count > 1 { 3 } else { 1 }) {
+            let batch = |kind: &table::Input| {
+                let samples = [(); SAMPLES].map(|()| kind.draw(&trial.source).values.detach());
+                Vec::from(samples.map(Tensor::flatten::<0>)).stack::<0>().traced()
+            };
+            let batches = kinds[own.clone()].iter().map(batch).collect();
+            let inputs = &trial.inputs;
+            let mapping = Mapping { inputs, layout: trial.layout, own, batches, weights: &weights };
+            for (row, tolerance) in [(trial.double, DOUBLE), (trial.single, SINGLE)] {
+                mapping.check(row, trial.size == SMALL, tolerance)?;
             }
         }
         Ok(())

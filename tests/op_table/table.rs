@@ -122,6 +122,8 @@ pub trait Layer {
     fn gradcheck(&self, inputs: &[Any]) -> Result<(), Error>;
     /// The gradient's norm, and then the output after a step along it.
     fn step(&self, inputs: &[Any], layout: Layout, weights: &Any) -> Vec<f64>;
+    /// The gradients of its parameters.
+    fn slopes(&self, gradients: &Gradients) -> Vec<f64>;
     /// Whether a compiled step that trains it gives the outputs of the plain one.
     fn trains_alike(
         &self,
@@ -154,6 +156,11 @@ impl<M: Differentiable + Params + Clone, E: Float> Layer for Built<M, E> {
         let config = SgdConfig { lr: 0.25 / norm.max(1.0), ..Default::default() };
         Sgd::new(&model, config).update(&mut model, &gradients).expect("each has a gradient");
         [vec![norm.ln_1p()], self.run(&mut model, inputs, layout).to_vec()].concat()
+    }
+
+    fn slopes(&self, gradients: &Gradients) -> Vec<f64> {
+        let tensors = self.model.tensors().into_iter().map(|(_, x)| gradients.get_value(&x));
+        tensors.flat_map(|gradient| gradient.to_vec().unwrap_or_default()).collect()
     }
 
     fn trains_alike(

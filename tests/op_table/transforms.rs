@@ -54,6 +54,11 @@ fn rows<E: Float>() -> Vec<(&'static str, fn(&Given<E>) -> Vec<f64>)> {
         }),
         ("jacobian", |at| read(jacobian(&at.x, |x| at.model.forward(curve(x))))),
         ("hessian", |at| read(hessian(&at.x, |x| (curve(x) * &at.v).sum()))),
+        ("vmap", |at| {
+            let y = vmap(at.x.trace(), |x| at.model.forward(x).softmax::<0>());
+            let gradients = (y * &at.v).sum().backward();
+            [read(gradients.get(&at.x)), read(gradients.get(&at.model.0.weight))].concat()
+        }),
         ("checkpoint", |at| {
             let y = checkpoint(&at.model, at.x.trace(), |model, x| model.forward(curve(x)));
             let gradients = (y * &at.v).sum().backward();

@@ -12,6 +12,7 @@ mod freezing;
 mod init;
 mod optimizers;
 mod vectors;
+mod vmap;
 
 use shapegrad::prelude::*;
 
