@@ -79,6 +79,31 @@ impl<'a> Translation<'a> {
         self.builder.op_with(op_type, &self.inputs(node), [&window_settings(window), more].concat())
     }
 
+    pub fn max_pool(&self, node: &Node, window: Window) -> Wire {
+        let (x, window) = self.bordered(node, window, f64::NEG_INFINITY);
+        self.builder.op_with("MaxPool", &[x], window_settings(&window))
+    }
+
+    pub fn average_pool(&self, node: &Node, window: Window) -> Wire {
+        let (x, window) = self.bordered(node, window, 0.0);
+        let mut settings = window_settings(&window);
+        settings.push(Attribute::int("count_include_pad", 1));
+        self.builder.op_with("AveragePool", &[x], settings)
+    }
+
+    /// A pool's operand and window. A dilated one may have as much padding as it has taps, which ONNX
+    /// Runtime refuses. The operand then gets a border of `value`s.
+    fn bordered(&self, node: &Node, window: Window, value: f64) -> (Wire, Window) {
+        let (b, x) = (&self.builder, self.input(node, 0));
+        if (0..2).all(|side| window.padding[side] < window.kernel[side]) {
+            return (x, window);
+        }
+        let widths =
+            b.ints(&[window.padding; 2].concat().iter().map(|&n| n as i64).collect::<Vec<_>>());
+        let x = b.op("Pad", &[x, widths, b.scalar(value, node.step.dtype), b.ints(&[2, 3])]);
+        (x, Window { padding: [0; 2], ..window })
+    }
+
     fn resize(&self, node: &Node, settings: &[(&str, &str)]) -> Wire {
         let (b, x) = (&self.builder, self.input(node, 0));
         let sizes = b.concat(&[b.size_of(x, 0), b.size_of(x, 1), self.sizes(&node.sizes)], 0);

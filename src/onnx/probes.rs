@@ -1,7 +1,7 @@
 //! Chooses the sizes at which the function is recorded, by trying which ones it takes.
 
 use super::template::{CURE, has_window};
-use super::trace::{Function, Trace, refusal, run};
+use super::trace::{Function, Kind, Trace, refusal, run};
 use crate::array::Array;
 use crate::autodiff::Var;
 use crate::error::{Error, Result};
@@ -73,11 +73,6 @@ impl<'a> Probes<'a> {
         }
         for group in 0..probes.groups.len() {
             probes.explore(group)?;
-        }
-        for reach in [4, 16].map(|factor| factor * FAR) {
-            if probes.has_stalled_window() {
-                (0..probes.groups.len()).try_for_each(|group| probes.go_far(group, reach))?;
-            }
         }
         // Only sizes that change together tell a sum from a product.
         let turns = if probes.groups.len() > 1 { 3 } else { 0 };
@@ -223,29 +218,48 @@ impl<'a> Probes<'a> {
             }
         }
         let is_small = self.base.iter().map(Dims::count).sum::<usize>() <= SMALL;
-        self.go_far(group, (size + 1).max(if is_small { FAR } else { 0 }))
+        let mut reach = (size + 1).max(if is_small { FAR } else { 0 });
+        while self.go_far(group, reach)? && self.is_stalled(group) {
+            reach *= 4;
+        }
+        Ok(())
     }
 
-    /// Records a size that is up to `reach` above the base.
-    fn go_far(&mut self, group: usize, reach: usize) -> Result<()> {
+    /// Records the size that is `reach` above the base. If the function refuses that, it tries nearer
+    /// ones, and gives false.
+    fn go_far(&mut self, group: usize, reach: usize) -> Result<bool> {
         let (size, step) = (self.groups[group].sizes[0], self.groups[group].step);
         let mut steps = reach.div_ceil(step);
         while steps > NEAR && !self.try_size(group, size + steps * step)? {
             steps /= 2;
         }
-        Ok(())
+        Ok(steps == reach.div_ceil(step))
     }
 
-    /// Whether a strided window gave one size of image for all the sizes that it got. What is
-    /// computed from that size would pass for a constant.
-    fn has_stalled_window(&self) -> bool {
-        let nodes = &self.traces[0].nodes;
-        let varies = |node: usize, axis: usize| {
-            let mut versions = self.traces.iter().filter_map(|trace| trace.nodes.get(node));
-            versions.any(|version| version.dims.get(axis) != nodes[node].dims.get(axis))
-        };
-        (0..nodes.len()).filter(|&node| has_window(&nodes[node].step.kind)).any(|node| {
-            (2..4).any(|axis| varies(nodes[node].step.inputs[0], axis) && !varies(node, axis))
+    /// Whether an op with a stride made one size of all those that the group gave it. What is computed
+    /// from that size would pass for a constant.
+    fn is_stalled(&self, group: usize) -> bool {
+        let (base, leader) = (&self.traces[0], &self.groups[group].axes[0]);
+        let is_moved =
+            |trace: &&Trace| trace.nodes[leader.input].dims[leader.axis] != self.size(leader);
+        let moved: Vec<_> = self.traces.iter().filter(is_moved).collect();
+        // Recordings with other ops will be refused.
+        if moved.iter().any(|trace| trace.difference(base).is_some()) {
+            return false;
+        }
+        let sizes =
+            |node: usize, axis: usize| moved.iter().map(move |it| it.nodes[node].dims[axis]);
+        let varies = |node, axis| sizes(node, axis).any(|size| size != base.nodes[node].dims[axis]);
+        base.nodes.iter().enumerate().any(|(position, node)| {
+            let stalls = |axis| varies(node.step.inputs[0], axis) && !varies(position, axis);
+            match node.step.kind {
+                // Unless the slice ends before its axis does.
+                Kind::Slice { axis, step } if step > 1 && stalls(axis) => {
+                    let end = node.sizes[0] + node.sizes[1] * step;
+                    sizes(node.step.inputs[0], axis).all(|size| size <= end)
+                }
+                ref kind => has_window(kind) && (2..4).any(stalls),
+            }
         })
     }
 }

@@ -82,9 +82,7 @@ impl Translation<'_> {
     fn summary(&self, node: &Node, summary: &Summary) -> Result<Vec<Wire>> {
         Ok(vec![match *summary {
             Summary::Product(axes) => self.reduce(node, "ReduceProd", axes),
-            Summary::AveragePool(window) => {
-                self.slide(node, "AveragePool", &window, &[Attribute::int("count_include_pad", 1)])
-            }
+            Summary::AveragePool(window) => self.average_pool(node, window),
             Summary::Nearest => self.nearest(node),
             Summary::Bilinear => self.bilinear(node),
             Summary::BatchNorm { epsilon } => self.batch_norm(node, epsilon),
@@ -117,7 +115,7 @@ impl Translation<'_> {
             Op::Conv { window, groups } => {
                 self.slide(node, "Conv", &window, &[Attribute::int("group", groups)])
             }
-            Op::MaxPool { window } => self.slide(node, "MaxPool", &window, &[]),
+            Op::MaxPool { window } => self.max_pool(node, window),
             _ => unreachable!("a trace has no {op:?}"),
         }
     }

@@ -6,8 +6,11 @@ A case has a `name`, a `path` and `runs`. A run whose `outputs` are null must fa
     initializers  names that the file must have, each once
     operators     operators that it must use
     external      whether tensors lie in a second file
-    tolerance     for a half type, in place of 1e-4
+    tolerance     for another float type than f32, in place of 1e-4
 """
+
+# ONNX Runtime's errors have no common base.
+# ruff: noqa: BLE001
 
 import json
 import sys
@@ -91,7 +94,7 @@ def main():
             continue
         if "tolerance" not in case:
             worst = max(worst, (difference, case["name"]))
-    print(f"{len(cases)} files, {faults} faults; the largest difference is {worst[0]:.1e}, in {worst[1]}")
+    print(f"{len(cases)} files, {faults} faults; the worst is {worst[1]}, off by {worst[0]:.1e}")
     sys.exit(1 if faults or not cases else 0)
 
 

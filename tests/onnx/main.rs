@@ -53,6 +53,21 @@ fn a_model_exports_to_onnx() -> Result<(), Error> {
     Ok(())
 }
 
+/// A stride hides how the columns count, so more of them are tried. The rows stay few.
+#[test]
+fn an_export_makes_few_and_small_calls() -> Result<(), Error> {
+    let shapes = std::cell::RefCell::new(Vec::new());
+    let served = compile_inference((), |(), x: Tensor<(usize, usize)>| {
+        shapes.borrow_mut().push(x.shape());
+        Ok(x.slice_step::<1>(.., 20_000))
+    });
+    let folder = tempfile::tempdir().unwrap();
+    served.save_onnx(folder.path().join("model.onnx"), normal((2, 3000)))?;
+    let shapes = shapes.take();
+    assert!(shapes.len() <= 24 && shapes.iter().all(|&(rows, _)| rows < 10), "{shapes:?}");
+    Ok(())
+}
+
 #[test]
 #[ignore = "needs Python with onnx and onnxruntime"]
 fn every_file_passes_the_checker_and_agrees_in_onnx_runtime() {

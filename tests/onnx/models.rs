@@ -13,7 +13,8 @@ pub fn add(cases: &mut Cases) {
     decoder(cases);
     images(cases);
     recurrences(cases);
-    half_types(cases);
+    wrappers(cases);
+    other_types(cases);
 }
 
 /// Ids, and a mask that pads each row by its number.
@@ -182,7 +183,31 @@ fn recurrences(cases: &mut Cases) {
         .expect("operators", ["LSTM", "GRU"]);
 }
 
-fn half_types(cases: &mut Cases) {
+fn wrappers(cases: &mut Cases) {
+    let dev = Cpu::seeded(8);
+    let signals: (WeightNorm<Conv1d<2, 3, 3>>, BatchNorm1d<3>, MaxPool1d<2, 2>, AvgPool1d<2, 1>) =
+        dev.build();
+    let served =
+        compile_inference(signals, |net, x: Tensor<(usize, Const<2>, usize)>| net.try_forward(x));
+    let signal = |batch, length| normal((batch, Const, length));
+    cases.add("signals", &served, Onnx::new(), signal(1, 8), [signal(3, 6), signal(2, 101)]);
+
+    let adapted =
+        Lora::new(&dev, dev.build::<Linear<4, 4>>(), LoraConfig::default(), |it: &ParamInfo| {
+            it.path == "weight"
+        });
+    let layers = (adapted.unwrap(), SpectralNorm::new(&dev, dev.build::<Linear<4, 2>>()).unwrap());
+    let served = compile_inference(layers, |net, x: Steps<4>| net.try_forward(x));
+    cases.add(
+        "LoRA and spectral norm",
+        &served,
+        Onnx::new(),
+        normal((1, 2, Const)),
+        [normal((3, 5, Const))],
+    );
+}
+
+fn other_types(cases: &mut Cases) {
     type Net<E> = (Embedding<100, 8, E>, LayerNorm<8, E>, Linear<8, 8, E>, Gelu, Softmax);
     fn add<E: Float>(cases: &mut Cases, tolerance: f64) {
         let net: Net<E> = Cpu::seeded(7).build();
@@ -193,6 +218,12 @@ fn half_types(cases: &mut Cases) {
             .add(&name, &served, Onnx::new(), ids(2, 3), [ids(3, 9)])
             .expect("tolerance", tolerance);
     }
+    let net: (Embedding<100, 8, f64>, LayerNorm<8, f64>, Linear<8, 8, f64>, Silu, Softmax) =
+        Cpu::seeded(7).build();
+    let served = compile_inference(net, |net, ids: Ids| net.try_forward(ids));
+    cases
+        .add("a model in f64", &served, Onnx::new(), ids(2, 3), [ids(3, 9)])
+        .expect("tolerance", 1e-12);
     // Two units in the last place of 1.
     add::<f16>(cases, 2.0 * f64::from(f16::EPSILON));
     add::<bf16>(cases, 2.0 * f64::from(bf16::EPSILON));

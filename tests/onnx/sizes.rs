@@ -30,6 +30,10 @@ fn numbers(cases: &mut Cases) {
     cases.function("a harmless shortcut for one column", matrices(), |x| {
         Ok(if x.dims()[1] == 1 { x } else { x.cumsum::<1>() })
     });
+    cases.function("a stride beyond the example", [(2, 3), (1, 2500)].map(normal), |x: Matrix| {
+        let few = x.clone().pad::<1, 0, 4>(0.0).slice_step::<1>(..4, 2);
+        Ok((x.slice_step::<1>(.., 1000).mean_axis::<1>(), few))
+    });
     cases.function("an empty example", [(0, 4), (3, 2)].map(normal), |x: Matrix| {
         Ok(x.flatten::<0>())
     });
@@ -47,6 +51,14 @@ fn positions(cases: &mut Cases) {
         Ok((moved, vec![x.clone().tril(50), x.slice_step::<1>(.., 7)]))
     });
     let images = [(4, 6), (1, 1), (7, 41), (50, 3)].map(|(h, w)| normal((Const::<2>, h, w)));
+    cases.function(
+        "pools with wide padding",
+        images[..1].iter().chain(&images[2..3]).cloned(),
+        |x| {
+            let window = Window::new(2).dilation(4).padding(2).square();
+            Ok(vec![x.clone().max_pool(window), x.avg_pool(window)])
+        },
+    );
     cases.function("resizing by odd ratios", images, |x| {
         let (height, width) = (x.dims()[1], x.dims()[2]);
         let larger = vec![
@@ -72,6 +84,7 @@ fn without_gradients(cases: &mut Cases) {
         let wrapped = (x.clone().cast::<i8>() * 5).cast::<i64>();
         Ok(vec![&x / 7, &x % -7, x.clone().abs(), x.clone().clamp(-3, 9), x.cumsum::<1>(), wrapped])
     });
+    cases.function("one-hot rows", [ids(2, 3), ids(4, 9)], |x: Ids| Ok(x.one_hot::<100, f32>()));
     cases.function("a gradient", matrices(), |x| {
         Ok(grad(x, |x| (x.clone().softmax::<1>() * x.tanh()).mean()))
     });
