@@ -1,8 +1,9 @@
 //! The backward pass.
 
-use super::bias::add_gradient;
+use super::bias::BiasGradient;
 use super::block::QueryBlock;
 use super::heads::{Heads, HeadsMut, side_by_side};
+use super::prefetch::Prefetch;
 use super::problem::Problem;
 use super::shares::Shares;
 use super::softmax::{scale_rows, softmax_gradient};
@@ -29,7 +30,7 @@ pub fn backward(
     let mut copies = summed.map(|dims| memory::scratch::<f32>(&dims.inserted(0, shares.copies)));
     let gradients = input_gradients(attention, |[d_query, d_key, d_value]| {
         let (statistics, dy) = (Heads::of(statistics), Heads::of(dy));
-        let d_bias = copies.as_mut().map(BiasCopies::of);
+        let d_bias = copies.as_mut().map(BiasGradient::first_of);
         let pass = Pass { problem, statistics, dy, d_query, d_key, d_value, d_bias };
         // SAFETY: each gradient has its input's sizes, and the others are the forward pass's.
         unsafe { pass.run(&shares) };
@@ -63,33 +64,6 @@ fn input_gradients(attention: Attention<'_>, fill: impl FnOnce([HeadsMut<'_>; 3]
     })
 }
 
-/// Copies of the gradient of the bias, each seen with the dims of the scores.
-struct BiasCopies<'a> {
-    first: HeadsMut<'a>,
-    /// Of one copy.
-    dims: Dims,
-}
-
-impl<'a> BiasCopies<'a> {
-    /// `copies` is contiguous, with an axis before those of the bias.
-    fn of(copies: &'a mut Array) -> Self {
-        let dims = Dims::new(&copies.dims()[1..]);
-        Self { first: Heads::repeating(copies.host_mut(), dims), dims }
-    }
-
-    /// One copy, after zeroing the `part`th of its `parts`.
-    ///
-    /// # Safety
-    /// The copy exists, and no other task has that part of it.
-    unsafe fn start(&self, copy: usize, part: usize, parts: usize) -> HeadsMut<'a> {
-        let heads = self.first.offset(copy * self.dims.count());
-        let len = self.dims.count() / parts;
-        // SAFETY: the caller's promise. The parts lie one after another.
-        unsafe { heads.at(0, 0).offset(part * len).row_mut(0, len) }.fill(0.0);
-        heads
-    }
-}
-
 /// What the backward pass reads and writes.
 struct Pass<'a> {
     problem: Problem<'a>,
@@ -98,7 +72,8 @@ struct Pass<'a> {
     d_query: HeadsMut<'a>,
     d_key: HeadsMut<'a>,
     d_value: HeadsMut<'a>,
-    d_bias: Option<BiasCopies<'a>>,
+    /// The first of its copies.
+    d_bias: Option<BiasGradient<'a>>,
 }
 
 impl Pass<'_> {
@@ -109,31 +84,53 @@ impl Pass<'_> {
         let piece = self.problem.units_per_task(queries);
         threads::for_ranges(shares.copies * shares.parts, piece, |tasks| {
             for (copy, part) in tasks.map(|task| (task / shares.parts, task % shares.parts)) {
-                // SAFETY: the caller's promise. Each task has its own units, and its own part.
-                unsafe {
-                    let d_bias =
-                        self.d_bias.as_ref().map(|all| all.start(copy, part, shares.parts));
-                    for (batch, group) in shares.units(copy, part) {
-                        self.unit(batch, group, d_bias);
-                    }
+                let d_bias = self.d_bias.map(|first| first.skip(copy));
+                for (turn, (batch, group)) in shares.units(copy, part).enumerate() {
+                    // SAFETY: the caller's promise. Each task has its own units, and its own part.
+                    unsafe { self.unit(batch, group, d_bias, turn == 0) };
                 }
             }
         });
     }
 
-    /// All that comes from one head of keys.
+    /// All that comes from one head of keys. The unit that `is_first` sets its part of `d_bias`.
     ///
     /// # Safety
-    /// As for `run`, and no other task has this head of keys, or its part of `d_bias`.
-    unsafe fn unit(&self, batch: usize, group: usize, d_bias: Option<HeadsMut<'_>>) {
+    /// As for `run`, and no other task has this head of keys, or that part.
+    unsafe fn unit(
+        &self,
+        batch: usize,
+        group: usize,
+        d_bias: Option<BiasGradient<'_>>,
+        is_first: bool,
+    ) {
         let problem = &self.problem;
-        // The last block sees every key, so it goes first and sets what the others add to.
-        let mut epilogue = Epilogue::Store;
-        for head in group * problem.group..(group + 1) * problem.group {
-            for n in (0..problem.blocks()).rev() {
+        for member in 0..problem.group {
+            let head = group * problem.group + member;
+            // The last block sees every key, so it goes first and sets what the others add to.
+            for (turn, n) in (0..problem.blocks()).rev().enumerate() {
+                let block = problem.nth_block(batch, head, n);
+                let epilogue = if member + turn == 0 { Epilogue::Store } else { Epilogue::Add };
+                let to_bias = |d_scores: &[f32], buffer: &mut [f32]| {
+                    let Some(d_bias) = d_bias else { return };
+                    let is_new_head = member == 0 || d_bias.dims[1] > 1;
+                    let are_new_rows = turn == 0 || d_bias.dims[2] > 1;
+                    // SAFETY: the caller's promise.
+                    unsafe {
+                        match is_first && is_new_head && are_new_rows {
+                            true => d_bias.store(&block, d_scores),
+                            false => d_bias.add(&block, d_scores, buffer),
+                        }
+                    }
+                };
+                let next = match n {
+                    0 => problem.prefetch_bias(batch, head + 1, problem.blocks() - 1),
+                    _ => problem.prefetch_bias(batch, head, n - 1),
+                };
+                let prefetches =
+                    [next, d_bias.map(|d_bias| d_bias.prefetch(&block)).unwrap_or_default()];
                 // SAFETY: the caller's promise.
-                unsafe { self.block(&problem.nth_block(batch, head, n), epilogue, d_bias) };
-                epilogue = Epilogue::Add;
+                unsafe { self.block(&block, epilogue, prefetches, to_bias) };
             }
             // SAFETY: the caller's promise.
             unsafe { self.scale(self.d_query, batch, head, problem.queries) };
@@ -153,8 +150,8 @@ impl Pass<'_> {
         with_simd!(simd => unsafe { scale_rows(simd, matrix, depth, repeat_n(scale, rows)) });
     }
 
-    /// Sets the block's rows of the queries' gradient, and adds to that of the bias. Its share of
-    /// the other two gradients goes through `epilogue`.
+    /// Sets the block's rows of the queries' gradient, and sends its share of the keys' and the
+    /// values' through `epilogue`. `to_bias` is then given the scores' gradient, and a spare buffer.
     ///
     /// # Safety
     /// As for `unit`.
@@ -162,7 +159,8 @@ impl Pass<'_> {
         &self,
         block: &QueryBlock,
         epilogue: Epilogue<'_>,
-        d_bias: Option<HeadsMut<'_>>,
+        prefetches: [Prefetch<'_>; 2],
+        to_bias: impl FnOnce(&[f32], &mut [f32]),
     ) {
         let problem @ &Problem { query, key, value, depth, value_depth, .. } = &self.problem;
         let statistics = block.statistics(self.statistics);
@@ -179,17 +177,17 @@ impl Pass<'_> {
                 block.dots(value, dy, d_scores, Epilogue::Store);
             }
             problem.drop_out(block, d_scores);
-            with_simd!(simd => softmax_gradient(simd, weights, d_scores, peaks, inverse_totals));
+            with_simd!(simd => {
+                softmax_gradient(simd, weights, d_scores, peaks, inverse_totals, prefetches)
+            });
             problem.drop_out(block, weights);
             // SAFETY: the caller's promise.
             unsafe {
                 block.sum_over_keys(d_scores, key, depth, self.d_query);
                 block.sum_over_queries(d_scores, query, depth, self.d_key, epilogue);
                 block.sum_over_queries(weights, self.dy, value_depth, self.d_value, epilogue);
-                if let Some(d_bias) = d_bias {
-                    add_gradient(block, d_scores, weights, d_bias);
-                }
             }
+            to_bias(d_scores, weights);
         });
     }
 }

@@ -2,6 +2,7 @@
 
 use super::block::QueryBlock;
 use super::heads::{Heads, HeadsMut, side_by_side};
+use super::prefetch::Prefetch;
 use super::problem::Problem;
 use super::softmax::{exponentiate, scale_rows};
 use crate::array::Array;
@@ -26,11 +27,14 @@ pub fn forward(attention: Attention<'_>) -> (Array, Array) {
         batch * heads * blocks,
         problem.units_per_task(problem.block_len),
         |units| {
+            let locate = |unit| (unit / blocks / heads, unit / blocks % heads, unit % blocks);
             for unit in units {
-                let block =
-                    problem.nth_block(unit / blocks / heads, unit / blocks % heads, unit % blocks);
+                let (batch, head, n) = locate(unit);
+                let block = problem.nth_block(batch, head, n);
+                let (batch, head, n) = locate(unit + 1);
+                let next = problem.prefetch_bias(batch, head, n);
                 // SAFETY: each unit has its own block.
-                unsafe { attend(&problem, &block, output_heads, statistics_heads) };
+                unsafe { attend(&problem, &block, next, output_heads, statistics_heads) };
             }
         },
     );
@@ -42,6 +46,7 @@ pub fn forward(attention: Attention<'_>) -> (Array, Array) {
 unsafe fn attend(
     problem: &Problem<'_>,
     block: &QueryBlock,
+    next: Prefetch<'_>,
     output: HeadsMut<'_>,
     statistics: HeadsMut<'_>,
 ) {
@@ -51,7 +56,7 @@ unsafe fn attend(
     with_scratch([problem.depth * block.lanes, problem.most_scores()], |[buffer, scores]| {
         let scores = &mut scores[..block.area()];
         problem.score(block, buffer, scores);
-        with_simd!(simd => exponentiate(simd, scores, peaks, inverse_totals));
+        with_simd!(simd => exponentiate(simd, scores, peaks, inverse_totals, next));
         problem.drop_out(block, scores);
         // SAFETY: the values and the output have this depth, and the block is this task's.
         unsafe { block.sum_over_keys(scores, problem.value, problem.value_depth, output) };

@@ -14,6 +14,7 @@ mod dropout;
 mod forward;
 mod heads;
 mod mask;
+mod prefetch;
 mod problem;
 mod shares;
 mod softmax;

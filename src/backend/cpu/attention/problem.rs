@@ -5,6 +5,7 @@ use super::block::QueryBlock;
 use super::dropout::{Dropout, MOST_LANES};
 use super::heads::Heads;
 use super::mask::Mask;
+use super::prefetch::Prefetch;
 use super::softmax::scale;
 use crate::backend::cpu::gemm::Epilogue;
 use crate::backend::cpu::rows::for_spans;
@@ -125,6 +126,12 @@ impl<'a> Problem<'a> {
         if let Some(mask) = &self.mask {
             mask.hide(block, scores);
         }
+    }
+
+    /// For the part of any bias that the `n`th block of this head will need. The head need not exist.
+    pub fn prefetch_bias(&self, batch: usize, head: usize, n: usize) -> Prefetch<'a> {
+        let prefetch = |bias: &Bias<'a>| bias.prefetch(&self.nth_block(batch, head, n));
+        self.bias.as_ref().map(prefetch).unwrap_or_default()
     }
 
     /// Applies any dropout to the block's weights, or to their gradients.

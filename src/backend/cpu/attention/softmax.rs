@@ -1,5 +1,6 @@
 //! The vector loops between the products: a softmax down each column, and scaling.
 
+use super::prefetch::Prefetch;
 use crate::backend::cpu::gemm::MatrixMut;
 use crate::backend::cpu::rows::{for_spans, probability};
 use crate::backend::cpu::simd::{Simd, Vector};
@@ -13,6 +14,7 @@ pub fn exponentiate<S: Simd>(
     scores: &mut [f32],
     peaks: &mut [f32],
     inverse_totals: &mut [f32],
+    prefetch: Prefetch<'_>,
 ) {
     let lanes = peaks.len();
     let lowest = simd.splat(f32::NEG_INFINITY);
@@ -23,7 +25,8 @@ pub fn exponentiate<S: Simd>(
         }
         let peak = Vector::select(peak.eq(lowest), peak.zero(), peak);
         let mut total = simd.splat(0.0);
-        for row in scores.chunks_exact_mut(lanes) {
+        for (key, row) in scores.chunks_exact_mut(lanes).enumerate() {
+            prefetch.step(simd, span.start, key);
             let weight = probability(span.get(row) - peak);
             span.set(row, weight);
             total = total + weight;
@@ -64,12 +67,17 @@ pub fn softmax_gradient<S: Simd>(
     gradients: &mut [f32],
     peaks: &[f32],
     inverse_totals: &[f32],
+    prefetches: [Prefetch<'_>; 2],
 ) {
     let lanes = peaks.len();
     for_spans!(simd, lanes, span => {
         let (peak, inverse_total) = (span.get(peaks), span.get(inverse_totals));
         let mut mean = simd.splat(0.0);
-        for (row, gradients) in scores.chunks_exact_mut(lanes).zip(gradients.chunks_exact(lanes)) {
+        let rows = scores.chunks_exact_mut(lanes).zip(gradients.chunks_exact(lanes));
+        for (key, (row, gradients)) in rows.enumerate() {
+            for prefetch in prefetches {
+                prefetch.step(simd, span.start, key);
+            }
             let weight = probability(span.get(row) - peak) * inverse_total;
             span.set(row, weight);
             mean = weight.mul_add(span.get(gradients), mean);
