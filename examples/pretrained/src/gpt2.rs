@@ -89,15 +89,19 @@ impl<D: Device> Gpt2<D> {
         });
         require(&config, built_in)?;
 
-        let mut model = Self::new(dev, size(&config, "n_layer")?, size(&config, "vocab_size")?)?;
-        if head_is_tied(files)? {
-            model.lm_head.weight = model.wte.weight.tied();
-        }
+        let (layers, vocabulary) = (size(&config, "n_layer")?, size(&config, "vocab_size")?);
+        let tied = head_is_tied(files)?;
+        let build = || {
+            let mut model = Self::new(dev, layers, vocabulary)?;
+            if tied {
+                model.lm_head.weight = model.wte.weight.tied();
+            }
+            Ok(model)
+        };
         // Some files were saved from the model with its head, and some from the model inside it.
         let path = files.weights()?;
         let nested = contents(&path)?.extra.iter().any(|name| name.starts_with("transformer."));
-        Self::layout(if nested { "transformer." } else { "" }).load(&mut model, path)?;
-        Ok(model)
+        Ok(Self::layout(if nested { "transformer." } else { "" }).load_new(path, build)?.0)
     }
 }
 

@@ -63,8 +63,6 @@ impl ResNet18 {
 
     /// The model with the weights in `files`.
     pub fn pretrained(dev: &Cpu, files: &Repository) -> Result<Self, Error> {
-        let mut model: Self = dev.build();
-        Self::layout().load(&mut model, files.weights()?)?;
-        Ok(model)
+        Ok(Self::layout().load_new(files.weights()?, || Ok(dev.build()))?.0)
     }
 }

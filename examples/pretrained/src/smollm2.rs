@@ -104,17 +104,20 @@ impl<D: Device> SmolLm2<D> {
         require(rope, json!({ "rope_type": "default" }))?;
 
         let layers = size(&config, "num_hidden_layers")?;
-        let mut model = Self::new(dev, layers, size(&config, "vocab_size")?)?;
-        if head_is_tied(files)? {
-            model.lm_head.weight = model.embed_tokens.weight.tied();
-        }
+        let (vocabulary, tied) = (size(&config, "vocab_size")?, head_is_tied(files)?);
+        let (mut model, _) = Safetensors::new().load_new(files.weights()?, || {
+            let mut model = Self::new(dev, layers, vocabulary)?;
+            if tied {
+                model.lm_head.weight = model.embed_tokens.weight.tied();
+            }
+            Ok(model)
+        })?;
         model.rotary.base = rope["rope_theta"].as_f64().ok_or("config.json has no rope_theta")?;
         model.norm.eps = EPSILON;
         for layer in &mut model.layers {
             layer.input_layernorm.eps = EPSILON;
             layer.post_attention_layernorm.eps = EPSILON;
         }
-        model.load(files.weights()?)?;
         Ok(model)
     }
 }

@@ -1,20 +1,40 @@
 //! Continuing a text, a token at a time, with any of the language models.
 
-use crate::language::LanguageModel;
+use crate::language::{Ids, LanguageModel};
 use crate::repository::Repository;
 use serde_json::Value;
 use shapegrad::prelude::*;
 
-/// A language model that predicts one token at a time.
+/// A tensor, and each layer's cache.
+type Cached<T> = (T, Vec<KeyValueCache>);
+type Logits<D> = Tensor<(usize,), f32, D>;
+
+/// A language model that is compiled to predict one token at a time.
 pub struct Writer<D: Device> {
     device: D,
-    model: Box<dyn LanguageModel<D>>,
+    context: usize,
+    empty_caches: Vec<KeyValueCache>,
+    predict: Inference<Box<dyn LanguageModel<D>>, Cached<Ids<D>>, Cached<Logits<D>>>,
 }
 
 impl<D: Device> Writer<D> {
     /// Takes over a `model` that is on `device`.
     pub fn new(device: &D, model: Box<dyn LanguageModel<D>>) -> Self {
-        Self { device: device.clone(), model }
+        Self {
+            device: device.clone(),
+            context: model.context(),
+            empty_caches: model.caches(),
+            predict: compile_inference(model, |model, (ids, mut caches)| {
+                let length = ids.dims()[1];
+                let last = model.features(ids, &mut caches)?.slice::<1>(length - 1..length);
+                Ok((model.head(last)?.select::<0>(0).select::<0>(0), caches))
+            }),
+        }
+    }
+
+    /// The same with its weights in 8 bits. The model must be on the CPU.
+    pub fn int8(self) -> Self {
+        Self { predict: self.predict.int8(), ..self }
     }
 
     /// The next `count` tokens after `prompt`: the likeliest ones at temperature 0, and otherwise
@@ -25,7 +45,7 @@ impl<D: Device> Writer<D> {
         count: usize,
         temperature: f64,
     ) -> Result<impl Iterator<Item = Result<u32, Error>>, Error> {
-        let (length, context) = (prompt.len(), self.model.context());
+        let (length, context) = (prompt.len(), self.context);
         if length == 0 {
             return Err("the prompt is empty".into());
         }
@@ -37,13 +57,13 @@ impl<D: Device> Writer<D> {
         if !(0.0..f64::INFINITY).contains(&temperature) {
             Err(format!("the temperature is {temperature}, but must be finite and at least 0"))?;
         }
-        let mut caches = self.model.caches();
+        let mut caches = self.empty_caches.clone();
         // What the caches have not seen: first the whole prompt, and then one token at a time.
         let mut unseen: Vec<i64> = prompt.iter().map(|&id| id.into()).collect();
         Ok((0..count).map(move |_| {
             let ids = self.device.tensor_from_slice(&unseen, (1, unseen.len()))?;
-            let last = self.model.features(ids, &mut caches)?.slice::<1>(unseen.len() - 1..);
-            let logits = self.model.head(last)?.select::<0>(0).select::<0>(0);
+            let logits;
+            (logits, caches) = self.predict.run((ids, std::mem::take(&mut caches)))?;
             let next = match temperature {
                 0.0 => logits.argmax::<0>().item(),
                 _ => logits.sample_logits::<0>(temperature).item(),

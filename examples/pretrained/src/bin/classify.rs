@@ -33,8 +33,8 @@ fn main() -> Result<(), Error> {
         Some(path) => {
             let classes = contents(path)?.metadata.remove("classes");
             let classes = classes.ok_or(format!("{} is not from `finetune`", path.display()))?;
-            let mut head = Head::new(&dev, (Const, classes.lines().count()))?;
-            head.load(path)?;
+            let sizes = (Const, classes.lines().count());
+            let (head, _) = Safetensors::new().load_new(path, || Head::new(&dev, sizes))?;
             (classes, (model.backbone, head).forward(image))
         }
     };

@@ -25,6 +25,9 @@ struct Arguments {
     /// the seed for sampling (default 0)
     #[argh(option, default = "0")]
     seed: u64,
+    /// round the weights to 8 bits, for speed and a quarter of the memory
+    #[argh(switch)]
+    int8: bool,
     /// cpu (the default), or cuda in a build with `--features cuda`
     #[argh(option, default = "String::from(\"cpu\")")]
     device: String,
@@ -34,6 +37,7 @@ fn main() -> Result<(), Error> {
     let arguments: Arguments = argh::from_env();
     let outcome = match arguments.device.as_str() {
         "cpu" => generate(&Cpu::seeded(arguments.seed), &arguments),
+        "cuda" if arguments.int8 => Err("--int8 runs on the CPU only")?,
         #[cfg(feature = "cuda")]
         "cuda" => generate(&Cuda::seeded(0, arguments.seed)?, &arguments),
         other => Err(format!("no device `{other}`: use cpu, or cuda with `--features cuda`"))?,
@@ -43,7 +47,10 @@ fn main() -> Result<(), Error> {
 
 fn generate<D: Device>(dev: &D, arguments: &Arguments) -> tokenizers::Result<()> {
     let files = Repository::open(&arguments.model)?;
-    let writer = Writer::new(dev, language::load(dev, &files)?);
+    let mut writer = Writer::new(dev, language::load(dev, &files)?);
+    if arguments.int8 {
+        writer = writer.int8();
+    }
     let tokenizer = files.tokenizer()?;
     let ends = end_tokens(&files)?;
 

@@ -1,8 +1,9 @@
 //! The programs on small random models, and (opt-in) on the real ones beside their Python peers.
 //!
-//! The opt-in tests download the models, and need a Python with the packages that `peers.py` names:
+//! The opt-in tests download the models, and need a Python with the packages that they name:
 //! `SHAPEGRAD_PYTHON=python3 cargo test --release -p pretrained -- --ignored`
 
+mod encoders;
 mod hub;
 mod images;
 mod peers;
@@ -17,8 +18,12 @@ use tempfile::TempDir;
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
 const CLASSIFY: &str = env!("CARGO_BIN_EXE_classify");
+const EMBED: &str = env!("CARGO_BIN_EXE_embed");
+const EXPORT: &str = env!("CARGO_BIN_EXE_export");
 const FINETUNE: &str = env!("CARGO_BIN_EXE_finetune");
 const GENERATE: &str = env!("CARGO_BIN_EXE_generate");
+const LABEL: &str = env!("CARGO_BIN_EXE_label");
+const LORA: &str = env!("CARGO_BIN_EXE_lora");
 
 fn fixture(name: &str) -> String {
     format!("{}/tests/models/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))

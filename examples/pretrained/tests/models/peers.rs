@@ -2,10 +2,12 @@
 
 use crate::*;
 use image::{Rgb, RgbImage};
-use pretrained::picture::Preparation;
+use pretrained::{batcher::Batcher, bert::Bert, classifier::Classifier, tuning::Tuning};
 use pretrained::{language, repository::Repository, resnet::ResNet18, text::Writer};
+use pretrained::{picture::Preparation, sentences, table};
 
 const GPT2: &str = "openai-community/gpt2";
+const MINILM: &str = "sentence-transformers/all-MiniLM-L6-v2";
 const RESNET: &str = "timm/resnet18.a1_in1k";
 
 /// What a function of `peers.py` returns.
@@ -66,4 +68,144 @@ fn resnet_logits_are_those_of_timm() -> Outcome {
         assert!(distance(ours, theirs) < 1.5 / 255.0 / 0.224, "more than one level of brightness");
     }
     Ok(())
+}
+
+fn topics() -> Outcome<Vec<table::Example>> {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/topics.csv");
+    Ok(table::read(path.as_ref(), "text", "label")?)
+}
+
+/// Prints how far a result is from its peer's, and requires that to be within `tolerance`.
+#[track_caller]
+fn agree<S: Shape>(what: &str, ours: &Tensor<S>, theirs: &Tensor<S>, tolerance: f32) {
+    println!("{what}: off by {:e}", distance(ours, theirs));
+    assert!(distance(ours, theirs) <= tolerance, "{what}");
+}
+
+#[test]
+#[ignore = "needs the network, and Python with transformers"]
+fn bert_equals_that_of_transformers_on_a_padded_batch() -> Outcome {
+    let (dev, folder, topics) = (Cpu::default(), Folder::new()?, topics()?);
+    let texts = [0, 33, 94, 95, 96].map(|row| topics[row].text.as_str());
+    for id in [MINILM, "google-bert/bert-base-uncased"] {
+        let files = Repository::open(id)?;
+        let (ids, mask) = Batcher::of(&files)?.batch(&dev, &texts)?;
+        let features = Bert::pretrained(&dev, &files)?.forward((ids, mask));
+        let vectors = encoders::embed(id, &texts)?;
+
+        let peer = python(&["encode", id, &json!(texts).to_string(), &folder.path("out")])?;
+        let mut theirs = (vectors.zeros_like(), features.zeros_like());
+        theirs.load(folder.path("out"))?;
+        println!("{id}: transformers' own rounding is {peer}");
+        agree("sentence vectors", &vectors, &theirs.0, 1e-5);
+        agree("features of each token", &features, &theirs.1, 1e-5);
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the network, and Python with transformers and peft"]
+fn lora_takes_the_steps_of_peft_and_its_files_load_there() -> Outcome {
+    // The two sides would draw different dropout masks, so the base is a copy with none.
+    let (dev, base, original) = (Cpu::seeded(3), Folder::new()?, Repository::open(MINILM)?);
+    for file in ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"] {
+        fs::write(base.path(file), fs::read(original.file(file)?)?)?;
+    }
+    base.set("config.json", "hidden_dropout_prob", json!(0.0))?;
+    base.set("config.json", "attention_probs_dropout_prob", json!(0.0))?;
+    let files = Repository::open(base.root())?;
+    let [before, after, merged] = [Folder::new()?, Folder::new()?, Folder::new()?];
+
+    let classes = ["food", "software", "sport", "weather"].map(String::from);
+    let model = Classifier::with_new_head(&dev, &files, classes.to_vec())?;
+    let mut tuning = Tuning::new(&dev, model, LoraConfig { rank: 8, alpha: 16.0 }, 1e-3)?;
+    tuning.save_adapters(&files, before.root().as_ref())?;
+
+    let (topics, batcher) = (topics()?, Batcher::of(&files)?);
+    let number = |label| classes.iter().position(|class| class == label).map_or(-1, |n| n as i64);
+    let batches: Vec<(Vec<_>, Vec<_>)> = (topics.chunks(10))
+        .map(|rows| rows.iter().map(|row| (&row.text, number(&row.label))).unzip())
+        .collect();
+    let mut losses = Vec::new();
+    for (texts, labels) in &batches {
+        let labels = dev.tensor_from_slice(labels, (labels.len(),))?;
+        losses.push(tuning.step(batcher.batch(&dev, texts)?, &labels)?);
+    }
+    println!("the losses are {losses:?}");
+    let losses: Tensor1D<10> = dev.tensor_from_vec(losses, Default::default())?;
+    let logits = tuning.model.forward(batcher.batch(&dev, &batches[0].0)?);
+    tuning.save_adapters(&files, after.root().as_ref())?;
+    tuning.model.merge().save_pretrained(&files, merged.root().as_ref())?;
+
+    let (batches, out) = (json!(batches).to_string(), base.path("out"));
+    let labels =
+        python(&["lora", base.root(), before.root(), after.root(), merged.root(), &batches, &out])?;
+    assert_eq!(labels, json!(classes));
+    let mut theirs = (losses.zeros_like(), logits.zeros_like(), logits.zeros_like());
+    theirs.load(out)?;
+    agree("ten losses", &losses, &theirs.0, 1e-5);
+    agree("logits of our adapters in PEFT", &logits, &theirs.1, 1e-5);
+    agree("logits of our merged model in transformers", &logits, &theirs.2, 1e-5);
+    Ok(())
+}
+
+/// Exports `id`, and runs the file in ONNX Runtime on each of the `cases`.
+fn exported<X: Params + Clone, S: Shape>(
+    id: &str,
+    cases: Vec<X>,
+    model: impl Fn(X) -> Result<Tensor<S>, Error>,
+) -> Outcome {
+    let folder = Folder::new()?;
+    let [file, inputs, outputs] = ["model.onnx", "in", "out"].map(|name| folder.path(name));
+    run(EXPORT, &["--model", id, &file])?;
+    cases.save(&inputs)?;
+    python(&["run_onnx", &file, &inputs, &outputs])?;
+
+    let ours = cases.into_iter().map(model).collect::<Result<Vec<_>, _>>()?;
+    let mut theirs: Vec<_> = ours.iter().map(Tensor::zeros_like).collect();
+    theirs.load(outputs)?;
+    for (ours, theirs) in ours.iter().zip(&theirs) {
+        agree(&format!("{id} in ONNX Runtime, {:?}", ours.dims()), ours, theirs, 1e-4);
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the network, and Python with onnx and onnxruntime"]
+fn resnet_runs_in_onnx_runtime() -> Outcome {
+    let dev = Cpu::seeded(1);
+    let model = ResNet18::pretrained(&dev, &Repository::open(RESNET)?)?;
+    let normal = Distribution::Normal { mean: 0.0, std: 1.0 };
+    let mut cases = Vec::new();
+    for (batch, height, width) in [(3_usize, 160_usize, 201_usize), (1, 288, 288), (2, 33, 64)] {
+        cases.push((dev.sample_shaped::<_, f32>((batch, Const::<3>, height, width), normal)?,));
+    }
+    exported(RESNET, cases, |(x,)| model.try_forward(x))
+}
+
+#[test]
+#[ignore = "needs the network, and Python with onnx and onnxruntime"]
+fn minilm_runs_in_onnx_runtime() -> Outcome {
+    let (dev, files) = (Cpu::default(), Repository::open(MINILM)?);
+    let (model, batcher) = (sentences::embedder(&dev, &files)?, Batcher::of(&files)?);
+    let texts: Vec<String> = topics()?.into_iter().map(|row| row.text).collect();
+    let cases = [&texts[32..33], &texts[90..97], &[texts.join(" "), texts[0].clone()]];
+    let cases = cases.into_iter().map(|texts| batcher.batch(&dev, texts));
+    exported(MINILM, cases.collect::<Result<_, _>>()?, |batch| model.run(batch))
+}
+
+#[test]
+#[ignore = "needs the network, and Python with onnx and onnxruntime"]
+fn gpt2_runs_in_onnx_runtime() -> Outcome {
+    let (dev, files) = (Cpu::default(), Repository::open(GPT2)?);
+    let model = language::load(&dev, &files)?;
+    let text: Vec<String> = topics()?.into_iter().map(|row| row.text).collect();
+    let text =
+        files.tokenizer()?.encode(text.join(" "), true).map_err(|error| error.to_string())?;
+    let mut cases = Vec::new();
+    for (batch, length) in [(1, 1), (3, 11), (1, 70)] {
+        let ids = text.get_ids()[..batch * length].iter().map(|&id| i64::from(id));
+        cases.push((dev.tensor_from_vec(ids.collect(), (batch, length))?,));
+    }
+    exported(GPT2, cases, |(ids,)| language::logits(&*model, ids))
 }

@@ -61,6 +61,19 @@ fn the_caches_give_the_tokens_of_the_whole_text() -> Outcome {
 }
 
 #[test]
+fn int8_is_a_flag_that_rounds_the_model() -> Outcome {
+    // Some of many draws fall where the rounding has moved the line between two tokens.
+    let folder = small_gpt2()?.0;
+    let sample =
+        ["--model", folder.root(), "--prompt", "b", "--temperature", "1", "--tokens", "500"];
+    let floats = run(GENERATE, &sample)?;
+    let bytes = run(GENERATE, &[&sample[..], &["--int8"]].concat())?;
+    assert_eq!(floats[..6], bytes[..6]);
+    assert_ne!(floats, bytes);
+    Ok(())
+}
+
+#[test]
 fn a_head_of_its_own_is_used() -> Outcome {
     let ((gpt2_folder, gpt2), (smollm2_folder, smollm2)) = (small_gpt2()?, small_smollm2()?);
     let saved: [(_, &dyn LanguageModel<Cpu>); 2] =
