@@ -102,8 +102,15 @@ pub struct Replayed {
     pub value: usize,
 }
 
-/// What cases.jsonl gives in every float type, so that no case is skipped unnoticed.
-const BUNDLED: Replayed = Replayed { tensor: 317, value: 218 };
+/// The ops that `Value` need not have. The cases of every other op must agree through it too.
+#[rustfmt::skip]
+const TENSOR_ONLY: &[&str] = &[
+    "adaptive_avg_pool2d", "attention", "attention_with", "batch_norm_running", "bce_with_logits",
+    "conv1d", "conv_transpose2d", "cumsum", "flip", "gru", "huber_loss", "kl_div", "l1_loss",
+    "logsumexp", "lstm", "nll_loss", "optim.adagrad", "optim.adam", "optim.adamw", "optim.rmsprop",
+    "optim.sgd", "pad", "padded_embedding", "permute", "prod", "roll", "scatter_add",
+    "smooth_l1_loss", "sort", "std", "topk", "topk_indices", "tril", "triu", "upsample2d", "var",
+];
 
 /// Compares the `output` of a call on `inputs`, and its derivatives, with those of `case`.
 fn judge(case: &Json, inputs: &[Any], output: Any, float: DType) -> Result<(), String> {
@@ -169,6 +176,9 @@ pub fn replay<E: Float>(line: &str) -> Result<Replayed, String> {
         return Err(format!("unknown op `{op}`"));
     }
     let value = through(&values::apply).map_err(|fault| format!("through `Value`, {fault}"))?;
+    if !value && !TENSOR_ONLY.contains(&op) {
+        return Err(format!("`{op}` {} was not replayed through `Value`", case["args"]));
+    }
     Ok(Replayed { tensor: 1, value: value.into() })
 }
 
@@ -199,6 +209,6 @@ pub fn replay_all<E: Float>() {
     assert!(failures.is_empty(), "{} cases fail:\n{}", failures.len(), failures.join("\n"));
     assert!(replayed.tensor > 0, "{path:?} has no case that {} can hold", E::DTYPE);
     if path == own {
-        assert_eq!(replayed, BUNDLED, "the number of cases replayed has changed");
+        assert_eq!(replayed.tensor, text.lines().count(), "{} skips a case", E::DTYPE);
     }
 }
