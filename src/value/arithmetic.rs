@@ -6,9 +6,10 @@ use crate::autodiff::Var;
 use crate::element::{DType, Element};
 use crate::error::Result;
 use crate::kernel::Binary;
-use crate::ops::logic::{self, Comparison};
+use crate::ops::logic::{self, Comparison, Logic};
 use crate::ops::{arithmetic, matmul::matmul};
-use std::ops::{Add, Div, Mul, Neg, Not, Rem, Sub};
+use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Sub};
+use std::ops::{AddAssign, DivAssign, MulAssign, RemAssign, SubAssign};
 
 fn binary(op: Binary, leaves: [Leaf; 2]) -> Result<Var> {
     let (op, dtype) = match (op, common_type(&leaves)) {
@@ -62,6 +63,15 @@ impl Value {
     #[track_caller]
     fn binary(self, op: Binary, other: Value) -> Value {
         Self::combine(arithmetic::name(op), [self, other], |leaves| binary(op, leaves))
+    }
+
+    #[track_caller]
+    fn logic(self, name: &str, op: Logic, other: Value) -> Value {
+        Self::combine(name, [self, other], |leaves| {
+            leaves.iter().try_for_each(|x| require(name, "operand", ValueKind::Bool, &x.var))?;
+            let [a, b] = unify_pair(name, leaves, DType::Bool)?;
+            logic::logic(op, &a, &b)
+        })
     }
 
     /// `self` to the power `exponent`, elementwise, as floats.
@@ -142,7 +152,7 @@ macro_rules! operator {
 /// The right side is anything that converts. On the left, a number is `f64` or `i64`, so that a
 /// literal needs no suffix.
 macro_rules! operators {
-    ($($Op:ident $method:ident)*) => {$(
+    ($($Op:ident $method:ident $Assign:ident $assign:ident;)*) => {$(
         operator! {
             $Op $method:
             [R: Into<Value>] Value, R;
@@ -152,9 +162,39 @@ macro_rules! operators {
             [] i64, Value;
             [] i64, &Value;
         }
+
+        impl<R: Into<Value>> $Assign<R> for Value {
+            #[track_caller]
+            fn $assign(&mut self, other: R) {
+                *self = std::mem::take(self).binary(Binary::$Op, other.into());
+            }
+        }
     )*};
 }
-operators!(Add add Sub sub Mul mul Div div Rem rem);
+
+operators! {
+    Add add AddAssign add_assign;
+    Sub sub SubAssign sub_assign;
+    Mul mul MulAssign mul_assign;
+    Div div DivAssign div_assign;
+    Rem rem RemAssign rem_assign;
+}
+
+macro_rules! logic_operators {
+    ($Type:ty: $($Op:ident $method:ident $Logic:ident $name:literal),*) => {$(
+        /// For `bool`s only.
+        impl<R: Into<Value>> $Op<R> for $Type {
+            type Output = Value;
+
+            #[track_caller]
+            fn $method(self, other: R) -> Value {
+                Value::from(self).logic($name, Logic::$Logic, other.into())
+            }
+        }
+    )*};
+}
+logic_operators!(Value: BitAnd bitand And "and", BitOr bitor Or "or", BitXor bitxor Xor "xor");
+logic_operators!(&Value: BitAnd bitand And "and", BitOr bitor Or "or", BitXor bitxor Xor "xor");
 
 macro_rules! prefixes {
     ($($Type:ty),*) => {$(

@@ -1,4 +1,4 @@
-//! Squared error and cross-entropy.
+//! The losses.
 
 use super::promotion::{as_float, common_type, unify_pair};
 use super::{Leaf, Value};
@@ -37,11 +37,22 @@ impl Value {
     /// `(self − target)²` for each element, as floats.
     #[track_caller]
     pub fn squared_error(self, target: impl Into<Value>) -> Value {
-        Self::combine("squared_error", [self, target.into()], |[x, target]| {
-            let leaves = [x, Leaf { var: target.var.into_target("squared_error"), ..target }];
+        self.compared("squared_error", target.into(), ElementLoss::Squared)
+    }
+
+    /// Any [`ElementLoss`], such as the Huber loss, for each element, as floats.
+    #[track_caller]
+    pub fn element_loss(self, target: impl Into<Value>, loss: ElementLoss) -> Value {
+        self.compared("element_loss", target.into(), loss)
+    }
+
+    #[track_caller]
+    fn compared(self, op: &str, target: Value, loss: ElementLoss) -> Value {
+        Self::combine(op, [self, target], |[x, target]| {
+            let leaves = [x, Leaf { var: target.var.into_target(op), ..target }];
             let dtype = common_type(&leaves);
-            let [x, target] = unify_pair("squared_error", leaves, dtype)?;
-            ElementLoss::Squared.run(as_float(x), target, Reduce::Each)
+            let [x, target] = unify_pair(op, leaves, dtype)?;
+            loss.run(as_float(x), target, Reduce::Each)
         })
     }
 
@@ -57,18 +68,48 @@ impl Value {
     /// ```
     #[track_caller]
     pub fn cross_entropy(self, axis: isize, target: impl Into<Value>, temperature: f64) -> Value {
-        self.classified(target.into(), axis, &CrossEntropy { temperature, ..Default::default() })
+        self.cross_entropy_with(axis, target, &CrossEntropy { temperature, ..Default::default() })
     }
 
     /// [`cross_entropy`](Self::cross_entropy) for scores that are probabilities already.
     #[track_caller]
     pub fn cross_entropy_of_probabilities(self, axis: isize, target: impl Into<Value>) -> Value {
         let options = CrossEntropy { scores: Scores::Probabilities, ..Default::default() };
-        self.classified(target.into(), axis, &options)
+        self.cross_entropy_with(axis, target, &options)
+    }
+
+    /// [`cross_entropy`](Self::cross_entropy) with `options`, such as smoothing, an ignored label
+    /// or scores that are log-probabilities.
+    #[track_caller]
+    pub fn cross_entropy_with(
+        self,
+        axis: isize,
+        target: impl Into<Value>,
+        options: &CrossEntropy,
+    ) -> Value {
+        self.class_loss(target.into(), axis, options, Reduce::Each)
+    }
+
+    /// The mean of [`cross_entropy_with`](Self::cross_entropy_with), as [`CrossEntropy::mean`] takes
+    /// it: a row counts by its label's weight, and an ignored row does not count.
+    #[track_caller]
+    pub fn mean_cross_entropy(
+        self,
+        axis: isize,
+        target: impl Into<Value>,
+        options: &CrossEntropy,
+    ) -> Value {
+        self.class_loss(target.into(), axis, options, Reduce::Mean)
     }
 
     #[track_caller]
-    pub(crate) fn classified(self, target: Value, axis: isize, options: &CrossEntropy) -> Value {
+    fn class_loss(
+        self,
+        target: Value,
+        axis: isize,
+        options: &CrossEntropy,
+        reduce: Reduce,
+    ) -> Value {
         Self::combine("cross_entropy", [self, target], |[x, target]| {
             let axis = resolve_axis("cross_entropy", axis, x.var.dims())?;
             let [x, mut target] =
@@ -85,7 +126,7 @@ impl Value {
             if soft {
                 target = classes_last(target, axis);
             }
-            options.run(classes_last(as_float(x), axis), target, Reduce::Each)
+            options.run(classes_last(as_float(x), axis), target, reduce)
         })
     }
 }

@@ -5,6 +5,7 @@ use crate::autodiff::Var;
 use crate::error::{Error, Result, catch};
 use crate::shape::resolve_axis;
 use crate::user_line::note_caller;
+use std::{cell::RefCell, collections::VecDeque};
 
 /// What `code` makes, or else its error as a value.
 #[track_caller]
@@ -58,6 +59,35 @@ fn pair_up(
     }
 }
 
+// The bodies of the methods below, which are not generic so that they are compiled once.
+
+#[track_caller]
+fn combine_all(op: &str, operands: Vec<Value>, apply: &dyn Fn(Vec<Leaf>) -> Result<Var>) -> Value {
+    let apply = |leaves: Vec<Leaf>| {
+        let device = leaves.iter().find_map(|leaf| leaf.device.clone());
+        Leaf { device, ..Leaf::new(apply(leaves)?) }.published()
+    };
+    attempt(|| match operands.is_empty() {
+        true => Err(Error::Shape(format!("{op}: the list is empty"))),
+        false => pair_up(op, operands, &apply),
+    })
+}
+
+#[track_caller]
+fn map_leaves(x: Value, apply: &dyn Fn(Leaf) -> Result<Value>) -> Value {
+    attempt(|| pair_up("", vec![x], &|mut leaves| apply(leaves.remove(0))))
+}
+
+#[track_caller]
+fn map(x: Value, apply: &dyn Fn(Var) -> Result<Var>) -> Value {
+    map_leaves(x, &|leaf| Leaf { var: apply(leaf.var)?, number: None, ..leaf }.published())
+}
+
+#[track_caller]
+fn along(x: Value, op: &str, axis: isize, apply: &dyn Fn(Var, usize) -> Result<Var>) -> Value {
+    map(x, &|x| resolve_axis(op, axis, x.dims()).and_then(|axis| apply(x, axis)))
+}
+
 impl Value {
     /// An op of one or more operands.
     #[track_caller]
@@ -66,14 +96,7 @@ impl Value {
         operands: Vec<Value>,
         apply: impl Fn(Vec<Leaf>) -> Result<Var>,
     ) -> Value {
-        let apply = |leaves: Vec<Leaf>| {
-            let device = leaves.iter().find_map(|leaf| leaf.device.clone());
-            Leaf { device, ..Leaf::new(apply(leaves)?) }.published()
-        };
-        attempt(|| match operands.is_empty() {
-            true => Err(Error::Shape(format!("{op}: the list is empty"))),
-            false => pair_up(op, operands, &apply),
-        })
+        combine_all(op, operands, &apply)
     }
 
     /// An op of `N` operands.
@@ -83,7 +106,7 @@ impl Value {
         operands: [Value; N],
         apply: impl Fn([Leaf; N]) -> Result<Var>,
     ) -> Value {
-        Self::combine_all(op, operands.into(), |leaves| {
+        combine_all(op, operands.into(), &|leaves| {
             apply(leaves.try_into().ok().expect("one for each operand"))
         })
     }
@@ -91,13 +114,13 @@ impl Value {
     /// An op that makes a value of each tensor.
     #[track_caller]
     pub(crate) fn map_leaves(self, apply: impl Fn(Leaf) -> Result<Value>) -> Value {
-        attempt(|| pair_up("", vec![self], &|mut leaves| apply(leaves.remove(0))))
+        map_leaves(self, &apply)
     }
 
     /// An op of one operand.
     #[track_caller]
     pub(crate) fn map(self, apply: impl Fn(Var) -> Result<Var>) -> Value {
-        self.map_leaves(|leaf| Leaf { var: apply(leaf.var)?, number: None, ..leaf }.published())
+        map(self, &apply)
     }
 
     /// An op of one operand, which is given the position of `axis`.
@@ -108,9 +131,24 @@ impl Value {
         axis: isize,
         apply: impl Fn(Var, usize) -> Result<Var>,
     ) -> Value {
-        self.map(|x| {
-            let axis = resolve_axis(op, axis, x.dims())?;
-            apply(x, axis)
-        })
+        along(self, op, axis, &apply)
+    }
+
+    /// The same for an op of two results, each of which has the structure of this value.
+    #[track_caller]
+    pub(super) fn along_to_pair(
+        self,
+        op: &str,
+        axis: isize,
+        apply: &dyn Fn(Var, usize) -> Result<(Var, Var)>,
+    ) -> (Value, Value) {
+        let seconds = RefCell::new(VecDeque::new());
+        let first = along(self, op, axis, &|x, axis| {
+            let (first, second) = apply(x, axis)?;
+            seconds.borrow_mut().push_back(second);
+            Ok(first)
+        });
+        let next = |_| Ok(seconds.borrow_mut().pop_front().expect("each first has a second"));
+        (first.clone(), map(first, &next))
     }
 }

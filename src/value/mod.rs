@@ -3,6 +3,7 @@
 mod arithmetic;
 mod convert;
 mod display;
+mod index;
 mod lists;
 mod losses;
 mod mapping;
@@ -12,12 +13,13 @@ mod promotion;
 mod reduce;
 #[cfg(feature = "serde")]
 mod serial;
+mod slicing;
 mod tape;
 
 pub use lists::ValueShape;
 pub use losses::LossOutput;
 
-pub(crate) use promotion::as_float;
+pub(crate) use promotion::{as_float, as_floats, float_type, require, unify_as};
 
 use crate::autodiff::Var;
 use crate::element::{DType, Scalar};

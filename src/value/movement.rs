@@ -1,13 +1,15 @@
-//! Ops that rearrange, cut and join tensors.
+//! Ops that rearrange and join tensors.
 
-use super::promotion::{require, unify, with_room_for};
-use super::{Value, ValueKind};
+use super::Value;
+use super::promotion::unify;
 use crate::autodiff::Var;
-use crate::element::Element;
 use crate::error::{Error, Result};
-use crate::ops::{index, movement, slicing};
-use crate::shape::resolve_axis;
-use std::ops::RangeBounds;
+use crate::ops::movement;
+use crate::shape::{MAX_RANK, resolve_axis};
+
+fn wrong_rank(op: &str, ranks: &str, x: &Var) -> Error {
+    Error::Shape(format!("{op} needs {ranks} axes, but the shape is {:?}", x.dims()))
+}
 
 /// The position of a new axis, which is to have the number `axis`.
 fn resolve_gap(op: &str, axis: isize, x: &Var) -> Result<usize> {
@@ -51,55 +53,36 @@ impl Value {
         })
     }
 
-    /// The positions `range` of `axis`.
+    /// Reorders the axes: axis `n` of the result is axis `order[n]` of this one.
     #[track_caller]
-    pub fn slice(self, axis: isize, range: impl RangeBounds<usize>) -> Value {
-        let range = (range.start_bound().cloned(), range.end_bound().cloned());
-        self.along("slice", axis, |x, axis| slicing::slice(x, axis, range, 1))
-    }
-
-    /// Moves each element `by` positions toward the end of `axis`. `value` fills those left behind.
-    #[track_caller]
-    pub fn shift<E: Element>(self, axis: isize, by: isize, value: E) -> Value {
-        self.along("shift", axis, |x, axis| {
-            Ok(slicing::shift(with_room_for(x, E::DTYPE), axis, by, value.into()))
+    pub fn permute(self, order: &[isize]) -> Value {
+        self.map(|x| {
+            let order = order.iter().map(|&axis| resolve_axis("permute", axis, x.dims()));
+            order.collect::<Result<Vec<_>>>().and_then(|order| movement::permute(x, &order))
         })
     }
 
-    /// `y[.., i, ..] = self[.., index[.., i, ..], ..]`, for integers that match this shape off `axis`.
+    /// Merges `axis` and all that follow it into one, in row-major order.
     #[track_caller]
-    pub fn gather(self, axis: isize, index: impl Into<Value>) -> Value {
-        self.indexed("gather", axis, index.into(), |x, at, axis| index::gather(x, &at, axis))
+    pub fn flatten(self, axis: isize) -> Value {
+        self.along("flatten", axis, |x, axis| Ok(movement::flatten(x, axis)))
     }
 
-    /// Whole slices: the axes of the integers `index` take the place of `axis`.
+    /// `[.., length, heads * width]` as `[.., heads, length, width]`.
     #[track_caller]
-    pub fn index_select(self, axis: isize, index: impl Into<Value>) -> Value {
-        self.indexed("index_select", axis, index.into(), index::index_select)
-    }
-
-    #[track_caller]
-    fn indexed(
-        self,
-        op: &str,
-        axis: isize,
-        index: Value,
-        apply: fn(Var, Var, usize) -> Result<Var>,
-    ) -> Value {
-        Self::combine(op, [self, index], |[x, index]| {
-            require(op, "index", ValueKind::Int, &index.var)?;
-            let axis = resolve_axis(op, axis, x.var.dims())?;
-            apply(x.var, index.var, axis)
+    pub fn split_heads(self, heads: usize) -> Value {
+        self.map(|x| match x.rank() {
+            2..MAX_RANK => movement::split_heads(x, heads),
+            _ => Err(wrong_rank("split_heads", "2 to 7", &x)),
         })
     }
 
-    /// A list of the parts of these `sizes`, which must add up to `axis`.
+    /// The inverse of [`split_heads`](Self::split_heads).
     #[track_caller]
-    pub fn split(self, axis: isize, sizes: &[usize]) -> Value {
-        self.map_leaves(|leaf| {
-            let axis = resolve_axis("split", axis, leaf.var.dims())?;
-            let parts = slicing::split(leaf.var.clone(), axis, sizes)?;
-            parts.into_iter().map(|part| leaf.with(part)).collect()
+    pub fn merge_heads(self) -> Value {
+        self.map(|x| match x.rank() {
+            3.. => Ok(movement::merge_heads(x)),
+            _ => Err(wrong_rank("merge_heads", "3 or more", &x)),
         })
     }
 

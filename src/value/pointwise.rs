@@ -2,10 +2,12 @@
 
 use super::Value;
 use super::promotion::{as_float, as_number, type_of, with_room_for};
+use crate::array::Array;
 use crate::autodiff::Var;
-use crate::element::{DType, Element, Scalar};
+use crate::element::{DType, Distribution, Element, Scalar};
 use crate::kernel::pointwise::with_pointwise_ops;
 use crate::kernel::{Binary, Unary};
+use crate::tensor::Device;
 
 /// `promote` brings `x` to a type that `op` is defined for. Integers stay integers where the result
 /// is always whole.
@@ -44,6 +46,24 @@ impl Value {
         self.map(|x| Ok(as_float(x).powi(exponent)))
     }
 
+    /// Replaces each NaN by `nan`, and each infinity by the nearest finite number.
+    #[track_caller]
+    pub fn nan_to_num(self, nan: f64) -> Value {
+        self.map(|x| Ok(x.nan_to_num(nan.into())))
+    }
+
+    /// Which elements are NaN, as untraced `bool`s.
+    #[track_caller]
+    pub fn is_nan(&self) -> Value {
+        self.clone().map(|x| Ok(x.is_nan()))
+    }
+
+    /// Which elements are neither NaN nor infinite, as untraced `bool`s.
+    #[track_caller]
+    pub fn is_finite(&self) -> Value {
+        self.clone().map(|x| Ok(x.is_finite()))
+    }
+
     /// Converts each element by the rules of [`Element::to`]. The gradient passes between float
     /// types; any other result is a constant.
     // By reference, so that `Convert::cast` never wins method lookup on a `&Value`.
@@ -61,6 +81,31 @@ impl Value {
     /// Constant zeros with the same structure, shapes and types.
     #[track_caller]
     pub fn zeros_like(&self) -> Value {
-        self.clone().map(|x| Ok(x.full_like(*x.dims(), 0)))
+        self.full_like(0)
+    }
+
+    /// Constant ones with the same structure, shapes and types.
+    #[track_caller]
+    pub fn ones_like(&self) -> Value {
+        self.full_like(1)
+    }
+
+    /// Constants of `value` with the same structure, shapes and types. It is cast to each type.
+    #[track_caller]
+    pub fn full_like(&self, value: impl Element) -> Value {
+        let value: Scalar = value.into();
+        self.clone().map(|x| Ok(x.full_like(*x.dims(), value)))
+    }
+
+    /// Float constants with the same structure and shapes, drawn from the standard normal
+    /// distribution with `device`'s stream.
+    #[track_caller]
+    pub fn sample_normal_like(&self, device: &impl Device) -> Value {
+        let normal = Distribution::Normal { mean: 0.0, std: 1.0 };
+        self.clone().map(|x| {
+            let dtype = if x.dtype().is_float() { x.dtype() } else { DType::F32 };
+            let place = x.array().place();
+            Array::random(place, *x.dims(), dtype, normal, device.generator()).map(Var::from)
+        })
     }
 }

@@ -47,7 +47,7 @@ pub(super) fn common_type(leaves: &[Leaf]) -> DType {
 }
 
 /// The operands of `op` with the type `dtype`, all on the tape if any is.
-pub(super) fn unify_as(op: &str, leaves: impl Into<Vec<Leaf>>, dtype: DType) -> Result<Vec<Var>> {
+pub(crate) fn unify_as(op: &str, leaves: impl Into<Vec<Leaf>>, dtype: DType) -> Result<Vec<Var>> {
     let leaves: Vec<Leaf> = leaves.into();
     let traced = leaves.iter().any(|leaf| leaf.var.is_traced());
     let tensor = leaves.iter().find(|leaf| leaf.number.is_none());
@@ -65,6 +65,17 @@ pub(super) fn unify_as(op: &str, leaves: impl Into<Vec<Leaf>>, dtype: DType) -> 
 pub(super) fn unify(op: &str, leaves: Vec<Leaf>) -> Result<Vec<Var>> {
     let dtype = common_type(&leaves);
     unify_as(op, leaves, dtype)
+}
+
+/// The common type if that is a float, and otherwise `f32`.
+pub(crate) fn float_type(leaves: &[Leaf]) -> DType {
+    overrule(common_type(leaves), DType::F32)
+}
+
+/// The operands with their [`float_type`].
+pub(crate) fn as_floats<const N: usize>(op: &str, leaves: [Leaf; N]) -> Result<[Var; N]> {
+    let dtype = float_type(&leaves);
+    Ok(unify_as(op, leaves, dtype)?.try_into().ok().expect("there are `N`"))
 }
 
 /// Two operands with the type `dtype`.
@@ -89,7 +100,7 @@ pub(super) fn as_number(x: Var) -> Var {
 }
 
 /// Refuses an operand that is not of the kind that `op` needs for its `role`.
-pub(super) fn require(op: &str, role: &str, kind: ValueKind, x: &Var) -> Result<()> {
+pub(crate) fn require(op: &str, role: &str, kind: ValueKind, x: &Var) -> Result<()> {
     match ValueKind::of(x.dtype()) == kind {
         true => Ok(()),
         false => Err(Error::Type(format!(

@@ -33,21 +33,29 @@ fn total(op: &str, leaves: Vec<Leaf>, divisor: Option<f64>) -> Result<Var> {
 }
 
 macro_rules! reductions {
-    ($($all:ident, $along:ident = $op:path, $prepare:expr, $what:literal;)*) => {$(
+    ($($all:ident $along:ident $keep:ident($($setting:ident)?) = $op:path, $prepare:expr, $what:literal;)*) => {$(
         #[doc = concat!($what, ", over all the elements of each tensor.")]
         #[track_caller]
-        pub fn $all(self) -> Value {
+        pub fn $all(self $(, $setting: usize)?) -> Value {
             self.map(|x| {
                 let axes = Axes::all(x.rank());
-                Ok($op($prepare(x), axes)?.squeeze(axes))
+                Ok($op($prepare(x), axes $(, $setting)?)?.squeeze(axes))
             })
         }
 
         #[doc = concat!($what, ", along `axis`, which is removed.")]
         #[track_caller]
-        pub fn $along(self, axis: isize) -> Value {
+        pub fn $along(self, axis: isize $(, $setting: usize)?) -> Value {
             self.along(stringify!($along), axis, |x, axis| {
-                Ok($op($prepare(x), Axes::one(axis))?.squeeze(Axes::one(axis)))
+                Ok($op($prepare(x), Axes::one(axis) $(, $setting)?)?.squeeze(Axes::one(axis)))
+            })
+        }
+
+        #[doc = concat!($what, ", along `axis`, which stays with size 1.")]
+        #[track_caller]
+        pub fn $keep(self, axis: isize $(, $setting: usize)?) -> Value {
+            self.along(stringify!($keep), axis, |x, axis| {
+                $op($prepare(x), Axes::one(axis) $(, $setting)?)
             })
         }
     )*};
@@ -55,12 +63,17 @@ macro_rules! reductions {
 
 impl Value {
     reductions! {
-        sum, sum_axis = reduce::sum, for_sum, "The sum, which is `i64` for integers and `bool`s";
-        mean, mean_axis = reduce::mean, as_float, "The mean, as floats";
-        max, max_axis = reduce::max, Var::from, "The largest";
-        min, min_axis = reduce::min, Var::from, "The smallest";
-        all, all_axis = logic::all, Var::from, "Whether none is zero or `false`";
-        any, any_axis = logic::any, Var::from, "Whether any is not zero or `false`";
+        sum sum_axis sum_keep() = reduce::sum, for_sum, "The sum, which is `i64` for integers and `bool`s";
+        mean mean_axis mean_keep() = reduce::mean, as_float, "The mean, as floats";
+        max max_axis max_keep() = reduce::max, Var::from, "The largest";
+        min min_axis min_keep() = reduce::min, Var::from, "The smallest";
+        prod prod_axis prod_keep() = reduce::prod, for_sum, "The product, which is `i64` for integers and `bool`s";
+        logsumexp logsumexp_axis logsumexp_keep() = reduce::logsumexp, as_float, "`ln Σ eˣ`, as floats";
+        var var_axis var_keep(correction) = reduce::var, as_float, "The variance `Σ (x − mean)² / (n − correction)`, as floats";
+        std std_axis std_keep(correction) = reduce::std, as_float, "The square root of the variance, as floats";
+        norm norm_axis norm_keep() = reduce::norm, as_float, "The Euclidean length, as floats";
+        all all_axis all_keep() = logic::all, Var::from, "Whether none is zero or `false`";
+        any any_axis any_keep() = logic::any, Var::from, "Whether any is not zero or `false`";
     }
 
     /// The sum of the items of a list that is not empty. They broadcast together.
@@ -102,6 +115,12 @@ impl Value {
     #[track_caller]
     pub fn log_softmax(self, axis: isize) -> Value {
         self.along("log_softmax", axis, |x, axis| Ok(as_float(x).softmax(axis, true)))
+    }
+
+    /// The running sum along `axis`, which is `i64` for integers and `bool`s.
+    #[track_caller]
+    pub fn cumsum(self, axis: isize) -> Value {
+        self.along("cumsum", axis, |x, axis| Ok(for_sum(x).cumsum(axis)))
     }
 
     /// `y[i] = x[i] + gamma * y[i + 1]` along `axis`, as floats, for a `gamma` from 0 to 1.

@@ -3,6 +3,8 @@
 //! `cargo check` sees those in `check/`, and `cargo build` those in `build/`. Each `// expect:`
 //! line of a program is something that the first line of its error must say.
 
+mod parity;
+
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

@@ -46,7 +46,10 @@ fn group_norm<E: Float>(call: &Call<E>) -> Result<Any, Error> {
 }
 
 /// A batch norm whose running statistics are inputs `mean` and `mean + 1`.
-fn resumed<E: Float>(call: &Call<E>, mean: usize) -> Result<BatchNorm<usize, 1, E, Dev>, Error> {
+pub fn resumed<E: Float>(
+    call: &Call<E>,
+    mean: usize,
+) -> Result<BatchNorm<usize, 1, E, Dev>, Error> {
     let mut norm = BatchNorm::new(&device(), call.dims(mean)[0])?;
     (norm.running_mean, norm.running_var) = (call.constant(mean), call.constant(mean + 1));
     Ok(norm)
@@ -92,17 +95,20 @@ fn attend<E: Float>(call: &Call<E>) -> Any {
     })
 }
 
-fn attend_with<E: Float>(call: &Call<E>) -> Any {
+pub fn attention_options<E: Float>(call: &Call<E>) -> AttentionOptions<'static> {
     let options = AttentionOptions::default().scale(call.number("scale"));
     let options = if call.flag("causal") { options.causal() } else { options };
-    let options = match call.dims(3) {
+    match call.dims(3) {
         [_, _] => options.bias(&call.get::<Dyn2>(3)),
         [_, _, _] => options.bias(&call.get::<Dyn3>(3)),
         [_, 1, 1, _] => options.bias(&call.get::<(usize, One, One, usize)>(3)),
         _ => options.bias(&call.get::<Dyn4>(3)),
-    };
+    }
+}
+
+fn attend_with<E: Float>(call: &Call<E>) -> Any {
     let [query, key, value] = [0, 1, 2].map(|n| call.get::<Dyn4>(n));
-    attention_with(query, key, value, options).into()
+    attention_with(query, key, value, attention_options(call)).into()
 }
 
 fn rotary<E: Float>(call: &Call<E>) -> Result<Any, Error> {

@@ -102,16 +102,10 @@ pub struct Replayed {
     pub value: usize,
 }
 
-/// The ops that `Value` need not have. The cases of every other op must agree through it too.
-#[rustfmt::skip]
-const TENSOR_ONLY: &[&str] = &[
-    "adaptive_avg_pool2d", "attention", "attention_with", "batch_norm", "batch_norm_running",
-    "bce_with_logits", "conv1d", "conv_transpose2d", "cross_entropy", "cumsum", "flip", "gru",
-    "huber_loss", "kl_div", "l1_loss", "logsumexp", "lstm", "nll_loss", "optim.adagrad",
-    "optim.adam", "optim.adamw", "optim.rmsprop", "optim.sgd", "pad", "padded_embedding", "permute",
-    "prod", "roll", "scatter_add", "smooth_l1_loss", "sort", "std", "topk", "topk_indices", "tril",
-    "triu", "upsample2d", "var",
-];
+/// The cases that are not of an op on tensors: the optimizers, and the layers that carry a typed
+/// state from step to step. Those of every other op must agree through `Value` too.
+const TENSOR_ONLY: &[&str] =
+    &["gru", "lstm", "optim.adagrad", "optim.adam", "optim.adamw", "optim.rmsprop", "optim.sgd"];
 
 /// Compares the `output` of a call on `inputs`, and its derivatives, with those of `case`.
 fn judge(case: &Json, inputs: &[Any], output: Any, float: DType) -> Result<(), String> {

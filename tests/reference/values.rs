@@ -1,7 +1,9 @@
 //! The cases again, through `Value`.
 
 use super::Call;
-use crate::erased::{Any, Dyn1, Dyn8, Traced, padded};
+use super::sequence::{attention_options, resumed};
+use super::vision::{cross_entropy_options, element_loss, reduction};
+use crate::erased::{Any, Dyn1, Dyn2, Dyn8, Traced, padded};
 use crate::{Dev, device};
 use shapegrad::prelude::*;
 
@@ -16,8 +18,9 @@ pub fn apply<E: Float>(call: &Call<E>) -> Option<Any> {
         padded.reshape(call.dims(n))
     };
     let inputs: Vec<Value> = (0..call.count()).map(input).collect();
-    let output =
-        [elementwise, along_an_axis, others, layers].iter().find_map(|f| f(call, &inputs))?;
+    let output = [elementwise, along_an_axis, others, losses, layers]
+        .iter()
+        .find_map(|f| f(call, &inputs))?;
 
     let output = output.into_result().unwrap_or_else(|error| panic!("{error}"));
     let (dims, dtype) = (output.dims()?.to_vec(), output.dtype()?);
@@ -50,6 +53,8 @@ fn elementwise<E: Float>(call: &Call<E>, inputs: &[Value]) -> Option<Value> {
                 "ge" => x.ge(y()),
                 "where" => x.choose(y(), &inputs[2]),
                 "mask_fill" => x.mask_fill(y(), call.number("value")),
+                "tril" => x.tril(call.integer("diagonal")),
+                "triu" => x.triu(call.integer("diagonal")),
                 _ => return None,
             }
         };
@@ -64,6 +69,14 @@ fn along_an_axis<E: Float>(call: &Call<E>, inputs: &[Value]) -> Option<Value> {
         "mean" => x.mean_axis(axis),
         "max" => x.max_axis(axis),
         "min" => x.min_axis(axis),
+        "prod" => x.prod_axis(axis),
+        "logsumexp" => x.logsumexp_axis(axis),
+        "var" => x.var_axis(axis, call.size("correction")),
+        "std" => x.std_axis(axis, call.size("correction")),
+        "cumsum" => x.cumsum(axis),
+        "sort" => x.sort(axis).0,
+        "topk" => x.topk(axis, call.size("k")).0,
+        "topk_indices" => x.topk(axis, call.size("k")).1,
         "all" => x.all_axis(axis),
         "any" => x.any_axis(axis),
         "argmax" => x.argmax(axis),
@@ -73,7 +86,11 @@ fn along_an_axis<E: Float>(call: &Call<E>, inputs: &[Value]) -> Option<Value> {
         "discounted_sum" => x.discounted_sum(axis, call.number("gamma")),
         "concat" => Value::from_iter(inputs).concat(axis),
         "stack" => Value::from_iter(inputs).stack(axis),
-        "narrow" => x.slice(axis, call.size("start")..call.size("start") + call.size("len")),
+        "narrow" => x.narrow(axis, call.size("start"), call.size("len")),
+        "pad" => x.pad(axis, call.size("before"), call.size("after"), call.number("value")),
+        "flip" => x.flip(axis),
+        "roll" => x.roll(axis, call.integer("by")),
+        "scatter_add" => x.scatter_add(axis, &inputs[1], &inputs[2]),
         "shift" => x.shift(axis, call.integer("by"), call.number("value")),
         "gather" => x.gather(axis, &inputs[1]),
         "index_select" => x.index_select(axis, &inputs[1]),
@@ -83,20 +100,49 @@ fn along_an_axis<E: Float>(call: &Call<E>, inputs: &[Value]) -> Option<Value> {
 
 fn others<E: Float>(call: &Call<E>, inputs: &[Value]) -> Option<Value> {
     let (x, y) = (inputs[0].clone(), || &inputs[1]);
-    let reduced = |losses: Value| match call.args["reduction"].as_str() {
-        Some("none") => losses,
-        Some("sum") => losses.sum(),
-        _ => losses.mean(),
+    let side = |axis: usize| {
+        let window = Window::new(call.dims(1)[axis]).dilation(call.size("dilation"));
+        window.stride(call.size("stride")).padding(call.size("padding"))
     };
+    let size = |name| Dyn2::from_dims(&call.sizes(name));
     Some(match call.op {
         "reshape" => x.reshape(&call.sizes("shape")),
         "broadcast" => x.broadcast(&call.sizes("shape")),
+        "permute" => x.permute(&Vec::from_iter(call.sizes("axes").iter().map(|&n| n as isize))),
         "matmul" => x.matmul(y()),
-        "mse_loss" => reduced(x.squared_error(y())),
-        "cross_entropy" if inputs.len() == 2 && call.args["ignore_index"].is_null() => {
-            reduced(x.cross_entropy(-1, y(), call.args["temperature"].as_f64().unwrap_or(1.0)))
+        "conv1d" => x.conv(y(), inputs.get(2), (side(2),), call.size("groups")),
+        "conv_transpose2d" => {
+            let extra = call.size("output_padding");
+            let windows = (side(2), side(3));
+            x.conv_transpose(y(), inputs.get(2), windows, (extra, extra), call.size("groups"))
         }
+        "adaptive_avg_pool2d" => x.adaptive_avg_pool(size("output_size")),
+        "upsample2d" if call.args["mode"] == "nearest" => x.upsample(size("size"), Nearest),
+        "upsample2d" if call.args["mode"] == "bilinear" => x.upsample(size("size"), Bilinear),
+        "attention" if call.flag("causal") => x.causal_attention(y(), &inputs[2]),
+        "attention" if inputs.len() == 4 => x.masked_attention(y(), &inputs[2], &inputs[3]),
+        "attention" => x.attention(y(), &inputs[2]),
+        "attention_with" => x.attention_with(y(), &inputs[2], attention_options(call)),
         _ => return None,
+    })
+}
+
+fn losses<E: Float>(call: &Call<E>, inputs: &[Value]) -> Option<Value> {
+    let (x, y) = (inputs[0].clone(), inputs.get(1)?);
+    let each = match call.op {
+        "mse_loss" => x.squared_error(y),
+        "nll_loss" => x.cross_entropy_with(-1, y, &CrossEntropy::from_log_probabilities()),
+        "cross_entropy" if reduction(call) == "mean" => {
+            return Some(x.mean_cross_entropy(-1, y, &cross_entropy_options(call)));
+        }
+        "cross_entropy" => x.cross_entropy(-1, y, call.number("temperature")),
+        _ => x.element_loss(y, element_loss(call)?),
+    };
+    Some(match reduction(call) {
+        "none" => each,
+        "sum" => each.sum(),
+        "batchmean" => each.sum_axis(-1).mean(),
+        _ => each.mean(),
     })
 }
 
@@ -112,10 +158,11 @@ fn layers<E: Float>(call: &Call<E>, inputs: &[Value]) -> Option<Value> {
             (layer.weight, layer.bias) = (call.parameter(1), call.parameter(2));
             layer.forward(x)
         }
-        "embedding" => {
+        "embedding" | "padded_embedding" => {
             let mut layer =
                 Lookup::<usize, usize, E, Dev>::new(&dev, (size(0), size(1))).expect("it fits");
             layer.weight = call.parameter(1);
+            layer.padding_idx = call.args["padding_idx"].as_u64().map(|row| row as usize);
             layer.forward(x.traced())
         }
         "conv2d" => {
@@ -147,11 +194,17 @@ fn layers<E: Float>(call: &Call<E>, inputs: &[Value]) -> Option<Value> {
             layer.eps = call.number("eps");
             layer.forward(x)
         }
-        "batch_norm" if call.flag("training") => {
-            let mut layer = BatchNorm::<usize, 1, E, Dev>::new(&dev, size(0)).expect("it fits");
+        "batch_norm" => {
+            let mut layer = resumed(call, 3).expect("it fits");
             (layer.weight, layer.bias) = (call.parameter(1), call.parameter(2));
             layer.eps = call.number("eps");
-            layer.forward_mut(x)
+            if call.flag("training") { layer.forward_mut(x) } else { layer.forward(x) }
+        }
+        "batch_norm_running" => {
+            let mut layer = resumed(call, 1).expect("it fits");
+            layer.momentum = call.number("momentum");
+            _ = layer.forward_mut(x);
+            [layer.running_mean, layer.running_var].stack::<0>().cast::<E>().into()
         }
         "prelu" => {
             let mut layer: PReLU<3, E, Dev> = dev.build();

@@ -43,12 +43,12 @@ fn images<E: Float>(call: &Call<E>) -> Option<Any> {
     })
 }
 
-fn reduction<'a, E: Float>(call: &'a Call<E>) -> &'a str {
+pub fn reduction<'a, E: Float>(call: &'a Call<E>) -> &'a str {
     call.args["reduction"].as_str().unwrap_or("mean")
 }
 
-fn element_losses<E: Float>(call: &Call<E>) -> Option<Any> {
-    let loss = match call.op {
+pub fn element_loss<E: Float>(call: &Call<E>) -> Option<ElementLoss> {
+    Some(match call.op {
         "mse_loss" => ElementLoss::Squared,
         "l1_loss" => ElementLoss::Absolute,
         "huber_loss" => ElementLoss::Huber(call.number("delta")),
@@ -56,7 +56,11 @@ fn element_losses<E: Float>(call: &Call<E>) -> Option<Any> {
         "bce_with_logits" => ElementLoss::BceWithLogits,
         "kl_div" => ElementLoss::KlDiv,
         _ => return None,
-    };
+    })
+}
+
+fn element_losses<E: Float>(call: &Call<E>) -> Option<Any> {
+    let loss = element_loss(call)?;
     let (x, y) = (call.get::<Dyn2>(0), call.get::<Dyn2>(1));
     Some(match (reduction(call), loss) {
         ("none", _) => loss.each(x, y).into(),
@@ -71,13 +75,7 @@ fn element_losses<E: Float>(call: &Call<E>) -> Option<Any> {
     })
 }
 
-fn class_losses<E: Float>(call: &Call<E>) -> Option<Any> {
-    let (x, labels) = (|| call.get::<Dyn2>(0), || call.constant::<Dyn1, i64>(1));
-    match call.op {
-        "nll_loss" => return Some(nll_loss(x(), labels()).into()),
-        "cross_entropy" => {}
-        _ => return None,
-    }
+pub fn cross_entropy_options<E: Float>(call: &Call<E>) -> CrossEntropy {
     let setting = |name: &str, default| call.args[name].as_f64().unwrap_or(default);
     let mut loss = CrossEntropy::new()
         .temperature(setting("temperature", 1.0))
@@ -88,6 +86,17 @@ fn class_losses<E: Float>(call: &Call<E>) -> Option<Any> {
     if call.count() == 3 {
         loss = loss.class_weights(&call.constant::<Dyn1, f64>(2).to_vec());
     }
+    loss
+}
+
+fn class_losses<E: Float>(call: &Call<E>) -> Option<Any> {
+    let (x, labels) = (|| call.get::<Dyn2>(0), || call.constant::<Dyn1, i64>(1));
+    match call.op {
+        "nll_loss" => return Some(nll_loss(x(), labels()).into()),
+        "cross_entropy" => {}
+        _ => return None,
+    }
+    let loss = cross_entropy_options(call);
     Some(match (reduction(call), call.dtype(1).is_float()) {
         ("mean", true) => loss.mean(x(), call.get::<Dyn2>(1)).into(),
         ("mean", false) => loss.mean(x(), labels()).into(),

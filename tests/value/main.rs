@@ -5,6 +5,7 @@ mod common;
 mod layers;
 mod lists;
 mod ops;
+mod parity;
 mod random;
 #[cfg(feature = "serde")]
 mod serial;

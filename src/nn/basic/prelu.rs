@@ -8,6 +8,7 @@ use crate::module::{Build, Module};
 use crate::ops::checks::same_device;
 use crate::shape::{Axes, Axis, Rank1, Shape, assertions};
 use crate::tensor::{Cpu, Device, IntoTensor, Merge, Merged, Tape, Tensor};
+use crate::value::{Value, as_floats};
 use shapegrad_derive::{Convert, Params};
 
 fn prelu(x: Var, slopes: Var) -> Result<Var, Error> {
@@ -44,6 +45,17 @@ impl<S: Shape, E: Float, D: Device, T: Tape> Tensor<S, E, D, T> {
     {
         const { check_channels::<S>(C::SIZE) };
         self.apply(|x| prelu(x, slopes.into_tensor().var))
+    }
+}
+
+impl Value {
+    /// [`Tensor::prelu`], as floats.
+    #[track_caller]
+    pub fn prelu(self, slopes: impl Into<Value>) -> Value {
+        Self::combine("prelu", [self, slopes.into()], |leaves| {
+            let [x, slopes] = as_floats("prelu", leaves)?;
+            prelu(x, slopes)
+        })
     }
 }
 

@@ -7,6 +7,8 @@ use crate::error::{Error, OrPanic};
 use crate::ops::layers::attention::{self as op, Settings};
 use crate::shape::{Axis, Dims, Shape, assertions};
 use crate::tensor::{Device, Merge, Merged, Tape, Tensor, check_dims};
+use crate::value::{Value, ValueKind, as_floats, require};
+use std::cell::Cell;
 
 /// Gives each function the queries, keys and values before its own parameters, which are a mask or
 /// nothing. Its body says which keys are visible.
@@ -126,4 +128,58 @@ fn attend<Q: Shape, K: Shape, E: Float, D: Device, T: Tape, U: Tape, V: Tape>(
         }
     }
     query.apply(|query| run([query, key.var, value.var]))
+}
+
+/// Attention, with this value as the queries. All three operands have rank 4, and the result is floats.
+impl Value {
+    /// [`attention`].
+    #[track_caller]
+    pub fn attention(self, key: impl Into<Value>, value: impl Into<Value>) -> Value {
+        Self::combine("attention", [self, key.into(), value.into()], |inputs| {
+            op::attention(as_floats("attention", inputs)?, Settings::default())
+        })
+    }
+
+    /// [`causal_attention`].
+    #[track_caller]
+    pub fn causal_attention(self, key: impl Into<Value>, value: impl Into<Value>) -> Value {
+        Self::combine("attention", [self, key.into(), value.into()], |inputs| {
+            let settings = Settings { causal: true, ..Settings::default() };
+            op::attention(as_floats("attention", inputs)?, settings)
+        })
+    }
+
+    /// [`masked_attention`].
+    #[track_caller]
+    pub fn masked_attention(
+        self,
+        key: impl Into<Value>,
+        value: impl Into<Value>,
+        allowed: impl Into<Value>,
+    ) -> Value {
+        let operands = [self, key.into(), value.into(), allowed.into()];
+        Self::combine("attention", operands, |[query, key, value, allowed]| {
+            require("attention", "mask", ValueKind::Bool, &allowed.var)?;
+            let settings =
+                Settings { allowed: Some(allowed.var.into_array()), ..Settings::default() };
+            op::attention(as_floats("attention", [query, key, value])?, settings)
+        })
+    }
+
+    /// [`attention_with`]. The options serve one call, so a list of several tensors is an error.
+    #[track_caller]
+    pub fn attention_with(
+        self,
+        key: impl Into<Value>,
+        value: impl Into<Value>,
+        options: AttentionOptions<'_>,
+    ) -> Value {
+        let options = Cell::new(Some(options));
+        Self::combine("attention", [self, key.into(), value.into()], |inputs| {
+            let inputs = as_floats("attention", inputs)?;
+            Settings::default().check(&inputs, 0)?;
+            let spent = || Error::Type("attention_with needs tensors, not lists".into());
+            options.take().ok_or_else(spent)?.attend(inputs)
+        })
+    }
 }

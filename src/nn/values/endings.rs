@@ -133,7 +133,7 @@ impl<const AXIS: isize> Module<(Value, Value)> for CrossEntropyLoss<AXIS> {
     type Output = LossOutput;
 
     fn try_forward(&self, (output, target): (Value, Value)) -> Result<LossOutput, Error> {
-        let losses = output.clone().classified(target.clone(), AXIS, &self.0);
+        let losses = output.clone().cross_entropy_with(AXIS, &target, &self.0);
         Ok(LossOutput::new(overall(losses), output, target))
     }
 }

@@ -21,12 +21,13 @@ fn in_type(x: Value, dtype: DType, run: &dyn Fn(Var) -> Result<Var>) -> Value {
 }
 
 /// A layer without parameters computes in its input's type, if that is a float.
-fn in_floats(x: Value, run: &dyn Fn(Var) -> Result<Var>) -> Value {
+#[track_caller]
+pub(super) fn in_floats(x: Value, run: &dyn Fn(Var) -> Result<Var>) -> Value {
     x.map(|x| run(as_float(x)))
 }
 
 /// Runs a layer for `[batch, channels, sides..]` on any number of batch axes.
-fn batched(x: Var, sides: usize, run: &dyn Fn(Var) -> Result<Var>) -> Result<Var> {
+pub(super) fn batched(x: Var, sides: usize, run: &dyn Fn(Var) -> Result<Var>) -> Result<Var> {
     let dims = *x.dims();
     let (batch, item) = dims.split_at(dims.len().saturating_sub(sides + 1));
     if batch.len() < 2 {

@@ -1,5 +1,5 @@
-//! Models and the run-time [`Value`](crate::value::Value): layers that take one, layers that end a
-//! tuple, and a value as a parameter.
+//! Models and the run-time [`Value`](crate::value::Value): layers that take one, the ops of those
+//! layers, layers that end a tuple, and a value as a parameter.
 
 /// Implements `Module` for a `Value`, and for a `Value` with a target, which is passed along for a
 /// loss at the end. A mistake is carried in the output, so `forward` never panics.
@@ -27,6 +27,7 @@ macro_rules! takes_values {
 }
 
 mod endings;
+mod images;
 mod layers;
 mod parameter;
 

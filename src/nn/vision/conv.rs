@@ -146,7 +146,7 @@ pub(super) const fn static_groups<Divided: Axis, G: Axis, Whole: Axis>() -> usiz
     channels / size
 }
 
-pub(super) fn filter<'a, W: Geometry>(
+pub(crate) fn filter<'a, W: Geometry>(
     weight: &'a Var,
     bias: Option<&'a Var>,
     windows: W,

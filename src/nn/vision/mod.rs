@@ -20,3 +20,5 @@ pub use resize::{
 };
 pub use transposed::{ConvTranspose2d, TransposedConvolution};
 pub use window::{ConstWindow, Image, Side, Sides, Slides, SlidesOver, SquareWindow, Window};
+
+pub(crate) use conv::filter;
