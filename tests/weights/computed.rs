@@ -4,6 +4,8 @@ use crate::common::{assert_close, assert_fails, paths, sgd};
 use crate::{Network, data, load_pytorch, pytorch, tied_pair, train, vector};
 use shapegrad::prelude::*;
 
+type Traced = Tensor<Rank2<6, 3>, f64, Cpu, OwnedTape>;
+
 const RANK_2: LoraConfig = LoraConfig { rank: 2, alpha: 6.0 };
 
 #[test]
@@ -128,4 +130,37 @@ fn computed_weights_have_the_same_bits_in_a_compiled_step() -> Result<(), Error>
     }
     assert_eq!(compiled.state().save_bytes()?, plain.save_bytes()?);
     Ok(())
+}
+
+/// The gradient of `model` after two calls in one pass, with a penalty that takes another backward pass.
+fn penalized<M>(mut model: M) -> Vec<f64>
+where
+    M: Module<Traced, Output = Traced>,
+{
+    // An estimate that is still far off, so that each step of the iteration shows.
+    let rough = |param: &ParamInfo, x| match &*param.path {
+        "weight_u" => vec![0.6f64, 0.0, 0.8].into(),
+        _ => x,
+    };
+    model.map_tensors(rough).unwrap();
+    let x = data().0;
+    let score = model.training(|model| model.forward(model.forward(x.trace()))).square().sum();
+    let gradients = (score.grad(&x).square().sum() + score).backward();
+    gradients.to_vector::<f64, _>(&model, x.device()).unwrap().to_vec()
+}
+
+#[test]
+fn a_checkpoint_finds_the_same_singular_value_again() {
+    let layer: SpectralNorm<Linear<3, 3, f64>> = Cpu::default().build();
+    assert_close(&penalized(Checkpointed(layer.deep_copy())), &penalized(layer), 1e-12);
+}
+
+#[test]
+fn gradients_reach_adapters_through_a_checkpoint_and_vmap() -> Result<(), Error> {
+    let (dev, x) = (Cpu::default(), data().0);
+    let base: Checkpointed<Linear<3, 3, f64>> = dev.build();
+    let mut lora = Lora::new(&dev, base, RANK_2, |_| true)?;
+    Init::XavierNormal { gain: 1.0 }.fill(&dev, &mut lora)?;
+    gradcheck(&lora, |lora| vmap(x.trace(), |x| lora.forward(x)))?;
+    gradcheck(&lora, |lora| lora.with_model(|model| vmap(x.trace(), |x| model.forward(x))).unwrap())
 }

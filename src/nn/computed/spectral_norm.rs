@@ -21,9 +21,9 @@ const EPS: f64 = 1e-12;
 /// A layer in which each weight of two axes or more is divided by its largest singular value, as a
 /// matrix of its first axis by the others.
 ///
-/// Each training pass improves the estimate of that value by one step of power iteration. `weight`
-/// becomes `weight_orig`, with the buffers `weight_u` and `weight_v`, as with PyTorch's
-/// `spectral_norm`.
+/// Each training pass improves the estimate of that value by one step of power iteration, however
+/// often it calls the layer. `weight` becomes `weight_orig`, with the buffers `weight_u` and
+/// `weight_v`, as with PyTorch's `spectral_norm`.
 ///
 /// ```
 /// # use shapegrad::prelude::*;
@@ -80,14 +80,17 @@ impl Estimate {
     }
 
     /// The largest singular value of `weight`. The vectors are constants to its gradient.
+    ///
+    /// Each call of a pass starts from the buffers, and not from what an earlier call has staged. A
+    /// checkpoint's second run has only the buffers, and must find the same value.
     fn singular_value(&self, weight: Var, mode: &Mode) -> Result<Var> {
         let matrix = as_matrix(weight)?;
         let (mut left, mut right) = (self.left.detach(), self.right.detach());
-        mode.stage(&self.left, |latest| {
-            (left, right) = iterate(&matrix, latest.into())?;
-            Ok(left.array().clone())
-        })?;
-        mode.stage(&self.right, |_| Ok(right.array().clone()))?;
+        if mode.is_training() {
+            (left, right) = iterate(&matrix, left)?;
+            mode.stage(&self.left, |_| Ok(left.array().clone()))?;
+            mode.stage(&self.right, |_| Ok(right.array().clone()))?;
+        }
         matmul(left, matmul(matrix, right)?)
     }
 }
