@@ -66,8 +66,8 @@ impl Plan {
         each_tensor(form, |var, _| *var = self.placeholder.clone().into());
     }
 
-    /// Whether the state has the layouts and the numbers that the recording relied on. A step for
-    /// other sizes of input may have left it otherwise.
+    /// Whether the state has the layouts, the numbers and the frozen tensors that the recording
+    /// relied on. A step for other sizes of input may have left it otherwise.
     pub fn fits(&self, state: &StateParts<'_>) -> bool {
         let fits = |(handle, var): (usize, &&mut Var)| match self.wiring.leaders[handle] {
             leader if leader == handle => self.replay.fits(self.inputs[handle], var.array()),
@@ -78,6 +78,7 @@ impl Plan {
         };
         (state.tensors.len(), state.numbers.len()) == (self.inputs.len(), self.wiring.numbers)
             && state.tensors.iter().enumerate().all(fits)
+            && state.frozen().eq(self.wiring.frozen.iter().copied())
             && self.assumptions.iter().all(holds)
     }
 

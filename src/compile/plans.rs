@@ -202,6 +202,7 @@ impl<Y: StepTensors> Plans<Y> {
         outputs: &Y,
     ) -> Result<Result<Stage<Y>, Refusal>> {
         self.managed.extend(recorded.graph.managed_numbers());
+        let earlier = earlier.filter(|earlier| earlier.wiring.frozen == recorded.wiring.frozen);
         let (difference, assumptions) = match earlier {
             Some(earlier) if earlier.graph.starts_like(&recorded.graph) => {
                 let difference = compare(&earlier, &recorded)?;

@@ -18,6 +18,8 @@ pub struct Wiring {
     pub leaders: Vec<usize>,
     /// The same after the step, for each handle that it has changed.
     pub changed: Vec<Option<usize>>,
+    /// Whether each handle is frozen.
+    pub frozen: Vec<bool>,
     /// How many numbers the state has.
     pub numbers: usize,
     /// For each tensor that the step returns, the input whose generator it has, if any.
@@ -33,6 +35,7 @@ pub struct Recorded {
 pub struct Take {
     pub recorder: Rc<Recorder>,
     leaders: Vec<usize>,
+    frozen: Vec<bool>,
     numbers: usize,
     /// Handles of the inputs' generators, by which their draws are told from the same streams' others.
     streams: Vec<Generator>,
@@ -42,6 +45,7 @@ impl Take {
     pub fn begin(state: &mut dyn Params, inputs: &mut dyn Parts) -> Result<Self> {
         let mut parts = StateParts::of(state)?;
         let leaders = parts.leaders();
+        let frozen = parts.frozen().collect();
         let recorder = Recorder::new(&parts.counters(), std::mem::take(&mut parts.lenders));
         for (handle, &leader) in leaders.iter().enumerate() {
             match leader == handle {
@@ -58,7 +62,7 @@ impl Take {
             *generator = generator.proxy();
             streams.push(generator.clone());
         });
-        Ok(Self { recorder, leaders, numbers: parts.numbers.len(), streams })
+        Ok(Self { recorder, leaders, frozen, numbers: parts.numbers.len(), streams })
     }
 
     pub fn finish(
@@ -67,10 +71,14 @@ impl Take {
         outputs: &mut dyn Parts,
         draws: &[Draw],
     ) -> Result<Result<Recorded, Refusal>> {
-        let Self { recorder, leaders, numbers, streams } = self;
+        let Self { recorder, leaders, frozen, numbers, streams } = self;
         let parts = StateParts::of(state)?;
         if (parts.tensors.len(), parts.numbers.len()) != (leaders.len(), numbers) {
             let reason = "changes which tensors the state has".into();
+            return Ok(Err(Refusal { reason, line: None }));
+        }
+        if !parts.frozen().eq(frozen.iter().copied()) {
+            let reason = "changes which tensors are frozen. Do that between runs".into();
             return Ok(Err(Refusal { reason, line: None }));
         }
         let inputs = input_numbers(&leaders);
@@ -93,7 +101,7 @@ impl Take {
         let graph = recorder.finish(&arrays, &parts.counters(), draws, &streams);
         Ok(graph.map(|graph| Recorded {
             graph,
-            wiring: Wiring { leaders, changed, numbers, generators },
+            wiring: Wiring { leaders, changed, frozen, numbers, generators },
         }))
     }
 }

@@ -38,6 +38,11 @@ impl<'a> StateParts<'a> {
             .collect()
     }
 
+    /// Whether each handle is frozen. A plain clone outside the state can change that.
+    pub fn frozen(&self) -> impl Iterator<Item = bool> {
+        self.tensors.iter().map(|var| var.is_frozen())
+    }
+
     /// For each handle, the first that is the same tensor with the same values.
     pub fn leaders(&self) -> Vec<usize> {
         let mut firsts = IdMap::default();

@@ -92,3 +92,44 @@ fn a_penalty_on_the_tensors_reaches_the_model() -> Result<(), Error> {
     assert_eq!(gradients.get(&model.bias).array(), [2.0 * model.bias.array()[0]]);
     Ok(())
 }
+
+#[test]
+fn a_compiled_step_sees_what_is_frozen_through_a_clone() -> Result<(), Error> {
+    type State = (Pair, Sgd);
+    type Input = Tensor<Rank1<2>, f64>;
+    type Step = fn(&mut State, Input) -> Result<(), Error>;
+    let train: Step = |(model, optimizer), x| {
+        let gradients = model.forward(x.traced()).sum().backward();
+        optimizer.update(model, &gradients)
+    };
+    let dev = Cpu::default();
+    let start = || {
+        let model = tied_pair(&Cpu::seeded(1));
+        let optimizer = sgd(&model, 0.1);
+        (model, optimizer)
+    };
+    let (mut plain, mut step) = (start(), compile(start(), train));
+    for n in 0..14 {
+        // Between the two recordings, and then once there is a plan.
+        for mut clone in [plain.0.clone(), step.state().0.clone()] {
+            match n {
+                2 | 10 => clone.freeze(|param| param.path == "0.weight")?,
+                6 => clone.unfreeze(|_| true)?,
+                _ => {}
+            }
+        }
+        train(&mut plain, dev.ones())?;
+        step.run(dev.ones())?;
+    }
+    assert!(!step.kernels().is_empty());
+    assert_eq!(step.state().save_bytes()?, plain.save_bytes()?);
+
+    let alternate: Step = |(model, _), _| match frozen(model).is_empty() {
+        true => model.freeze(|_| true),
+        false => model.unfreeze(|_| true),
+    };
+    let mut step = compile(start(), alternate);
+    step.run(dev.ones())?;
+    assert_fails(&["which tensors are frozen"], step.run(dev.ones()));
+    Ok(())
+}
