@@ -134,7 +134,8 @@ impl<M: Convert> Convert for Box<M> {
 }
 
 /// To change it, or to train with it, is to [`Arc::make_mut`] it. So an `Arc` acts as a `clone` does:
-/// its other owners keep the old values.
+/// its other owners keep the old values. `arc.deep_copy()` gives an `Arc` too; for the model itself,
+/// write `(*arc).deep_copy()`.
 impl<M: Params + Clone> Params for Arc<M> {
     fn visit<'a>(&'a self, visitor: &mut Visitor<'a>) {
         (**self).visit(visitor);

@@ -169,6 +169,23 @@ fn each_sample_has_its_own_draws_and_a_backward_pass_has_the_same() {
 }
 
 #[test]
+fn nested_draws_differ_and_a_compiled_backward_pass_has_the_same() -> Result<(), Error> {
+    let dev = Cpu::default();
+    let mut step = compile(dev.build(), |dropout: &mut Dropout, x: Tensor3D<2, 2, 64>| {
+        let y = dropout.training(|dropout| vmap(x.trace(), |x| vmap(x, |x| dropout.forward(x))));
+        Ok((y.detach(), y.sum().backward().get(&x)))
+    });
+    let mut masks = Vec::new();
+    for _ in 0..5 {
+        let (y, slopes) = step.run(dev.ones())?;
+        assert_eq!(y.array(), slopes.array());
+        masks.extend(y.array().concat());
+    }
+    assert!((0..masks.len()).all(|n| !masks[..n].contains(&masks[n])));
+    Ok(())
+}
+
+#[test]
 fn it_runs_in_a_compiled_step_with_the_same_bits() -> Result<(), Error> {
     type State = ((Linear<3, 8>, Dropout, LayerNorm<8>, Linear<8, 2>), Sgd);
     type Batch = (Tensor2D<5, 3>, Tensor<Rank1<5>, i64>);

@@ -54,7 +54,7 @@ fn targets(options: &Safetensors, value: &dyn Params) -> Result<Vec<Target>> {
 }
 
 /// A file that stores a tied tensor once maps its other names to that one in the metadata.
-fn find<'a>(
+pub(super) fn find<'a>(
     records: &'a BTreeMap<String, Record>,
     metadata: &BTreeMap<String, String>,
     name: &str,

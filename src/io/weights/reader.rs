@@ -1,7 +1,7 @@
 //! A safetensors file by its own names, with no model.
 
 use super::container::Archive;
-use super::shards;
+use super::{load, shards};
 use crate::array::Place;
 use crate::autodiff::Var;
 use crate::element::DType;
@@ -69,7 +69,7 @@ impl<'a> SafetensorsReader<'a> {
     /// once has all its names.
     pub fn read(&mut self, name: &str) -> Result<Value, Error> {
         let Archive { path, records, metadata, files } = &mut self.0;
-        let Some(record) = records.get(name).or_else(|| records.get(metadata.get(name)?)) else {
+        let Some((_, record)) = load::find(records, metadata, name) else {
             return Err(Fault::format(format!("`{name}` is missing from the file")).at(path));
         };
         let array = files.read(record, |source| {

@@ -36,7 +36,8 @@ impl Default for LoraConfig {
 /// [`unfreeze`](Weights::unfreeze) it.
 ///
 /// Each pass forms the sum, in the type of `W`. So it holds a second copy of the adapted matrices,
-/// and works out their gradients; what is saved is the optimizer's state, and the other gradients.
+/// and works out their gradients. It spares the other gradients, and nearly all of an optimizer's
+/// state.
 ///
 /// ```
 /// # use shapegrad::prelude::*;
