@@ -95,8 +95,8 @@ where
     /// their usual size, so check your model's accuracy.
     ///
     /// Each output has its own scale, and each row of an input gets one when it comes. A row with
-    /// outliers gets 16 bits. Biases, norms, recurrences, convolutions wider than 1 × 1 and products
-    /// of fewer than 32 inputs stay in floats.
+    /// outliers gets 16 bits. Biases, norms, a recurrence's `weight_hh`, convolutions wider than 1 × 1
+    /// and products of fewer than 32 inputs stay in floats.
     ///
     /// # Panics
     /// If the model is not on the CPU.
