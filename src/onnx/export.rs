@@ -42,7 +42,16 @@ pub fn export(subject: Subject<'_>, settings: &Settings, path: &Path) -> Result<
     let axes = dynamic_axes(&subject, &inputs, &settings.axes)?;
     let probes = Probes::record(subject.function, &subject.example, axes)?;
     let template = Template::fit(&probes.traces)?;
-    probes.further_inputs().try_for_each(|inputs| verify(&template, subject.function, inputs?))?;
+    for inputs in probes.further_inputs() {
+        verify(&template, subject.function, inputs?)?;
+    }
+    for group in &probes.groups {
+        for inputs in probes.distant_inputs(group) {
+            if verify(&template, subject.function, inputs?)? {
+                break;
+            }
+        }
+    }
 
     if template.outputs.is_empty() {
         return Err(refusal("the function returns no tensor"));

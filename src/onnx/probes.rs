@@ -34,6 +34,10 @@ const NEAR: usize = 4;
 /// elements. It doubles the size in any case.
 const FAR: usize = 33;
 const SMALL: usize = 1 << 12;
+/// How much further a last check goes: past the blocks, windows and limits that functions tend to have.
+const DISTANT: usize = 1100;
+/// It stays nearer if its ops would make more elements than this.
+const MOST_ELEMENTS: f64 = (1 << 25) as f64;
 /// How many axes with the same size are tried in every combination.
 const FEW: usize = 7;
 
@@ -101,6 +105,36 @@ impl<'a> Probes<'a> {
         all.retain(|dims| self.traces.iter().all(|trace| trace.input_dims() != *dims));
         all.dedup();
         all.into_iter().map(|dims| self.inputs(&dims))
+    }
+
+    /// Inputs in which `group` is larger than in any recording, from the largest down.
+    pub fn distant_inputs(&self, group: &Group) -> impl Iterator<Item = Result<Vec<Array>>> {
+        let Group { axes, step, sizes } = group;
+        let base = sizes[0];
+        let far = sizes.iter().copied().fold(base, usize::max);
+        // A function that took no size above the base would take none of these.
+        let steps = (far > base).then(|| DISTANT.div_ceil(*step));
+        std::iter::successors(steps, |steps| Some(steps / 2))
+            .map(move |steps| base + steps * step)
+            .take_while(move |&size| size > far)
+            .filter(move |&size| self.elements_at(group, far, size) <= MOST_ELEMENTS)
+            .map(|size| self.inputs(&self.with(axes, size)))
+    }
+
+    /// About how many elements the nodes that grow with `group` have at `size`. Each is taken to follow
+    /// the power of the size that it did from the base to the recorded size `far`.
+    fn elements_at(&self, group: &Group, far: usize, size: usize) -> f64 {
+        let dims = self.with(&group.axes, far);
+        let trace = self.traces.iter().find(|trace| trace.input_dims() == dims);
+        let trace = trace.expect("each of a group's sizes was recorded");
+        let ratio = |a: usize, b: usize| a as f64 / b.max(1) as f64;
+        let counts = self.traces[0].nodes.iter().zip(&trace.nodes);
+        let counts = counts.map(|(first, last)| (first.dims.count(), last.dims.count()));
+        let estimate = |(first, last): (usize, usize)| {
+            let power = ratio(last, first).log(ratio(far, group.sizes[0]));
+            last as f64 * ratio(size, far).powf(power)
+        };
+        counts.filter(|(first, last)| last > first).map(estimate).sum()
     }
 
     fn size(&self, axis: &DynamicAxis) -> usize {

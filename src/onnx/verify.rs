@@ -14,12 +14,12 @@ use crate::ops::{movement, reduce, slicing};
 use crate::shape::Dims;
 use std::ops::Bound;
 
-/// An error if the function takes `inputs`, and the template gives other results for them.
-pub fn verify(template: &Template, function: Function<'_>, inputs: Vec<Array>) -> Result<()> {
-    let Ok((expected, _)) = run(function, inputs.clone()) else { return Ok(()) };
+/// Whether the function takes `inputs`. It is an error if the template gives other results for them.
+pub fn verify(template: &Template, function: Function<'_>, inputs: Vec<Array>) -> Result<bool> {
+    let Ok((expected, _)) = run(function, inputs.clone()) else { return Ok(false) };
     let dims: Vec<_> = inputs.iter().map(|input| *input.dims()).collect();
     let fault = match catch(|| evaluate(template, &inputs)) {
-        Ok(found) if agree(&found, &expected)? => return Ok(()),
+        Ok(found) if agree(&found, &expected)? => return Ok(true),
         Ok(_) => "would give other results".into(),
         Err(error) => format!("would fail ({error})"),
     };

@@ -53,7 +53,8 @@ fn a_model_exports_to_onnx() -> Result<(), Error> {
     Ok(())
 }
 
-/// A stride hides how the columns count, so more of them are tried. The rows stay few.
+/// A stride hides how the columns count, so more of them are tried. The rows stay few, but for
+/// the one check at a distant size.
 #[test]
 fn an_export_makes_few_and_small_calls() -> Result<(), Error> {
     let shapes = std::cell::RefCell::new(Vec::new());
@@ -64,7 +65,22 @@ fn an_export_makes_few_and_small_calls() -> Result<(), Error> {
     let folder = tempfile::tempdir().unwrap();
     served.save_onnx(folder.path().join("model.onnx"), normal((2, 3000)))?;
     let shapes = shapes.take();
-    assert!(shapes.len() <= 24 && shapes.iter().all(|&(rows, _)| rows < 10), "{shapes:?}");
+    let tall = shapes.iter().filter(|&&(rows, _)| rows >= 10).count();
+    assert!(shapes.len() <= 24 && tall == 1, "{shapes:?}");
+    Ok(())
+}
+
+#[test]
+fn an_export_stays_near_where_a_distant_size_would_be_costly() -> Result<(), Error> {
+    let longest = std::cell::Cell::new(0);
+    let served = compile_inference((), |(), x: Tensor<(usize,)>| {
+        let n = x.shape().0;
+        longest.set(longest.get().max(n));
+        Ok(x.broadcast_shaped((n, n, n)).slice::<0>(..1))
+    });
+    let folder = tempfile::tempdir().unwrap();
+    served.save_onnx(folder.path().join("model.onnx"), normal((4usize,)))?;
+    assert!((100..400).contains(&longest.get()), "{longest:?}");
     Ok(())
 }
 

@@ -54,6 +54,24 @@ fn a_size_is_never_fixed_in_silence() {
     assert_refused(&words, |path| served.save_onnx(path, normal((3, 6))));
 }
 
+/// Near the example, these look like `64 - n`, `0` and `n / 7`.
+#[test]
+fn a_formula_that_holds_only_near_the_example_is_refused() {
+    assert_function_refused(&["1106", "would fail"], |x| {
+        let n = x.dims()[1];
+        Ok(x.pad_shaped::<1>(0, n.next_multiple_of(64) - n, 0.0))
+    });
+    assert_function_refused(&["other results"], |x| {
+        let n = x.dims()[1];
+        Ok(x.slice::<1>(n.saturating_sub(1024)..))
+    });
+    // This one takes no size as large as the first that is tried.
+    assert_function_refused(&["other results"], |x| match x.dims()[1] {
+        n @ ..=512 => Ok(x.slice::<1>(..n * 15 / 100)),
+        _ => Err("too long".into()),
+    });
+}
+
 #[test]
 fn bad_names_are_refused() {
     let served = compile_inference(device().build::<Embedding<100, 2>>(), |table, x: Ids| {
