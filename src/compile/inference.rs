@@ -61,10 +61,13 @@ pub struct Inference<M, X, Y, F = fn(&M, X) -> Result<Y, Error>> {
     pub(crate) is_int8: bool,
     is_timed: bool,
     /// Plans hold working memory, so a run takes a set for itself. The last to be used comes last.
-    #[allow(clippy::vec_box)] // each run moves one out and back
-    idle: Mutex<Vec<Box<Plans<Y>>>>,
+    idle: Mutex<Idle<Y>>,
     inputs: PhantomData<fn(X)>,
 }
+
+/// They are boxed because each run moves one out and back.
+#[allow(clippy::vec_box)]
+type Idle<Y> = Vec<Box<Plans<Y>>>;
 
 impl<M, X, Y, F> Inference<M, X, Y, F>
 where
@@ -146,7 +149,7 @@ fn hold_weights(model: &mut dyn Params, packing: Packing) -> Result<(), Error> {
 }
 
 impl<M, X, Y, F> Inference<M, X, Y, F> {
-    fn idle(&self) -> MutexGuard<'_, Vec<Box<Plans<Y>>>> {
+    fn idle(&self) -> MutexGuard<'_, Idle<Y>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -121,8 +121,8 @@ impl Int8Matrix {
         with_scratch([2 * m * pitch], |[scratch]| {
             // SAFETY: any bits are valid for both types, which have one size and alignment.
             let words = unsafe { scratch.align_to_mut::<u32>().1 };
-            // SAFETY: the caller's promise.
             let lines =
+                // SAFETY: the caller's promise.
                 with_byte_dots!(dots => unsafe { self.round_rows(dots, m, a, words, pitch) });
             for first in columns.clone().step_by(width) {
                 let block = Block {
