@@ -24,6 +24,7 @@
 //! | feature | adds |
 //! | --- | --- |
 //! | `cuda` | the `Cuda` device, and captured training steps |
+//! | `fft` | Fourier transforms |
 //! | `mpi` | training across processes and machines |
 //! | `ndarray` | conversion to and from `ndarray` |
 //! | `npy` | `.npy` and `.npz` files |
@@ -61,6 +62,9 @@ mod ops;
 pub mod tensor;
 
 pub mod value;
+
+#[cfg(feature = "fft")]
+pub mod fft;
 
 pub mod module;
 

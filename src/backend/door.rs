@@ -8,7 +8,7 @@ use crate::array::{Array, Place};
 use crate::element::DType;
 use crate::error::{Error, OrPanic, Result};
 use crate::kernel::{Argument, Call, Role, arrays, broadcast_layout};
-use crate::kernel::{Backend, Binary, Fill, Op, Operand, Outcome, Outputs};
+use crate::kernel::{Backend, Binary, Fill, HostOp, Op, Operand, Outcome, Outputs};
 use crate::shape::{Dims, Layout};
 
 #[inline]
@@ -45,12 +45,28 @@ fn dispatch(place: Place, op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
             Ok(Some(assemble::pad(operands, axis, [start, step, size])?.into()))
         }
         Op::Update { .. } => backend(place).run(op, operands),
+        Op::Host(ref host) => on_host(place, host, operands).map(Some),
         // The target may be an empty view of a buffer that has room.
         Op::Write { region } if region.dims.count() > 0 => backend(place).run(op, operands),
         Op::ConvInputGradient { image, .. } if image.contains(&0) => Ok(None),
         _ if operands.iter().any(is_empty) => without_elements(place, op, operands),
         _ => backend(place).run(op, operands),
     }
+}
+
+/// Runs `op` in main memory. From another device that is a download, a wait and an upload.
+fn on_host(place: Place, op: &HostOp, operands: &[Operand<'_>]) -> Result<Outputs> {
+    let operands: Vec<&Array> = operands.iter().filter_map(Operand::array).collect();
+    if operands.iter().any(|x| x.count() == 0) {
+        let batch = op.batch(operands[0].dims()).expect("it was checked");
+        let zeros = |item: &Dims| {
+            let dims = batch.iter().chain(item.iter()).copied().collect();
+            Array::full(place, dims, operands[0].dtype(), 0.into())
+        };
+        return op.results.iter().map(zeros).collect();
+    }
+    let operands = operands.iter().map(|x| x.to_place(Place::Cpu)).collect::<Result<Vec<_>>>()?;
+    cpu::host::run(op, &operands)?.iter().map(|y| y.to_place(place)).collect()
 }
 
 /// The answer to a call with an empty operand. A fused op is declined.

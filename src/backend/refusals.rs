@@ -50,6 +50,8 @@ fn cases() -> Vec<(Op, &'static str)> {
         (ScatterAdd { axis: 0 }, "f:Xa i:ba f:ba"),
         (Matmul, "f:aXk f:akn f?:n"),
         (Update { rule: Rule::Momentum, coefficients }, "w!:ab w:ab w!:ab w!:c w:c w!:c"),
+        #[cfg(feature = "fft")]
+        (transform_of_four(), "w:a4 w:a4"),
         (Softmax { log }, "f~:XY"),
         (SoftmaxGradient { log }, "f:ab f:ab"),
         (CrossEntropy { ignore }, "f:aX i:a"),
@@ -76,6 +78,14 @@ fn cases() -> Vec<(Op, &'static str)> {
         (RecurrenceGradient(lstm), "w:3l2 w:32 w:32 w:82 w:3l2 w:3l8 w:3l2"),
         (RecurrenceGradient(gru), "w:al2 w:a2 w:62 w:al2 w:al6 w:al2"),
     ]
+}
+
+#[cfg(feature = "fft")]
+fn transform_of_four() -> Op {
+    use crate::kernel::{Fourier, FourierKind, HostOp, Routine};
+    let transform = Fourier { kind: FourierKind::Forward, len: 4, scale: 1.0, mirrored: 1.0 };
+    let (routine, lines) = (Routine::Fourier(transform), vec![Dims::new(&[4]); 2]);
+    Op::Host(Arc::new(HostOp { name: "fft", routine, operands: lines.clone(), results: lines }))
 }
 
 /// A side that shrinks to its position `old`.
@@ -246,6 +256,7 @@ fn every_op_has_a_case() {
     let lines = source.lines().take_while(|line| *line != "}").map(str::trim);
     let variants = lines.filter(|line| line.starts_with(char::is_uppercase));
     let name = |line: &str| line.chars().take_while(char::is_ascii_alphanumeric).collect();
-    let declared: BTreeSet<String> = variants.map(name).collect();
+    let mut declared: BTreeSet<String> = variants.map(name).collect();
+    declared.retain(|name| name != "Host" || cfg!(feature = "fft"));
     assert_eq!(declared, cases().iter().map(|(op, _)| op.name()).collect());
 }

@@ -28,6 +28,7 @@ impl Action {
             Self::View(view) => format!("{view:?}"),
             Self::Kernel(Op::Map { formula, .. }) => formula.name(),
             Self::Kernel(Op::Reduce { reduction, .. }) => format!("{reduction:?}").to_lowercase(),
+            Self::Kernel(Op::Host(host)) => host.name.into(),
             Self::Kernel(op) => op.name().to_lowercase(),
             Self::Callback(callback) => callback.name.into(),
         }

@@ -1,6 +1,7 @@
 //! What each [`Op`] asks of its operands. The kernels use raw pointers, and rely on all of it.
 
 use super::formula::{Binary, Formula};
+use super::host::HostOp;
 use super::op::{Op, Reduction};
 use super::operand::Operand;
 use super::recurrence::Recurrence;
@@ -72,6 +73,7 @@ impl Op {
             }
             Op::Matmul => matmul(operands),
             Op::Update { rule, ref coefficients } => update(rule, coefficients.len(), operands),
+            Op::Host(ref host) => items(host, operands),
 
             Op::Softmax { .. } => exactly(operands).and_then(|[x]| floats(x, 1).map(drop)),
             Op::SoftmaxGradient { .. } => {
@@ -319,6 +321,17 @@ fn update(rule: Rule, tensors: usize, operands: &[Operand<'_>]) -> Verdict {
         }
     }
     Ok(())
+}
+
+fn items(host: &HostOp, operands: &[Operand<'_>]) -> Verdict {
+    let others = host.operands.len().saturating_sub(1);
+    let ([first], _) = leading(operands, others..=others)?;
+    require(floats(first, 0)? == first.dtype().working(), TYPE)?;
+    let batch = host.batch(first.dims()).ok_or(SIZES)?;
+    let whole = |item: &Dims| [&batch[..], &item[..]].concat();
+    let mut given = operands.iter().filter_map(Operand::array).zip(&host.operands);
+    given.try_for_each(|(x, item)| has(x, &whole(item), first.dtype()))?;
+    host.results.iter().try_for_each(|item| countable(&whole(item)))
 }
 
 /// The number of rows.

@@ -5,6 +5,7 @@ mod attention;
 mod call;
 mod contract;
 mod formula;
+mod host;
 mod op;
 mod operand;
 pub mod pointwise;
@@ -19,6 +20,9 @@ mod window;
 pub use attention::{Attention, WeightDropout};
 pub use call::{Argument, Call, DynamicArguments, MOST_LINKS, MOST_PORTS, Region, Role};
 pub use formula::{Binary, Evaluate, Formula, Instantiate, MAX_OPERANDS, Unary};
+#[cfg(feature = "fft")]
+pub use host::{Fourier, FourierKind};
+pub use host::{HostOp, Routine};
 pub use op::{Op, Reduction};
 pub use operand::{Input, Normalized, Operand, Outputs, arrays, broadcast_layout, lend};
 pub use program::{Instruction, Program};

@@ -1,6 +1,7 @@
 //! A kernel call as data.
 
 use super::formula::Formula;
+use super::host::HostOp;
 use super::recurrence::Recurrence;
 use super::resampling::Resampling;
 use super::update::{Coefficients, Rule};
@@ -67,6 +68,9 @@ pub enum Op {
     /// coefficients. A weight and its state are targets. Those and its gradient are contiguous,
     /// with one shape and one type, `f32` or `f64`.
     Update { rule: Rule, coefficients: Vec<Coefficients<f64>> },
+    /// `operands.. → results..`: see [`HostOp`]. The door runs it on the CPU, so no backend sees it.
+    #[allow(dead_code)] // without a feature that has a routine
+    Host(Arc<HostOp>),
 
     /// `x → y`: the softmax of the last axis, or its logarithm.
     Softmax { log: bool },

@@ -7,6 +7,10 @@
 
 pub mod arithmetic;
 pub mod checks;
+#[cfg(feature = "fft")]
+pub mod fft;
+#[cfg(feature = "fft")]
+mod host;
 pub mod index;
 pub mod layers;
 pub mod logic;

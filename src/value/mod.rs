@@ -3,6 +3,8 @@
 mod arithmetic;
 mod convert;
 mod display;
+#[cfg(feature = "fft")]
+mod fft;
 mod index;
 mod lists;
 mod losses;
@@ -13,6 +15,8 @@ mod promotion;
 mod reduce;
 #[cfg(feature = "serde")]
 mod serial;
+#[cfg(feature = "fft")]
+mod several;
 mod slicing;
 mod tape;
 

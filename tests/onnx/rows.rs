@@ -63,6 +63,10 @@ fn add_row(cases: &mut Cases, row: &Row) -> Result<(), Error> {
     if RANDOM.contains(&row.name.as_str()) {
         return is_refused("`random`");
     }
+    // A row of a host op is called `feature: op`, and then perhaps a comma and more.
+    if let Some(("fft" | "linalg", rest)) = row.name.split_once(": ") {
+        return is_refused(&format!("the op `{}`", rest.split(',').next().unwrap_or(rest)));
+    }
     if let Some((_, word)) = FIXED.iter().find(|(name, _)| *name == row.name) {
         is_refused(word)?;
         fixing(&example, &example).save(&served, &path, example.clone())?;

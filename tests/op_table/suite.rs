@@ -1,5 +1,8 @@
 //! The checks that each row gets, on any device.
 
+#[cfg(feature = "fft")]
+#[path = "fft.rs"]
+mod fft;
 #[path = "layout.rs"]
 pub mod layout;
 #[path = "mapping.rs"]
@@ -45,6 +48,8 @@ pub fn rows<E: Float>() -> Vec<Row> {
     tensor::rows(&mut table);
     vision::rows(&mut table);
     sequence::rows(&mut table);
+    #[cfg(feature = "fft")]
+    fft::rows(&mut table);
     let wanted = std::env::var("SHAPEGRAD_OP").unwrap_or_default();
     table.rows.retain(|row| row.name.contains(&wanted));
     assert!(!table.rows.is_empty(), "no row's name has {wanted:?}");

@@ -1,5 +1,8 @@
 //! Reads the cases, and compares the library's answers with theirs, on any device.
 
+#[cfg(feature = "fft")]
+#[path = "fft.rs"]
+mod fft;
 #[path = "optimizers.rs"]
 mod optimizers;
 #[path = "sequence.rs"]
@@ -167,7 +170,11 @@ pub fn replay<E: Float>(line: &str) -> Result<Replayed, String> {
         attempt(verdict).flatten().map_err(|fault| format!("{op} {}: {fault}", call.args))
     };
     let families = [tensor::apply, vision::apply, sequence::apply, optimizers::apply];
-    if !through(&|call| families.iter().find_map(|apply| apply(call)))? {
+    let optional: &[fn(&Call<E>) -> Option<Any>] = &[
+        #[cfg(feature = "fft")]
+        fft::apply,
+    ];
+    if !through(&|call| families.iter().chain(optional).find_map(|apply| apply(call)))? {
         return Err(format!("unknown op `{op}`"));
     }
     let value = through(&values::apply).map_err(|fault| format!("through `Value`, {fault}"))?;
@@ -175,6 +182,13 @@ pub fn replay<E: Float>(line: &str) -> Result<Replayed, String> {
         return Err(format!("`{op}` {} was not replayed through `Value`", case["args"]));
     }
     Ok(Replayed { tensor: 1, value: value.into() })
+}
+
+/// False for a case that names a feature which this build lacks.
+fn has_its_feature(line: &str) -> bool {
+    let case: Json = serde_json::from_str(line).unwrap_or_default();
+    let features = [("fft", cfg!(feature = "fft"))];
+    features.iter().all(|&(name, is_on)| is_on || case["feature"] != name)
 }
 
 /// Replays cases.jsonl, or the file that `SHAPEGRAD_CASES` names, and lists all that fail.
@@ -186,7 +200,12 @@ pub fn replay_all<E: Float>() {
         false => fs::read_to_string(&path).unwrap_or_else(|error| panic!("{path:?}: {error}")),
     };
     let (mut replayed, mut failures) = (Replayed::default(), Vec::new());
-    for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
+    let cases = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
+    let (cases, left_out): (Vec<_>, Vec<_>) = cases.partition(|(line, _)| has_its_feature(line));
+    if !left_out.is_empty() {
+        println!("{} cases need `--features linalg,fft`", left_out.len());
+    }
+    for &(line, number) in &cases {
         match replay::<E>(line) {
             Ok(Replayed { tensor, value }) => {
                 replayed.tensor += tensor;
@@ -204,6 +223,6 @@ pub fn replay_all<E: Float>() {
     assert!(failures.is_empty(), "{} cases fail:\n{}", failures.len(), failures.join("\n"));
     assert!(replayed.tensor > 0, "{path:?} has no case that {} can hold", E::DTYPE);
     if path == own {
-        assert_eq!(replayed.tensor, text.lines().count(), "{} skips a case", E::DTYPE);
+        assert_eq!(replayed.tensor, cases.len(), "{} skips a case", E::DTYPE);
     }
 }

@@ -18,8 +18,13 @@ pub fn apply<E: Float>(call: &Call<E>) -> Option<Any> {
         padded.reshape(call.dims(n))
     };
     let inputs: Vec<Value> = (0..call.count()).map(input).collect();
+    let optional: &[fn(&Call<E>, &[Value]) -> Option<Value>] = &[
+        #[cfg(feature = "fft")]
+        super::fft::on_values,
+    ];
     let output = [elementwise, along_an_axis, others, losses, layers]
         .iter()
+        .chain(optional)
         .find_map(|f| f(call, &inputs))?;
 
     let output = output.into_result().unwrap_or_else(|error| panic!("{error}"));

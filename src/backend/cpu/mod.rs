@@ -16,6 +16,7 @@ mod copy;
 mod exact;
 pub mod fallible;
 mod gemm;
+pub(super) mod host;
 mod index;
 mod lines;
 mod map;

@@ -141,7 +141,7 @@ fn has_effect(action: &Action) -> bool {
         action,
         Action::Callback(_)
             | Action::Kernel(
-                Gather { .. } | ScatterAdd { .. } | CrossEntropy { .. } | Random { .. }
+                Gather { .. } | ScatterAdd { .. } | CrossEntropy { .. } | Random { .. } | Host(_)
             )
     )
 }

@@ -53,6 +53,7 @@ pub fn apply(mut call: BatchedCall<'_>) -> Result<Vec<Stack>> {
         // The rules below need a new axis.
         _ if call.rank() == MAX_RANK => None,
         Op::Matmul => Some(vec![matmul(&call)?]),
+        Op::Host(_) => run(op, call.stacks().map(Stack::all))?,
         Op::Softmax { .. } | Op::SoftmaxGradient { .. } => run(op, call.stacks().map(Stack::all))?,
         Op::RowNorm { .. } => norms::row_norm(&call)?,
         Op::RowNormGradient { epsilon, .. } => norms::row_norm_gradient(&call, epsilon)?,

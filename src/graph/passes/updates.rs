@@ -70,7 +70,7 @@ impl Failures {
                 let checked = (call.input(1).buffer, call.input(0).layout.dims[axis]);
                 self.in_range.insert(checked) || matches!(call.op, Op::Gather { .. })
             }
-            _ => matches!(call.op, Op::CrossEntropy { .. }),
+            _ => matches!(call.op, Op::CrossEntropy { .. } | Op::Host(_)),
         }
     }
 }

@@ -39,13 +39,14 @@ struct Recorded {
 }
 
 impl CudaGraph {
-    /// `None` if there is a callback, or if the work and the outputs are not all on one GPU.
+    /// `None` if there is a callback or a host op, or if the work and the outputs are not all on one GPU.
     pub fn of(groups: &[Group], outputs: &[Region], kept: usize) -> Option<Self> {
         let tasks = || groups.iter().flat_map(|group| &group.tasks);
         let place = tasks().next()?.outputs.first()?.place;
         let Place::Cuda(ordinal) = place else { return None };
         let mut results = tasks().flat_map(|task| &task.outputs).chain(outputs);
-        if tasks().any(|task| task.op().is_none()) || results.any(|y| y.place != place) {
+        let needs_host = |task: &Task| matches!(task.op(), None | Some(Op::Host(_)));
+        if tasks().any(needs_host) || results.any(|y| y.place != place) {
             return None;
         }
         let sources = tasks().flat_map(sources).collect();
