@@ -16,6 +16,7 @@ pub mod layers;
 pub mod logic;
 pub mod matmul;
 pub mod movement;
+pub mod padding;
 pub mod pointwise;
 pub mod reduce;
 pub mod sample;

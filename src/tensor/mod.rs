@@ -13,6 +13,7 @@ mod logic;
 mod matmul;
 mod movement;
 mod operand;
+mod padding;
 mod pointwise;
 pub(crate) mod print;
 mod read;
@@ -21,6 +22,7 @@ mod slicing;
 mod tape;
 mod trace;
 
+pub use crate::ops::padding::PadMode;
 pub use device::{Cpu, Device};
 pub use index::Indexing;
 pub use join::{Concat, Stack};

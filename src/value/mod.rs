@@ -5,6 +5,7 @@ mod convert;
 mod display;
 #[cfg(feature = "fft")]
 mod fft;
+mod images;
 mod index;
 mod lists;
 mod losses;

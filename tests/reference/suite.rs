@@ -1,5 +1,7 @@
 //! Reads the cases, and compares the library's answers with theirs, on any device.
 
+#[path = "architectures.rs"]
+mod architectures;
 #[cfg(feature = "fft")]
 #[path = "fft.rs"]
 mod fft;
@@ -169,7 +171,8 @@ pub fn replay<E: Float>(line: &str) -> Result<Replayed, String> {
         };
         attempt(verdict).flatten().map_err(|fault| format!("{op} {}: {fault}", call.args))
     };
-    let families = [tensor::apply, vision::apply, sequence::apply, optimizers::apply];
+    let families =
+        [tensor::apply, vision::apply, sequence::apply, optimizers::apply, architectures::apply];
     let optional: &[fn(&Call<E>) -> Option<Any>] = &[
         #[cfg(feature = "fft")]
         fft::apply,
