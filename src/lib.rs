@@ -97,7 +97,7 @@ pub mod prelude;
 
 pub use autodiff::{Gradients, Id};
 #[doc(hidden)]
-pub use backend::kernels_run;
+pub use backend::{kernels_run, without_kernels};
 pub use error::Error;
 /// The version of `rand` whose traits [`element::Generator::rng`] implements.
 pub use rand;

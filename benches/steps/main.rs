@@ -21,7 +21,7 @@ use workloads::{Runner, Workload, descend};
 /// Time one training step of each workload.
 #[derive(argh::FromArgs)]
 struct Options {
-    /// tiny, small, pinn, ode, chain, mlp, cnn, gpt, gpt_wide, resnet, lstm, encoder, mobile, autoencoder or gpt2; mlp_odd, gpt_odd and resnet_odd have awkward sizes; ode_200 and ode_2000 take more steps; policy, resnet18, minilm_1x16 and minilm_8x128 are calls of a trained model; mlp_per_sample and cnn_per_sample take each sample's gradient
+    /// tiny, small, pinn, ode, chain, mlp, cnn, gpt, gpt_wide, resnet, lstm, encoder, mobile, autoencoder or gpt2; mlp_odd, gpt_odd and resnet_odd have awkward sizes; ode_200 and ode_2000 take more steps; policy, resnet18, minilm_1x16 and minilm_8x128 are calls of a trained model; mlp_per_sample and cnn_per_sample take each sample's gradient; tanh_f32 and tanh_f64 are tiny at a batch of 1,024 in each type
     #[argh(positional)]
     workloads: Vec<String>,
     /// how long to time each for
@@ -160,6 +160,12 @@ fn main() -> Result<(), Error> {
             Err("--graph and --tf32 need --device cuda".into())
         }
         "cpu" if per_sample::NAMES.contains(&name.as_str()) => per_sample::run(name, &options),
+        "cpu" if name == "tanh_f32" && !options.bf16 => {
+            workloads::tanh_mlp::<f32>("tanh_f32", options.batch_factor, &options)
+        }
+        "cpu" if name == "tanh_f64" && !options.bf16 => {
+            workloads::tanh_mlp::<f64>("tanh_f64", options.batch_factor, &options)
+        }
         "cpu" if options.bf16 => {
             workloads::run::<bf16, _>(name, &Cpu::default(), options.batch_factor, &options)
         }

@@ -125,6 +125,25 @@ fn labels<S: Shape, D: Device>(
     dev.sample_shaped(shape, Distribution::Uniform { low: 0.0, high: classes as f64 })
 }
 
+/// `tiny` at a batch of 1,024. It stands apart from the table so that it alone is compiled for `f64`.
+pub fn tanh_mlp<E: Float>(
+    name: &'static str,
+    factor: usize,
+    runner: impl Runner<E, Cpu>,
+) -> Result<(), Error> {
+    let (dev, rows) = (Cpu::default(), 1024 * factor);
+    let model = dev.build::<Tiny<E, Cpu>>();
+    let x = normal::<_, E, Cpu>(&dev, (rows, Const::<4>))?;
+    let y = normal::<_, E, Cpu>(&dev, (rows, Const::<2>))?;
+    runner.run(Workload {
+        name,
+        optimizer: adam(&model),
+        model,
+        batch: (x, y),
+        loss: |model, (x, y)| mse_loss(model.forward_mut(x.traced()), y),
+    })
+}
+
 /// Builds the workload called `name`, with `factor` times its batch, and hands it to `runner`.
 pub fn run<E: Float, D: Device>(
     name: &str,

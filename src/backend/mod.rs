@@ -14,4 +14,4 @@ mod refusals;
 
 pub use buffers::{Buffers, Extent, Prepared};
 pub use cpu::fallible;
-pub use observer::kernels_run;
+pub use observer::{kernels_run, without_kernels};

@@ -185,3 +185,21 @@ pub fn kernels_run<R>(code: impl FnOnce() -> R) -> (R, Vec<String>) {
     let names = Rc::new(Names(RefCell::default()));
     (observe(Some(names.clone()), code), names.0.take())
 }
+
+/// For the tests: runs `code` as if the backend declined the fused ops called `names`, which then run
+/// as their composed definitions.
+#[doc(hidden)]
+pub fn without_kernels<R>(names: &'static [&'static str], code: impl FnOnce() -> R) -> R {
+    struct Declines(&'static [&'static str]);
+    impl Observer for Declines {
+        fn kernel(
+            &self,
+            op: &Op,
+            operands: &mut [Operand<'_>],
+            run: &dyn Fn(&mut [Operand<'_>]) -> Outcome,
+        ) -> Outcome {
+            if self.0.contains(&op.name().as_str()) { Ok(None) } else { run(operands) }
+        }
+    }
+    observe(Some(Rc::new(Declines(names))), code)
+}

@@ -1,11 +1,11 @@
-//! The fused `f32` kernels against the composed definitions, at sizes that cross their blocks.
+//! The fused kernels against the composed definitions, at sizes that cross their blocks.
 
 use crate::common::{assert_close, assert_runs};
-use crate::{on_any_threads, properties, under_memcheck};
+use crate::{FUSED_IN_F64, composed, on_any_threads, properties, under_memcheck};
 use shapegrad::prelude::*;
 
-/// Compares `$body`, and the gradient of each input, between `f32` and `f64`. `$E` is the type. In
-/// `f32`, each of `$kernels` must run.
+/// Compares `$body`, and the gradient of each input, with its composed definition in `f64`. `$E` is
+/// the type. Each of `$kernels` must run in `f32`, and in `f64` if they have that type.
 macro_rules! compare {
     ($kernels:expr, [$($input:ident),*], $E:ident => $body:expr) => {{
         macro_rules! run {
@@ -20,16 +20,33 @@ macro_rules! compare {
                 vec![values, $(gradients.get(&$input).to_vec()),*]
             }};
         }
-        let mut found = &on_any_threads(|| assert_runs($kernels, || run!(f32).concat()))[..];
-        if under_memcheck() {
-            // There, memory that no kernel has written is NaN. `f64` would take most of the time.
-            assert!(!found.iter().any(|x| x.is_nan()));
-        } else {
-            for expected in run!(f64) {
-                assert_close(found.split_off(..expected.len()).unwrap(), &expected, 5e-5);
-            }
-        }
+        check($kernels, &|| run!(f32), &|| run!(f64));
     }};
+}
+
+type Run<'a, E> = &'a (dyn Fn() -> Vec<Vec<E>> + Sync);
+
+fn check(kernels: &[&str], in_f32: Run<'_, f32>, in_f64: Run<'_, f64>) {
+    // Under valgrind the definitions would take most of the time.
+    let expected = (!under_memcheck()).then(|| composed(in_f64));
+    check_type(kernels, in_f32, expected.as_deref(), 5e-5);
+    if kernels.iter().any(|kernel| FUSED_IN_F64.contains(kernel)) {
+        check_type(kernels, in_f64, expected.as_deref(), 1e-12);
+    }
+}
+
+fn check_type<E: Float>(
+    kernels: &[&str],
+    run: Run<'_, E>,
+    expected: Option<&[Vec<f64>]>,
+    tolerance: f64,
+) {
+    let mut found = &on_any_threads(|| assert_runs(kernels, || run().concat()))[..];
+    // Under valgrind, memory that no kernel has written is NaN.
+    assert!(!found.iter().any(|x| x.to::<f64>().is_nan()));
+    for expected in expected.unwrap_or_default() {
+        assert_close(found.split_off(..expected.len()).unwrap(), expected, tolerance);
+    }
 }
 
 const CONV: &[&str] = &["Conv", "ConvInputGradient", "ConvWeightGradient"];
@@ -211,5 +228,13 @@ properties! {
         compare!(SOFTMAX, [x], E => x.softmax::<-1>());
         compare!(SOFTMAX, [x], E => x.log_softmax::<2>());
         compare!(&["CrossEntropy", "CrossEntropyGradient"], [x], E => cross_entropy(x, &labels));
+    }
+
+    fn f64_keeps_the_smallest_probabilities(cases; 1) {
+        let (logits, label) = (cases.0.tensor([[0.0f64, -100.0, -700.0]]), cases.0.tensor([0i64]));
+        let gradient = cross_entropy(logits.trace(), &label).backward().get(&logits);
+        for found in [gradient.to_vec(), logits.softmax::<1>().to_vec()] {
+            assert_close(&[found[1] / (-100f64).exp(), found[2] / (-700f64).exp()], &[1.0; 2], 1e-15);
+        }
     }
 }

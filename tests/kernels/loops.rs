@@ -1,19 +1,14 @@
 //! The primitives against naive loops.
 
 use crate::common::assert_close;
-use crate::{Cases, on_any_threads, properties, under_memcheck};
+use crate::{Cases, Rank4, on_any_threads, properties, under_memcheck};
 use shapegrad::prelude::*;
 
-fn check_product(cases: &Cases, batch: usize, [m, k, n]: [usize; 3]) {
-    let (a, b) = (cases.any_layout([1, batch, m, k]), cases.any_layout([1, batch, k, n]));
-    if under_memcheck() && m * k * n > 1 << 16 {
-        // There, memory that no kernel has written is NaN. The loops below would take minutes.
-        return assert!(
-            !on_any_threads(|| a.clone().matmul(&b).to_vec()).iter().any(|x| x.is_nan())
-        );
-    }
-    let (left, right) = (a.to_vec(), b.to_vec());
-    let mut expected = vec![0.0; batch * m * n];
+type Matrix = Tensor<(usize, usize)>;
+
+/// The products of the row-major `[.., m, k]` and `[.., k, n]`.
+fn naive_product(left: &[f32], right: &[f32], [m, k, n]: [usize; 3]) -> Vec<f64> {
+    let mut expected = vec![0.0; left.len() / k * n];
     for (row, sums) in expected.chunks_mut(n).enumerate() {
         for deep in 0..k {
             let terms = &right[(row / m * k + deep) * n..][..n];
@@ -22,18 +17,71 @@ fn check_product(cases: &Cases, batch: usize, [m, k, n]: [usize; 3]) {
             }
         }
     }
-    assert_close(&on_any_threads(|| a.clone().matmul(&b).to_vec()), &expected, 1e-5);
-    assert_close(&a.cast::<f64>().matmul(b.cast::<f64>()).to_vec(), &expected, 1e-12);
+    expected
+}
+
+/// Compares a product of `work` multiply-adds in each type with `expected`.
+fn check_both_types(
+    work: usize,
+    in_f32: impl Fn() -> Vec<f32> + Sync,
+    in_f64: impl Fn() -> Vec<f64> + Sync,
+    expected: impl FnOnce() -> Vec<f64>,
+) {
+    let (singles, doubles) = (on_any_threads(in_f32), on_any_threads(in_f64));
+    if under_memcheck() && work > 1 << 16 {
+        // There, memory that no kernel has written is NaN. The naive loops would take minutes.
+        return assert!(!singles.iter().any(|x| x.is_nan()) && !doubles.iter().any(|x| x.is_nan()));
+    }
+    let expected = expected();
+    assert_close(&singles, &expected, 1e-5);
+    assert_close(&doubles, &expected, 1e-12);
+}
+
+fn check_product(cases: &Cases, batch: [usize; 2], [m, k, n]: [usize; 3]) {
+    // One seed gives each type the same numbers and layouts.
+    fn operands<E: Float>(seed: usize, dims: [[usize; 4]; 2]) -> [Rank4<E>; 2] {
+        let cases = Cases(Cpu::seeded(seed as u64));
+        dims.map(|dims| cases.any_layout_as(dims))
+    }
+    let seed = cases.size(0, 1 << 30);
+    let dims = [[batch[0], batch[1], m, k], [batch[0], batch[1], k, n]];
+    let ([a, b], [wide_a, wide_b]) = (operands::<f32>(seed, dims), operands::<f64>(seed, dims));
+    check_both_types(
+        m * k * n,
+        || a.clone().matmul(&b).to_vec(),
+        || wide_a.clone().matmul(&wide_b).to_vec(),
+        || naive_product(&a.to_vec(), &b.to_vec(), [m, k, n]),
+    );
+}
+
+fn check_layer(layer: &Dense<usize, usize>, x: &Matrix) {
+    let (m, k, bias) = (x.dims()[0], x.dims()[1], layer.bias.to_vec());
+    let (wide_layer, wide_x) = (layer.cast::<f64>(), x.cast::<f64>());
+    let expected = || {
+        let weight = layer.weight.detach().transpose::<0, 1>().to_vec();
+        let sums = naive_product(&x.to_vec(), &weight, [m, k, bias.len()]);
+        sums.iter().zip(bias.iter().cycle()).map(|(sum, &bias)| sum + f64::from(bias)).collect()
+    };
+    check_both_types(
+        m * k * bias.len(),
+        || layer.forward(x.clone()).to_vec(),
+        || wide_layer.forward(wide_x.clone()).to_vec(),
+        expected,
+    );
 }
 
 properties! {
     fn small_products(cases; 300) {
-        check_product(&cases, cases.pick(&[1, 1, 3]), [cases.size(1, 20), cases.size(1, 40), cases.size(1, 70)]);
+        check_product(&cases, [1, cases.pick(&[1, 1, 3])], [cases.size(1, 20), cases.size(1, 40), cases.size(1, 70)]);
+    }
+
+    fn batches_of_tiny_products(cases; 40) {
+        check_product(&cases, [cases.size(1, 3), cases.pick(&[2, 7, 500])], [cases.size(1, 4), cases.size(1, 4), cases.size(1, 9)]);
     }
 
     fn products_that_cross_block_edges(cases; 40) {
         let sizes = [[3, 150, 301], [7, 257, 530], [2, 97, 1100]].map(|options| cases.pick(&options));
-        check_product(&cases, 1, if sizes == [301, 530, 1100] { [301, 257, 1100] } else { sizes });
+        check_product(&cases, [1, 1], if sizes == [301, 530, 1100] { [301, 257, 1100] } else { sizes });
     }
 
     fn linear_layers_of_many_shapes(cases; 24) {
@@ -41,30 +89,29 @@ properties! {
         let matrix = |rows, columns| cases.any_layout([1, 1, rows, columns]).select::<0>(0).select::<0>(0);
         let (x, mut layer) = (matrix(m, k), Dense::<usize, usize>::new(&cases.0, (k, n)).unwrap());
         layer.weight.assign(matrix(n, k));
-        let expected = layer.cast::<f64>().forward(x.cast::<f64>()).to_vec();
-        assert_close(&on_any_threads(|| layer.forward(x.clone()).to_vec()), &expected, 1e-5);
+        check_layer(&layer, &x);
     }
 
     fn linear_layers_on_a_few_rows(cases; 30) {
         let (m, (k, n)) = (cases.size(1, 26), cases.pick(&[(45, 10), (200, 131), (257, 300), (1100, 67)]));
         let (x, layer) = (cases.normal((m, k)), Dense::<usize, usize>::new(&cases.0, (k, n)).unwrap());
-        let expected = layer.cast::<f64>().forward(x.cast::<f64>()).to_vec();
-        assert_close(&on_any_threads(|| layer.forward(x.clone()).to_vec()), &expected, 1e-5);
+        check_layer(&layer, &x);
     }
 
     fn a_few_rows_times_a_very_large_matrix(cases; 3) {
         // What counts is the memory that it spans, so a few columns of it will do.
         let (m, k, n) = (cases.size(1, 16), cases.size(513, 530), cases.size(64, 400));
-        let b = cases.normal((k, n)).pad_shaped::<1>(4096 - n, 0, 0.0).slice::<1>(4096 - n..).detach();
+        let padded = cases.normal((k, n)).pad_shaped::<1>(4096 - n, 0, 0.0);
+        let (b, wide_b) = (padded.clone().slice::<1>(4096 - n..).detach(), padded.cast::<f64>().slice::<1>(4096 - n..).detach());
         let a = cases.any_layout([1, 1, m, k]).select::<0>(0).select::<0>(0);
-        let expected = a.cast::<f64>().matmul(b.cast::<f64>()).to_vec();
-        assert_close(&on_any_threads(|| a.clone().matmul(&b).to_vec()), &expected, 1e-5);
+        let expected = || naive_product(&a.to_vec(), &b.to_vec(), [m, k, n]);
+        check_both_types(m * k * n, || a.clone().matmul(&b).to_vec(), || a.cast::<f64>().matmul(&wide_b).to_vec(), expected);
     }
 
     fn normal_draws_are_those_of_f64(cases; 4) {
         let (seed, normal) = (cases.size(0, 1000) as u64, Distribution::Normal { mean: 1.0, std: 2.0 });
         let expected = Cpu::seeded(seed).sample_shaped::<_, f64>((100_003,), normal).unwrap().to_vec();
-        let found = on_any_threads(|| Cpu::seeded(seed).sample_shaped((100_003,), normal).unwrap().to_vec());
+        let found: Vec<f32> = on_any_threads(|| Cpu::seeded(seed).sample_shaped((100_003,), normal).unwrap().to_vec());
         assert_close(&found, &expected, 1e-6);
     }
 

@@ -1,5 +1,5 @@
 //! Seeded property tests of the CPU kernels, on each instruction set: against naive loops, and
-//! against the composed definitions that `f64` runs.
+//! against the composed definitions.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -51,13 +51,22 @@ impl Cases {
     }
 }
 
+/// The fused ops that have a kernel for `f64` too.
+const FUSED_IN_F64: &[&str] =
+    &["Softmax", "CrossEntropy", "RowNorm", "BatchNorm", "GroupNorm", "MaxPool", "Resample"];
+
+/// Runs `body`, which computes in `f64`, on primitives alone. That is the fused kernels' oracle.
+fn composed<T>(body: impl FnOnce() -> T) -> T {
+    shapegrad::without_kernels(FUSED_IN_F64, body)
+}
+
 /// Whether `.ci/memcheck` is running these tests. Valgrind is slow, so they then do less.
 fn under_memcheck() -> bool {
     std::env::var_os("SHAPEGRAD_EXACT_MEMORY").is_some()
 }
 
 /// The result of `body`, which must have the same bits on 1, 2, 3 and 16 threads.
-fn on_any_threads(body: impl Fn() -> Vec<f32> + Sync) -> Vec<f32> {
+fn on_any_threads<E: Float>(body: impl Fn() -> Vec<E> + Sync) -> Vec<E> {
     static POOLS: std::sync::LazyLock<[rayon::ThreadPool; 4]> = std::sync::LazyLock::new(|| {
         [1, 2, 3, 16].map(|n| rayon::ThreadPoolBuilder::new().num_threads(n).build().unwrap())
     });
@@ -69,7 +78,8 @@ fn on_any_threads(body: impl Fn() -> Vec<f32> + Sync) -> Vec<f32> {
     }
     let results = POOLS.each_ref().map(|pool| pool.install(&body));
     for other in &results[1..] {
-        let bits = |values: &[f32]| values.iter().map(|x| x.to_bits()).collect::<Vec<_>>();
+        let bits =
+            |values: &[E]| values.iter().map(|x| x.to::<f64>().to_bits()).collect::<Vec<_>>();
         assert!(bits(other) == bits(&results[0]), "the number of threads changes the result");
     }
     results[0].clone()

@@ -1,6 +1,7 @@
 //! Brings operands to the type and layout that the fused kernels take: `f32`, which also serves the
-//! half types. Each function copies only what is not so already.
+//! half types, unless a function is told another. Each copies only what is not so already.
 
+use super::simd::Lane;
 use crate::array::Array;
 use crate::element::DType::{self, F32};
 use crate::error::OrPanic;
@@ -13,12 +14,20 @@ pub fn contiguous(x: &Array) -> Array {
 
 /// Contiguous.
 pub fn rows(x: &Array) -> Array {
-    x.clone().contiguous_as(F32)
+    rows_of::<f32>(x)
+}
+
+pub fn rows_of<T: Lane>(x: &Array) -> Array {
+    x.clone().contiguous_as(T::DTYPE)
 }
 
 /// With the channels innermost.
 pub fn image(x: &Array) -> Array {
-    x.clone().arranged(Layout::channels_last(*x.dims()), F32)
+    image_of::<f32>(x)
+}
+
+pub fn image_of<T: Lane>(x: &Array) -> Array {
+    x.clone().arranged(Layout::channels_last(*x.dims()), T::DTYPE)
 }
 
 /// In any layout whose last axis is contiguous.
@@ -27,8 +36,11 @@ pub fn heads(x: &Array) -> Array {
 }
 
 /// The weight of a norm along the last axis of `x`.
-pub fn weight_or_ones(x: &Array, weight: Option<&Array>) -> Array {
-    weight.map_or_else(|| x.full_like(Dims::new(&x.dims()[x.rank() - 1..]), 1).cast(F32), rows)
+pub fn weight_or_ones<T: Lane>(x: &Array, weight: Option<&Array>) -> Array {
+    weight.map_or_else(
+        || x.full_like(Dims::new(&x.dims()[x.rank() - 1..]), 1).cast(T::DTYPE),
+        rows_of::<T>,
+    )
 }
 
 /// As `dtype` with the packed `layout`, in a buffer that may be overwritten.

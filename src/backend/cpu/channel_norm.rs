@@ -1,12 +1,12 @@
-//! Batch norm and group norm on channels-last `f32` arrays, which are matrices with a column for
+//! Batch norm and group norm on channels-last arrays, which are matrices with a column for
 //! each channel.
 //!
 //! Each direction is two passes, both in memory order: sums by blocks of rows, which are then
 //! combined in `f64`, and one formula per element.
 
 use super::rows::for_spans;
-use super::scratch::with_scratch;
-use super::simd::{Simd, with_simd};
+use super::scratch::with_scratch_of;
+use super::simd::{Lane, Simd, with_simd_of};
 use super::threads::{self, Shared};
 use super::{memory, reduce};
 use crate::array::Array;
@@ -33,7 +33,7 @@ fn line_len(channels: usize) -> usize {
 }
 
 /// A number for each channel, repeated to fill a line.
-fn as_line(numbers: &[f32]) -> Vec<f32> {
+fn as_line<T: Lane>(numbers: &[T]) -> Vec<T> {
     let len = line_len(numbers.len());
     let mut line = memory::vec_with_capacity(len);
     line.extend_from_slice(numbers);
@@ -48,23 +48,23 @@ fn zeros(len: usize) -> Vec<f64> {
 }
 
 /// Two sums for each channel of each block. `add` adds a block's range of elements to two lines.
-fn block_sums(
+fn block_sums<T: Lane>(
     count: usize,
     channels: usize,
-    add: impl Fn(Range<usize>, [&mut [f32]; 2]) + Sync,
+    add: impl Fn(Range<usize>, [&mut [T]; 2]) + Sync,
 ) -> Array {
     let line = line_len(channels);
     let block = DEPTH * line;
-    let mut partial = memory::scratch::<f32>(&[count.div_ceil(block), 2, channels]);
-    threads::for_pieces(partial.elements_mut::<f32>(), BLOCKS * 2 * channels, |start, piece| {
-        with_scratch([2 * line], |[lines]| {
-            piece.fill(0.0);
+    let mut partial = memory::scratch::<T>(&[count.div_ceil(block), 2, channels]);
+    threads::for_pieces(partial.elements_mut::<T>(), BLOCKS * 2 * channels, |start, piece| {
+        with_scratch_of([2 * line], |[lines]| {
+            piece.fill(T::ZERO);
             for (pair, n) in piece.chunks_exact_mut(2 * channels).zip(start / (2 * channels)..) {
-                lines.fill(0.0);
+                lines.fill(T::ZERO);
                 add(n * block..count.min((n + 1) * block), lines.split_at_mut(line).into());
                 for (sums, line) in pair.chunks_exact_mut(channels).zip(lines.chunks_exact(line)) {
                     for row in line.chunks_exact(channels) {
-                        sums.iter_mut().zip(row).for_each(|(sum, term)| *sum += term);
+                        sums.iter_mut().zip(row).for_each(|(sum, &term)| *sum += term);
                     }
                 }
             }
@@ -82,7 +82,12 @@ fn average_groups(numbers: &mut [f64], group: usize) {
 
 /// Adds each line of `x`, less `origin`, to `sums`, and the square of that to `squares`.
 #[inline(always)]
-fn add_moments<S: Simd>(simd: S, x: &[f32], origin: &[f32], [sums, squares]: [&mut [f32]; 2]) {
+fn add_moments<T: Lane, S: Simd<T>>(
+    simd: S,
+    x: &[T],
+    origin: &[T],
+    [sums, squares]: [&mut [T]; 2],
+) {
     for x in x.chunks(origin.len()) {
         let len = x.len();
         let (origin, sums, squares) = (&origin[..len], &mut sums[..len], &mut squares[..len]);
@@ -95,49 +100,49 @@ fn add_moments<S: Simd>(simd: S, x: &[f32], origin: &[f32], [sums, squares]: [&m
 }
 
 /// Fills in the mean and the variance of each channel's group.
-fn measure(values: &[f32], group: usize, mean: &mut [f32], variance: &mut [f32]) {
+fn measure<T: Lane>(values: &[T], group: usize, mean: &mut [T], variance: &mut [T]) {
     let channels = mean.len();
     let line = line_len(channels);
     // Distances from the block's first row, so that a large mean does not swamp a small variance.
-    let partial = block_sums(values.len(), channels, |range, totals| {
+    let partial = block_sums::<T>(values.len(), channels, |range, totals| {
         let x = &values[range];
         let origin = as_line(&x[..channels]);
-        with_simd!(simd => add_moments(simd, x, &origin, totals));
+        with_simd_of!(T, simd => add_moments(simd, x, &origin, totals));
     });
     // The blocks' sums are then moved to one origin: the first number of the group.
-    let origin = |c: usize| f64::from(values[c - c % group]);
+    let origin = |c: usize| values[c - c % group].wide();
     let origins = memory::collect((0..channels).map(origin));
     let (mut sums, mut squares) = (zeros(channels), zeros(channels));
-    let pairs = partial.elements::<f32>().chunks(2 * channels);
+    let pairs = partial.elements::<T>().chunks(2 * channels);
     for (block, pair) in values.chunks(DEPTH * line).zip(pairs) {
         let rows = (block.len() / channels) as f64;
         for c in 0..channels {
-            let shift = f64::from(block[c]) - origins[c];
-            let sum = f64::from(pair[c]);
+            let shift = block[c].wide() - origins[c];
+            let sum = pair[c].wide();
             sums[c] += sum + rows * shift;
-            squares[c] += f64::from(pair[channels + c]) + shift * (2.0 * sum + rows * shift);
+            squares[c] += pair[channels + c].wide() + shift * (2.0 * sum + rows * shift);
         }
     }
     average_groups(&mut sums, group);
     average_groups(&mut squares, group);
     let rows = (values.len() / channels) as f64;
     for c in 0..channels {
-        mean[c] = (origins[c] + sums[c] / rows) as f32;
-        variance[c] = (squares[c] / rows - (sums[c] / rows).powi(2)).at_least(0.0) as f32;
+        mean[c] = T::of(origins[c] + sums[c] / rows);
+        variance[c] = T::of((squares[c] / rows - (sums[c] / rows).powi(2)).at_least(0.0));
     }
 }
 
 /// `y = (x - mean) · scale + shift`, plus `y · y_scale` if that is given. Each field is a line.
-struct Affine {
-    mean: Vec<f32>,
-    scale: Vec<f32>,
-    shift: Vec<f32>,
-    y_scale: Option<Vec<f32>>,
+struct Affine<T> {
+    mean: Vec<T>,
+    scale: Vec<T>,
+    shift: Vec<T>,
+    y_scale: Option<Vec<T>>,
 }
 
-impl Affine {
+impl<T: Lane> Affine<T> {
     /// From a number for each channel.
-    fn new(mean: &[f32], scale: &[f32], shift: &[f32], y_scale: Option<&[f32]>) -> Self {
+    fn new(mean: &[T], scale: &[T], shift: &[T], y_scale: Option<&[T]>) -> Self {
         Self {
             mean: as_line(mean),
             scale: as_line(scale),
@@ -146,14 +151,14 @@ impl Affine {
         }
     }
 
-    fn apply(&self, x: &[f32], y: &mut [f32]) {
+    fn apply(&self, x: &[T], y: &mut [T]) {
         threads::for_pieces(y, BLOCKS * DEPTH * self.mean.len(), |start, y| {
-            with_simd!(simd => self.apply_to_lines(simd, &x[start..], y));
+            with_simd_of!(T, simd => self.apply_to_lines(simd, &x[start..], y));
         });
     }
 
     #[inline(always)]
-    fn apply_to_lines<S: Simd>(&self, simd: S, x: &[f32], y: &mut [f32]) {
+    fn apply_to_lines<S: Simd<T>>(&self, simd: S, x: &[T], y: &mut [T]) {
         let line = self.mean.len();
         for (y, x) in y.chunks_mut(line).zip(x.chunks(line)) {
             let len = y.len();
@@ -175,23 +180,23 @@ impl Affine {
     }
 }
 
-fn each(channels: usize, number: impl Fn(usize) -> f32) -> Vec<f32> {
+fn each<T: Lane>(channels: usize, number: impl Fn(usize) -> T) -> Vec<T> {
     memory::collect((0..channels).map(number))
 }
 
 /// The statistics are flat, with a number for each channel of each part.
-pub fn normalize(
+pub fn normalize<T: Lane>(
     x: &Array,
-    [weight, bias]: [&[f32]; 2],
+    [weight, bias]: [&[T]; 2],
     pooling: Pooling,
-    epsilon: f32,
+    epsilon: T,
 ) -> Normalized {
     let channels = weight.len();
-    let values = x.elements::<f32>();
+    let values = x.elements::<T>();
     let len = x.count() / pooling.parts;
     let mut output = memory::empty(x.layout().packed(), x.dtype());
-    let mut statistics = [(); 2].map(|()| memory::scratch::<f32>(&[pooling.parts * channels]));
-    let places = statistics.each_mut().map(|numbers| Shared::of(numbers.host_mut::<f32>()));
+    let mut statistics = [(); 2].map(|()| memory::scratch::<T>(&[pooling.parts * channels]));
+    let places = statistics.each_mut().map(|numbers| Shared::of(numbers.host_mut::<T>()));
     threads::for_pieces(output.elements_mut(), len, |start, y| {
         let x = &values[start..][..len];
         let first = start / len * channels;
@@ -208,12 +213,12 @@ pub fn normalize(
 
 /// Adds each line of `dy` to `sums`, and of `dy · (x - mean)` to `products`.
 #[inline(always)]
-fn add_gradients<S: Simd>(
+fn add_gradients<T: Lane, S: Simd<T>>(
     simd: S,
-    x: &[f32],
-    dy: &[f32],
-    mean: &[f32],
-    [sums, products]: [&mut [f32]; 2],
+    x: &[T],
+    dy: &[T],
+    mean: &[T],
+    [sums, products]: [&mut [T]; 2],
 ) {
     for (x, dy) in x.chunks(mean.len()).zip(dy.chunks(mean.len())) {
         let len = x.len();
@@ -228,36 +233,36 @@ fn add_gradients<S: Simd>(
 }
 
 /// The sums of `dy` and of `dy · (x - mean)` down each column, one after the other.
-fn gradient_sums(x: &[f32], dy: &[f32], mean: &[f32]) -> Vec<f64> {
+fn gradient_sums<T: Lane>(x: &[T], dy: &[T], mean: &[T]) -> Vec<f64> {
     let channels = mean.len();
     let mean = as_line(mean);
-    let partial = block_sums(x.len(), channels, |range, totals| {
+    let partial = block_sums::<T>(x.len(), channels, |range, totals| {
         let (x, dy) = (&x[range.clone()], &dy[range]);
-        with_simd!(simd => add_gradients(simd, x, dy, &mean, totals));
+        with_simd_of!(T, simd => add_gradients(simd, x, dy, &mean, totals));
     });
     let mut totals = zeros(2 * channels);
-    for pair in partial.elements::<f32>().chunks(2 * channels) {
-        totals.iter_mut().zip(pair).for_each(|(total, &sum)| *total += f64::from(sum));
+    for pair in partial.elements::<T>().chunks(2 * channels) {
+        totals.iter_mut().zip(pair).for_each(|(total, &sum)| *total += sum.wide());
     }
     totals
 }
 
 /// The gradients of `x`, the weight and the bias, by layer norm's formula down the columns. The first
 /// overwrites the unique `dy`.
-pub fn gradient(
+pub fn gradient<T: Lane>(
     x: &Array,
-    weight: &[f32],
-    statistics: [&[f32]; 2],
+    weight: &[T],
+    statistics: [&[T]; 2],
     pooling: Pooling,
-    epsilon: f32,
+    epsilon: T,
     mut dy: Array,
 ) -> [Array; 3] {
     let channels = weight.len();
-    let values = x.elements::<f32>();
+    let values = x.elements::<T>();
     let len = x.count() / pooling.parts;
-    let mut partial = memory::scratch::<f32>(&[pooling.parts, 2, channels]);
-    let partials = Shared::of(partial.host_mut::<f32>());
-    threads::for_pieces(dy.elements_mut::<f32>(), len, |start, dy| {
+    let mut partial = memory::scratch::<T>(&[pooling.parts, 2, channels]);
+    let partials = Shared::of(partial.host_mut::<T>());
+    threads::for_pieces(dy.elements_mut::<T>(), len, |start, dy| {
         let x = &values[start..][..len];
         let first = start / len * channels;
         let [mean, variance] = statistics.map(|all| &all[first..][..channels]);
@@ -267,14 +272,14 @@ pub fn gradient(
         // SAFETY: each task has the sums of its own part.
         let own = unsafe { partials.slice(2 * first..2 * (first + channels)) };
         for c in 0..channels {
-            products[c] *= f64::from(scale[c]);
-            (own[c], own[channels + c]) = (products[c] as f32, sums[c] as f32);
-            let share = -f64::from(weight[c] * scale[c]) / (len / channels) as f64;
+            products[c] *= scale[c].wide();
+            (own[c], own[channels + c]) = (T::of(products[c]), T::of(sums[c]));
+            let share = -(weight[c] * scale[c]).wide() / (len / channels) as f64;
             (sums[c], products[c]) = (sums[c] * share, products[c] * share);
         }
         average_groups(&mut totals, pooling.group);
-        let shift = each(channels, |c| totals[c] as f32);
-        let x_scale = each(channels, |c| totals[channels + c] as f32 * scale[c]);
+        let shift = each(channels, |c| T::of(totals[c]));
+        let x_scale = each(channels, |c| T::of(totals[channels + c]) * scale[c]);
         let dy_scale = each(channels, |c| weight[c] * scale[c]);
         Affine::new(mean, &x_scale, &shift, Some(&dy_scale)).apply(x, dy);
     });

@@ -2,6 +2,7 @@
 
 use super::cast::{self, Cast, Run};
 use super::gemm::{self, Matrix, MatrixMut};
+use super::simd::Lane;
 use super::threads::{self, PIECE, Shared};
 use crate::array::Array;
 use crate::element::{DType, Number};
@@ -75,18 +76,27 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Copies by blocks and returns `true`, if the copy turns rows of four-byte elements into columns.
-/// An element at a time, that would take a cache miss for each.
-fn try_transpose(target: &mut Array, region: &Layout, source: &Array, walk: Walk<2>) -> bool {
+/// Copies by blocks and returns `true`, if the copy turns rows of elements as long as a `T` into
+/// columns. An element at a time, that would take a cache miss for each.
+fn try_transpose<T: Lane>(
+    target: &mut Array,
+    region: &Layout,
+    source: &Array,
+    walk: Walk<2>,
+) -> bool {
     const STRIP_ROWS: usize = 32;
     let ([(columns, [1, column_stride]), (rows, [row_stride, 1])], planes) = walk.planes() else {
         return false;
     };
-    if source.dtype() != target.dtype() || source.dtype().size() != 4 || rows < 8 || columns < 8 {
+    if source.dtype() != target.dtype()
+        || source.dtype().size() != size_of::<T>()
+        || rows < 8
+        || columns < 8
+    {
         return false;
     }
     let first = target.layout().offset;
-    let source = Matrix::strided(source.host(), 1, column_stride);
+    let source = Matrix::strided(source.host::<T>(), 1, column_stride);
     let target = &mut target.host_mut()[region.offset - first..region.end() - first];
     let target = MatrixMut::new(target, row_stride);
     let strips = rows.div_ceil(STRIP_ROWS);
@@ -124,7 +134,10 @@ pub fn write(target: &mut Array, region: &Layout, source: &Operand<'_>) {
     match source.read() {
         Input::Array(source) => {
             let reader = Reader::new(source, region, dtype);
-            if try_transpose(target, region, source, reader.transfer.walk) {
+            let walk = reader.transfer.walk;
+            if try_transpose::<f32>(target, region, source, walk)
+                || try_transpose::<f64>(target, region, source, walk)
+            {
                 return;
             }
             let bytes = bytes_of(target, region);

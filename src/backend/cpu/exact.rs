@@ -9,7 +9,7 @@
 //! of one. Each says so by calling [`lanes_to_read`], and in this mode reads only that part, so
 //! whatever the checker reports is a fault.
 
-use super::simd::Simd;
+use super::simd::{Lane, Simd};
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 use std::sync::LazyLock;
@@ -25,7 +25,7 @@ pub fn is_on() -> bool {
 /// The lanes to load where only the first `needed` are used. A whole vector is faster than a masked
 /// load, and the slack after every array makes it safe.
 #[inline(always)]
-pub fn lanes_to_read<S: Simd>(needed: usize) -> usize {
+pub fn lanes_to_read<T: Lane, S: Simd<T>>(_: S, needed: usize) -> usize {
     if is_on() { needed } else { S::LANES }
 }
 

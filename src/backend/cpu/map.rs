@@ -6,7 +6,7 @@
 use super::cast::{self, Run};
 use super::copy::Reader;
 use super::memory;
-use super::simd::{Simd, with_simd};
+use super::simd::{Simd, with_simd, with_simd_of};
 use super::threads::{self, PIECE, Shared};
 use crate::array::Array;
 use crate::element::{DType, Scalar, Working};
@@ -103,7 +103,64 @@ unsafe fn singles<F: Evaluate>(stretch: &Stretch) {
 /// # Safety
 /// See [`Loop`].
 unsafe fn doubles<F: Evaluate>(stretch: &Stretch) {
-    stretch.each::<f64>(F::ARITY, F::at);
+    // SAFETY: the caller's promise.
+    unsafe { in_whole_vectors(stretch, F::ARITY, whole_doubles::<F>) }
+}
+
+/// The most `f64`s in a vector.
+const DOUBLES: usize = 8;
+
+/// Runs `formula`, which takes a multiple of [`DOUBLES`], on any number of `f64`s. The last few go
+/// through a buffer, so that the formula need not be compiled again for a part of a vector.
+///
+/// # Safety
+/// See [`Loop`].
+#[inline(never)]
+unsafe fn in_whole_vectors(stretch: &Stretch, arity: usize, formula: Loop) {
+    let rest = stretch.len % DOUBLES;
+    let whole = stretch.len - rest;
+    if whole > 0 {
+        // SAFETY: the caller's promise.
+        unsafe { formula(&Stretch { len: whole, ..*stretch }) };
+    }
+    if rest == 0 {
+        return;
+    }
+    let (mut operands, mut results) = ([[1.0; DOUBLES]; MAX_OPERANDS], [0.0; DOUBLES]);
+    // SAFETY: the caller's promise, and each buffer holds `DOUBLES` numbers.
+    unsafe {
+        for k in 0..arity {
+            let from = stretch.inputs[k].cast::<f64>().add(whole);
+            from.copy_to_nonoverlapping(operands[k].as_mut_ptr(), rest);
+        }
+        let inputs = operands.each_ref().map(|numbers| numbers.as_ptr().cast());
+        formula(&Stretch { inputs, output: results.as_mut_ptr().cast(), len: DOUBLES });
+        stretch.output.cast::<f64>().add(whole).copy_from_nonoverlapping(results.as_ptr(), rest);
+    }
+}
+
+/// # Safety
+/// See [`Loop`]. The length is a multiple of [`DOUBLES`].
+unsafe fn whole_doubles<F: Evaluate>(stretch: &Stretch) {
+    #[inline(always)]
+    fn run<S: Simd<f64>, F: Evaluate>(simd: S, stretch: Stretch) {
+        if const { !S::FUSES } {
+            // Such a set calls the scalar functions anyway.
+            return stretch.each::<f64>(F::ARITY, F::at);
+        }
+        let mut start = 0;
+        while start < stretch.len {
+            let mut arguments = [simd.zeros(); MAX_OPERANDS];
+            for k in 0..F::ARITY {
+                // SAFETY: see `Stretch`.
+                arguments[k] = unsafe { simd.read(stretch.inputs[k].cast::<f64>().add(start)) };
+            }
+            // SAFETY: see `Stretch`.
+            unsafe { F::at(arguments).write(stretch.output.cast::<f64>().add(start)) };
+            start += S::LANES;
+        }
+    }
+    with_simd_of!(widest f64, simd => run::<_, F>(simd, *stretch));
 }
 
 impl Stretch {

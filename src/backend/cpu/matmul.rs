@@ -1,12 +1,10 @@
 //! Batched matrix products, cut into rectangles for the threads.
 
-use super::gemm::{
-    Epilogue, FEW_ROWS, Finish, Format, Matrix, MatrixMut, Product, Single, panel_width,
-};
-use super::simd::{Isa, WIDEST, isa, with_simd};
+use super::gemm::{Epilogue, Finish, Format, Matrix, MatrixMut, Product, Single, panel_width};
+use super::simd::{Lane, WIDEST, with_simd};
 use super::{memory, threads, weights};
 use crate::array::Array;
-use crate::element::{DType, Number, bf16, f16};
+use crate::element::{DType, Float, bf16, f16};
 use crate::kernel::Binary;
 use crate::shape::{Dims, Layout, Walk};
 
@@ -29,7 +27,7 @@ struct Part<'a, T> {
     first_column: usize,
 }
 
-impl<'a, T: Number> Part<'a, T> {
+impl<'a, T: Float> Part<'a, T> {
     /// The whole of the first product in the batch.
     fn first(a: &'a Array, b: &'a Array, c: &'a mut Array) -> Self {
         let (rows, columns) = (a.rank() - 2, a.rank() - 1);
@@ -50,7 +48,10 @@ impl<'a, T: Number> Part<'a, T> {
     }
 
     /// `epilogue` is that of the whole product.
-    fn with(self, epilogue: Epilogue<'a>) -> Product<'a, T> {
+    fn with(self, epilogue: Epilogue<'a, T::Working>) -> Product<'a, T>
+    where
+        T::Working: Lane,
+    {
         let Self { m, k, n, a, b, c, first_column, .. } = self;
         Product { m, k, n, a, b, c, epilogue: epilogue.skip(first_column) }
     }
@@ -88,13 +89,13 @@ fn work(m: usize, k: usize, n: usize) -> usize {
 }
 
 /// Calls `task` with parts that cover each element of `c` once.
-fn for_parts<T: Number>(a: &Array, b: &Array, c: &mut Array, task: &(dyn Fn(Part<'_, T>) + Sync)) {
+fn for_parts<T: Float>(a: &Array, b: &Array, c: &mut Array, task: &(dyn Fn(Part<'_, T>) + Sync)) {
     let layouts = [c.layout(), a.layout(), b.layout()].map(batch_layout);
     cut(Part::first(a, b, c), &layouts, task);
 }
 
 /// The same, from the first product and the layouts of the batches of `c`, `a` and `b`.
-fn cut<T: Number>(first: Part<'_, T>, batch: &[Layout; 3], task: impl Fn(Part<'_, T>) + Sync) {
+fn cut<T: Float>(first: Part<'_, T>, batch: &[Layout; 3], task: impl Fn(Part<'_, T>) + Sync) {
     let Part { m, k, n, .. } = first;
     let batches = batch[0].dims.count();
     if batches == 1 && !is_worth_threads(m, k, n) {
@@ -129,25 +130,19 @@ fn cut<T: Number>(first: Part<'_, T>, batch: &[Layout; 3], task: impl Fn(Part<'_
     });
 }
 
-/// `matrixmultiply`'s `sgemm` and `dgemm`: the sizes, then `c = alpha · a × b + beta · c`, where each
-/// matrix is a pointer and two strides.
-#[rustfmt::skip]
-type Gemm<T> = unsafe fn(
-    usize, usize, usize,
-    T, *const T, isize, isize, *const T, isize, isize,
-    T, *mut T, isize, isize,
-);
-
-fn by_library<T: Number>(gemm: Gemm<T>, a: &Array, b: &Array, c: &mut Array) {
-    for_parts(a, b, c, &|Part { m, k, n, a, b, c, .. }| {
-        let (a_down, a_across) = (a.row_stride as isize, a.column_stride as isize);
-        let (b_down, b_across) = (b.row_stride as isize, b.column_stride as isize);
-        let c_down = c.row_stride as isize;
-        let (a, b, c) = (a.as_ptr(), b.as_ptr(), c.as_mut_ptr());
-        // SAFETY: the part is inside the three arrays, and no other task has it.
-        unsafe {
-            gemm(m, k, n, T::ONE, a, a_down, a_across, b, b_down, b_across, T::ZERO, c, c_down, 1)
-        }
+/// A batch of products that are each [tiny](Product::is_tiny).
+fn tiny_products<T: Lane>(a: &Array, b: &Array, c: &mut Array) {
+    let layouts = [c.layout(), a.layout(), b.layout()].map(batch_layout);
+    let walk = Walk::new(layouts.each_ref());
+    let first = Part::<T>::first(a, b, c);
+    let piece = threads::PIECE.div_ceil(first.m * first.k * first.n.max(4));
+    threads::for_ranges(layouts[0].dims.count(), piece, |range| {
+        walk.runs(range, |[c_at, a_at, b_at], count| {
+            let (a, b, c) = (first.a.offset(a_at), first.b.offset(b_at), first.c.offset(c_at));
+            let product = Part { a, b, c, ..first }.with(Epilogue::Store);
+            // SAFETY: the run is inside the three arrays, and no other task has it.
+            unsafe { product.run_tiny_batch(count, walk.steps()) };
+        });
     });
 }
 
@@ -158,7 +153,7 @@ fn suits_transposing(a: &Layout, b: &Layout) -> bool {
     b.strides[..] == [1, k] && k * n >= 1 << 15 && m.saturating_mul(k + n) <= k * n / 2
 }
 
-/// Whether an `f32` product is taken as dot products. Transposed, one that fills whole vectors is faster.
+/// Whether an `f32` or `f64` product is taken as dot products. Transposed, one that fills whole vectors is faster.
 pub fn takes_dots(a: &Layout, b: &Layout) -> bool {
     suits_dots(a, b) && !(suits_transposing(a, b) && a.dims[0].is_multiple_of(WIDEST))
 }
@@ -173,15 +168,15 @@ fn suits_dots(a: &Layout, b: &Layout) -> bool {
     )
 }
 
-/// Whether an `f32` product goes straight to our own kernels, with its bias.
+/// Whether such a product goes straight to the kernels, with its bias.
 pub fn takes_tiles(a: &Layout, b: &Layout) -> bool {
-    takes_dots(a, b) || !matches!(isa(), Isa::Portable(_)) && !suits_transposing(a, b)
+    takes_dots(a, b) || !suits_transposing(a, b)
 }
 
 /// # Safety
 /// See [`Product`].
 #[inline]
-unsafe fn run_here(product: &Product<'_>, takes_dots: bool) {
+unsafe fn run_here<T: Lane>(product: &Product<'_, T>, takes_dots: bool) {
     // SAFETY: the caller's promise.
     unsafe { if takes_dots { product.run_dots() } else { product.run() } }
 }
@@ -191,14 +186,14 @@ unsafe fn run_here(product: &Product<'_>, takes_dots: bool) {
 /// # Safety
 /// See [`Product`].
 #[inline]
-pub unsafe fn multiply(product: Product<'_>, takes_dots: bool, finish: Finish<'_>) {
+pub unsafe fn multiply<T: Lane>(product: Product<'_, T>, takes_dots: bool, finish: Finish<'_>) {
     let Product { m, k, n, a, b, c, epilogue } = product;
     if !is_worth_threads(m, k, n) {
         // SAFETY: the caller's promise.
         unsafe { run_here(&product, takes_dots) };
         return finish(0..m, 0..n);
     }
-    if !takes_dots && Product::suits_strips(m, k, n, threads::count()) {
+    if !takes_dots && Product::<T>::suits_strips(m, k, n, threads::count()) {
         // SAFETY: the caller's promise.
         return unsafe { product.run_strips(finish) };
     }
@@ -240,30 +235,29 @@ fn in_bf16(a: &Array, b: &Array, bias: Option<&Array>) -> Array {
     with_simd!(token simd => in_format(Single::<_, bf16>::new(simd), a, b, bias))
 }
 
-fn in_working_type(a: &Array, b: &Array, bias: Option<Array>) -> Array {
-    let rank = a.rank();
-    let mut c = result(a, b);
-    if a.dtype() == DType::F64 {
-        by_library(matrixmultiply::dgemm, a, b, &mut c);
-    } else if takes_tiles(a.layout(), b.layout()) {
-        let epilogue = Epilogue::with(bias.as_ref().map(Array::elements));
-        let takes_dots = takes_dots(a.layout(), b.layout());
-        // SAFETY: these are whole arrays, `b` has slack, and each task has its own part.
-        unsafe {
-            match rank {
-                2 => multiply(Part::first(a, b, &mut c).with(epilogue), takes_dots, &|_, _| {}),
-                _ => for_parts(a, b, &mut c, &|part| run_here(&part.with(epilogue), takes_dots)),
-            }
-        }
-        return c;
-    } else if matches!(isa(), Isa::Portable(_)) {
-        by_library(matrixmultiply::sgemm, a, b, &mut c);
-    } else {
+fn in_own_type<T: Lane>(a: &Array, b: &Array, bias: Option<Array>) -> Array {
+    if !takes_tiles(a.layout(), b.layout()) {
         let transposed = |x: &Array| x.clone().transpose(0, 1);
-        drop(c);
-        c = transposed(&in_working_type(&transposed(b), &transposed(a), None)).contiguous();
+        let c = transposed(&in_own_type::<T>(&transposed(b), &transposed(a), None)).contiguous();
+        return if let Some(bias) = bias { c.binary(Binary::Add, bias) } else { c };
     }
-    if let Some(bias) = bias { c.binary(Binary::Add, bias) } else { c }
+    let rank = a.rank();
+    let (m, k, n) = (a.dims()[rank - 2], a.dims()[rank - 1], b.dims()[rank - 1]);
+    let mut c = result(a, b);
+    if c.count() > m * n && bias.is_none() && Product::<T>::is_tiny(m, k, n) {
+        tiny_products::<T>(a, b, &mut c);
+        return c;
+    }
+    let epilogue = Epilogue::with(bias.as_ref().map(Array::elements::<T>));
+    let takes_dots = takes_dots(a.layout(), b.layout());
+    // SAFETY: these are whole arrays, `b` has slack, and each task has its own part.
+    unsafe {
+        match rank {
+            2 => multiply(Part::<T>::first(a, b, &mut c).with(epilogue), takes_dots, &|_, _| {}),
+            _ => for_parts::<T>(a, b, &mut c, &|part| run_here(&part.with(epilogue), takes_dots)),
+        }
+    }
+    c
 }
 
 pub fn matmul(a: &Array, b: &Array, bias: Option<&Array>) -> Array {
@@ -272,14 +266,15 @@ pub fn matmul(a: &Array, b: &Array, bias: Option<&Array>) -> Array {
     }
     let (dtype, working) = (a.dtype(), a.dtype().working());
     let bias = bias.map(|bias| bias.clone().contiguous_as(working));
-    // Without an instruction set of our own, the library's kernels repay a cast for many rows.
-    let takes_library = || matches!(isa(), Isa::Portable(_)) && a.dims()[a.rank() - 2] > FEW_ROWS;
     match dtype {
-        _ if dtype == working => in_working_type(a, b, bias),
-        DType::BF16 if !takes_library() => in_bf16(a, b, bias.as_ref()),
-        DType::F16 if !takes_library() => {
+        DType::F64 => in_own_type::<f64>(a, b, bias),
+        DType::F32 => in_own_type::<f32>(a, b, bias),
+        DType::BF16 => in_bf16(a, b, bias.as_ref()),
+        DType::F16 => {
             with_simd!(token simd => in_format(Single::<_, f16>::new(simd), a, b, bias.as_ref()))
         }
-        _ => in_working_type(&a.clone().cast(working), &b.clone().cast(working), bias).cast(dtype),
+        _ => {
+            in_own_type::<f32>(&a.clone().cast(working), &b.clone().cast(working), bias).cast(dtype)
+        }
     }
 }

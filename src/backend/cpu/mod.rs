@@ -48,8 +48,9 @@ use crate::error::Result;
 use crate::kernel::{Attention, Backend, Fill, History, Normalized, Op, Operand, Outcome, Outputs};
 use crate::kernel::{Update, arrays, broadcast_layout};
 use crate::shape::{Dims, Layout};
-use arrange::{contiguous, image, overwritable, rows, weight_or_ones};
+use arrange::{contiguous, image, image_of, overwritable, rows, rows_of, weight_or_ones};
 use channel_norm::Pooling;
+use simd::Lane;
 
 /// Gives the idle blocks, and this thread's scratch buffers, back to the system.
 pub fn release_memory() {
@@ -123,31 +124,37 @@ fn written(layout: Layout, dtype: DType, source: &Operand<'_>) -> Result<Array> 
     Ok(y)
 }
 
-/// Whether a fused kernel serves this call. They work in `f32`. `f64` is left to the composed
-/// definitions, and so is the oracle that the kernels are tested against.
+/// Whether a fused kernel serves a call of this size and layout.
 fn serves(op: &Op, x: &Array) -> bool {
     let dims = x.dims();
-    x.dtype().working() == DType::F32
-        && match *op {
-            // In any other layout a group is a row, and small samples do not repay a task each.
-            Op::GroupNorm { .. } => {
-                x.count() / dims[0] >= 16 * dims[1]
-                    && x.layout().steps_like(&Layout::channels_last(*dims))
-            }
-            // Tap numbers must be exact as floats.
-            Op::MaxPool { window } => window.taps() <= 1 << f32::MANTISSA_DIGITS,
-            // A few rows do not repay packing the weight.
-            Op::Recurrence(_) => dims[0] * dims[1] > 4,
-            _ => true,
+    match *op {
+        // In any other layout a group is a row, and small samples do not repay a task each.
+        Op::GroupNorm { .. } => {
+            x.count() / dims[0] >= 16 * dims[1]
+                && x.layout().steps_like(&Layout::channels_last(*dims))
         }
+        // Tap numbers must be exact as floats.
+        Op::MaxPool { window } => window.taps() <= 1 << f32::MANTISSA_DIGITS,
+        // A few rows do not repay packing the weight.
+        Op::Recurrence(_) => dims[0] * dims[1] > 4,
+        _ => true,
+    }
 }
 
 /// Arranges the operands of a fused op, runs its kernel, and rounds the results to their type.
 fn fused(op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
     let [first] = arrays(operands);
-    if !serves(op, first) {
-        return Ok(None);
+    match first.dtype().working() {
+        _ if !serves(op, first) => Ok(None),
+        DType::F64 => fused_in::<f64>(op, operands),
+        DType::F32 => fused_in::<f32>(op, operands),
+        _ => Ok(None),
     }
+}
+
+/// [`fused`], in the working type `T`.
+fn fused_in<T: Lane>(op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
+    let [first] = arrays(operands);
     let dtype = first.dtype();
     let rounded = |y: Array| y.cast(dtype);
     let normalized = |y: Normalized| Normalized { output: rounded(y.output), ..y }.into();
@@ -159,51 +166,74 @@ fn fused(op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
         _ => Pooling { parts: 1, group: 1 },
     };
     Ok(Some(match *op {
-        Op::Softmax { log } => softmax::softmax(&contiguous(first), log).into(),
+        Op::Softmax { log } => softmax::softmax::<T>(&contiguous(first), log).into(),
         Op::SoftmaxGradient { log } => {
             let [dy, y] = arrays(operands).map(contiguous);
-            softmax::softmax_gradient(&y, &dy, log).into()
+            softmax::softmax_gradient::<T>(&y, &dy, log).into()
         }
         Op::CrossEntropy { ignore } => {
             let [logits, labels] = arrays(operands).map(contiguous);
-            <[Array; 2]>::from(softmax::cross_entropy(&logits, &labels, ignore)?).into()
+            <[Array; 2]>::from(softmax::cross_entropy::<T>(&logits, &labels, ignore)?).into()
         }
         Op::CrossEntropyGradient { ignore } => {
             let [dy, logits, labels, statistics] = arrays(operands);
-            let [dy, statistics] = [dy, statistics].map(rows);
+            let [dy, statistics] = [dy, statistics].map(rows_of::<T>);
             let [logits, labels] = [logits, labels].map(contiguous);
-            softmax::cross_entropy_gradient(&logits, &labels, ignore, &statistics, &dy).into()
+            softmax::cross_entropy_gradient::<T>(&logits, &labels, ignore, &statistics, &dy).into()
         }
         Op::RowNorm { epsilon, centre } => {
-            let weight = weight_or_ones(first, optional(1));
-            let bias = optional(2).map(rows);
+            let weight = weight_or_ones::<T>(first, optional(1));
+            let bias = optional(2).map(rows_of::<T>);
             let x = contiguous(first);
-            row_norm::row_norm(&x, &weight, bias.as_ref(), epsilon as f32, centre).into()
+            row_norm::row_norm(&x, &weight, bias.as_ref(), T::of(epsilon), centre).into()
         }
         Op::RowNormGradient { epsilon, centre } => {
             let [x] = arrays(&operands[1..]).map(contiguous);
-            let [mean, variance] = arrays(&operands[2..]).map(rows);
-            let weight = weight_or_ones(&x, optional(4));
+            let [mean, variance] = arrays(&operands[2..]).map(rows_of::<T>);
+            let weight = weight_or_ones::<T>(&x, optional(4));
             let dy = overwritable(operands[0].take(), x.layout().packed(), dtype);
-            row_norm::row_norm_gradient(&x, &weight, [&mean, &variance], epsilon as f32, centre, dy)
+            row_norm::row_norm_gradient(&x, &weight, [&mean, &variance], T::of(epsilon), centre, dy)
                 .map(rounded)
                 .into()
         }
         Op::BatchNorm { epsilon } | Op::GroupNorm { epsilon, .. } => {
-            let affine = arrays(&operands[1..]).map(rows);
+            let affine = arrays(&operands[1..]).map(rows_of::<T>);
             let affine = affine.each_ref().map(Array::elements);
-            let x = image(first);
-            normalized(channel_norm::normalize(&x, affine, pooling(&x), epsilon as f32))
+            let x = image_of::<T>(first);
+            normalized(channel_norm::normalize(&x, affine, pooling(&x), T::of(epsilon)))
         }
         Op::BatchNormGradient { epsilon } | Op::GroupNormGradient { epsilon, .. } => {
-            let [x] = arrays(&operands[1..]).map(image);
-            let per_channel = arrays(&operands[2..]).map(rows);
+            let [x] = arrays(&operands[1..]).map(image_of::<T>);
+            let per_channel = arrays(&operands[2..]).map(rows_of::<T>);
             let [mean, variance, weight] = per_channel.each_ref().map(Array::elements);
-            let dy = overwritable(operands[0].take(), x.layout().packed(), DType::F32);
-            channel_norm::gradient(&x, weight, [mean, variance], pooling(&x), epsilon as f32, dy)
+            let dy = overwritable(operands[0].take(), x.layout().packed(), T::DTYPE);
+            channel_norm::gradient(&x, weight, [mean, variance], pooling(&x), T::of(epsilon), dy)
                 .map(rounded)
                 .into()
         }
+        Op::MaxPool { ref window } => {
+            let (y, winners) = max_pool::max_pool::<T>(&image_of::<T>(first), window);
+            [rounded(y), winners].into()
+        }
+        Op::MaxPoolGradient { ref window, image: size } => {
+            let [dy, winners] = arrays(operands).map(image_of::<T>);
+            rounded(max_pool::max_pool_gradient::<T>(&dy, &winners, size, window)).into()
+        }
+        Op::Resample(ref resampling) => {
+            rounded(resample::resample::<T>(&image_of::<T>(first), resampling)).into()
+        }
+        _ if T::IS_DOUBLE => return Ok(None),
+        _ => return fused_products(op, operands),
+    }))
+}
+
+/// The fused ops that are built on the tile. They are large, and so are compiled for `f32` alone.
+fn fused_products(op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
+    let [first] = arrays(operands);
+    let dtype = first.dtype();
+    let rounded = |y: Array| y.cast(dtype);
+    let optional = |n: usize| operands.get(n).and_then(Operand::array);
+    Ok(Some(match *op {
         Op::Attention { .. } => attention::attention(Attention::of(op, operands)),
         Op::AttentionGradient { bias_gradient, .. } => {
             let [dy, _, statistics] = arrays(operands);
@@ -227,17 +257,6 @@ fn fused(op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
         Op::ConvWeightGradient { ref window, groups } => {
             let [dy, x] = arrays(operands).map(image);
             rounded(conv::conv_weight_gradient(&x, &dy, window, groups)).into()
-        }
-        Op::MaxPool { ref window } => {
-            let (y, winners) = max_pool::max_pool(&image(first), window);
-            [rounded(y), winners].into()
-        }
-        Op::MaxPoolGradient { ref window, image: size } => {
-            let [dy, winners] = arrays(operands).map(image);
-            rounded(max_pool::max_pool_gradient(&dy, &winners, size, window)).into()
-        }
-        Op::Resample(ref resampling) => {
-            rounded(resample::resample(&image(first), resampling)).into()
         }
         Op::Recurrence(ref steps) => {
             let state = state(&mut operands[3..]);

@@ -5,7 +5,7 @@
 //! that is narrower than its working type is widened one task's share at a time.
 
 use super::copy::Reader;
-use super::simd::{Simd, with_simd};
+use super::simd::{Lane, Simd, with_simd, with_simd_of};
 use super::threads::{self, PIECE, Shared};
 use super::{cast, memory};
 use crate::array::Array;
@@ -86,17 +86,17 @@ fn fold<T: Number>(
 /// Adds `rows`, which are `inner` apart, in the order of [`fold_with`], but in registers: `N` vectors
 /// of columns at a time, for as long as there are that many. It returns the columns that it has done.
 #[inline(always)]
-fn sum_columns<S: Simd, const N: usize>(
+fn sum_columns<T: Lane, S: Simd<T>, const N: usize>(
     simd: S,
-    rows: &[f32],
+    rows: &[T],
     inner: usize,
-    totals: &mut [f32],
+    totals: &mut [T],
     done: usize,
 ) -> usize {
     let mut first = done;
     while totals.len() - first > (N - 1) * S::LANES {
         let end = totals.len().min(first + N * S::LANES);
-        let mut sums = [simd.splat(-0.0); N];
+        let mut sums = [simd.splat(T::of(-0.0)); N];
         let mut start = 0;
         while start < rows.len() {
             let row = &rows[start + first..start + end];
@@ -114,23 +114,23 @@ fn sum_columns<S: Simd, const N: usize>(
 }
 
 #[inline(always)]
-fn fold_vectors<S: Simd>(
+fn fold_vectors<T: Lane, S: Simd<T>>(
     simd: S,
     reduction: Reduction,
-    rows: &[f32],
+    rows: &[T],
     inner: usize,
-    totals: &mut [f32],
+    totals: &mut [T],
 ) {
     if reduction != Reduction::Sum || inner == 1 {
         return fold(reduction, rows, inner, totals, |a, b| a + b);
     }
-    let done = sum_columns::<S, 4>(simd, rows, inner, totals, 0);
-    let done = sum_columns::<S, 2>(simd, rows, inner, totals, done);
-    sum_columns::<S, 1>(simd, rows, inner, totals, done);
+    let done = sum_columns::<T, S, 4>(simd, rows, inner, totals, 0);
+    let done = sum_columns::<T, S, 2>(simd, rows, inner, totals, done);
+    sum_columns::<T, S, 1>(simd, rows, inner, totals, done);
 }
 
-fn fold_singles(reduction: Reduction, rows: &[f32], inner: usize, totals: &mut [f32]) {
-    with_simd!(simd => fold_vectors(simd, reduction, rows, inner, totals));
+fn fold_floats<T: Lane>(reduction: Reduction, rows: &[T], inner: usize, totals: &mut [T]) {
+    with_simd_of!(T, simd => fold_vectors(simd, reduction, rows, inner, totals));
 }
 
 /// The first pass of a sum of all elements, for terms that arrive a stretch at a time.
@@ -221,11 +221,11 @@ impl Pass {
         }
     }
 
-    /// Folds `f32`s on this thread, where the pass has one block.
-    pub fn fold_here(&self, reduction: Reduction, x: &[f32], folded: &mut [f32]) {
+    /// Folds floats on this thread, where the pass has one block.
+    pub fn fold_here<T: Lane>(&self, reduction: Reduction, x: &[T], folded: &mut [T]) {
         let len = self.len * self.inner;
         for n in 0..self.outer {
-            fold_singles(
+            fold_floats(
                 reduction,
                 &x[n * len..][..len],
                 self.inner,
@@ -353,12 +353,12 @@ pub fn reduce(reduction: Reduction, x: &Array, axes: Axes) -> Array {
             partial = match dtype.working_type() {
                 Working::F32 => {
                     pass.run::<f32>(&partial, &layout, output, |rows, stride, totals| {
-                        fold_singles(reduction, rows, stride, totals)
+                        fold_floats(reduction, rows, stride, totals)
                     })
                 }
                 Working::F64 => {
                     pass.run::<f64>(&partial, &layout, output, |rows, stride, totals| {
-                        fold(reduction, rows, stride, totals, |a, b| a + b);
+                        fold_floats(reduction, rows, stride, totals)
                     })
                 }
                 Working::I64 => pass.run(&partial, &layout, output, |rows, stride, totals| {

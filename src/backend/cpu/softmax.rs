@@ -1,9 +1,9 @@
 //! Softmax and cross-entropy, a row at a time while it is in cache. The arrays are contiguous. Those
-//! with a number for each row are `f32`, and the others may be of a half type.
+//! with a number for each row are of the working type `T`, and the others may be of a half type.
 
 use super::index::check_range;
 use super::rows::{self, for_spans, rows_per_task, sum_spans};
-use super::simd::{Simd, with_simd};
+use super::simd::{Lane, Simd, with_simd_of};
 use super::widened::{self, Contents};
 use super::{memory, threads};
 use crate::array::Array;
@@ -14,7 +14,7 @@ use std::ops::Range;
 
 /// A new array of `x`'s shape and type. `task` is given the range of some whole rows and their part of
 /// `x`, and fills them.
-fn by_rows(x: &Array, task: &(dyn Fn(Range<usize>, &[f32], &mut [f32]) + Sync)) -> Array {
+fn by_rows<T: Lane>(x: &Array, task: &(dyn Fn(Range<usize>, &[T], &mut [T]) + Sync)) -> Array {
     let len = row_len(x);
     let mut y = memory::empty(Layout::contiguous(*x.dims()), x.dtype());
     widened::write(&mut y, Contents::Unspecified, len * rows_per_task(len), &|start, y| {
@@ -30,13 +30,13 @@ fn row_len(x: &Array) -> usize {
 
 /// The maximum of `row`, and the logarithm of the sum of exponentials once that is subtracted.
 #[inline(always)]
-fn peak_and_log_total<S: Simd>(simd: S, row: &[f32]) -> [f32; 2] {
+fn peak_and_log_total<T: Lane, S: Simd<T>>(simd: S, row: &[T]) -> [T; 2] {
     let peak = rows::max(simd, row);
     [peak, sum_spans!(simd, row.len(), span => (span.get(row) - simd.splat(peak)).exp()).ln()]
 }
 
 #[inline(always)]
-fn softmax_rows<S: Simd>(simd: S, x: &[f32], y: &mut [f32], len: usize, log: bool) {
+fn softmax_rows<T: Lane, S: Simd<T>>(simd: S, x: &[T], y: &mut [T], len: usize, log: bool) {
     for (y, x) in y.chunks_exact_mut(len).zip(x.chunks_exact(len)) {
         if log {
             let [peak, log_total] = peak_and_log_total(simd, x);
@@ -54,17 +54,17 @@ fn softmax_rows<S: Simd>(simd: S, x: &[f32], y: &mut [f32], len: usize, log: boo
     }
 }
 
-pub fn softmax(x: &Array, log: bool) -> Array {
+pub fn softmax<T: Lane>(x: &Array, log: bool) -> Array {
     let len = row_len(x);
-    by_rows(x, &|_, x, y| with_simd!(simd => softmax_rows(simd, x, y, len, log)))
+    by_rows::<T>(x, &|_, x, y| with_simd_of!(widest T, simd => softmax_rows(simd, x, y, len, log)))
 }
 
 #[inline(always)]
-fn softmax_gradient_rows<S: Simd>(
+fn softmax_gradient_rows<T: Lane, S: Simd<T>>(
     simd: S,
-    y: &[f32],
-    dy: &[f32],
-    dx: &mut [f32],
+    y: &[T],
+    dy: &[T],
+    dx: &mut [T],
     len: usize,
     log: bool,
 ) {
@@ -80,26 +80,26 @@ fn softmax_gradient_rows<S: Simd>(
     }
 }
 
-pub fn softmax_gradient(y: &Array, dy: &Array, log: bool) -> Array {
+pub fn softmax_gradient<T: Lane>(y: &Array, dy: &Array, log: bool) -> Array {
     let len = row_len(y);
-    by_rows(dy, &|range, dy, dx| {
+    by_rows::<T>(dy, &|range, dy, dx| {
         widened::read(
             y,
             range,
-            |y| with_simd!(simd => softmax_gradient_rows(simd, y, dy, dx, len, log)),
+            |y| with_simd_of!(T, simd => softmax_gradient_rows(simd, y, dy, dx, len, log)),
         )
     })
 }
 
 #[inline(always)]
-fn measure_rows<S: Simd>(simd: S, logits: &[f32], len: usize, statistics: &mut [[f32; 2]]) {
+fn measure_rows<T: Lane, S: Simd<T>>(simd: S, logits: &[T], len: usize, statistics: &mut [[T; 2]]) {
     for (pair, row) in statistics.iter_mut().zip(logits.chunks_exact(len)) {
         *pair = peak_and_log_total(simd, row);
     }
 }
 
 /// The losses, and `peak_and_log_total` of each row.
-pub fn cross_entropy(
+pub fn cross_entropy<T: Lane>(
     logits: &Array,
     labels: &Array,
     ignore: Option<i64>,
@@ -107,46 +107,46 @@ pub fn cross_entropy(
     let (rows, len) = (logits.dims()[0], logits.dims()[1]);
     check_range(labels, len, ignore)?;
     let labels = labels.elements::<i64>();
-    let mut statistics = memory::scratch::<f32>(&[rows, 2]);
-    let (pairs, _) = statistics.elements_mut::<f32>().as_chunks_mut::<2>();
+    let mut statistics = memory::scratch::<T>(&[rows, 2]);
+    let (pairs, _) = statistics.elements_mut::<T>().as_chunks_mut::<2>();
     threads::for_pieces(pairs, rows_per_task(len), |first, piece| {
         widened::read(
             logits,
             first * len..(first + piece.len()) * len,
-            |logits| with_simd!(simd => measure_rows(simd, logits, len, piece)),
+            |logits| with_simd_of!(widest T, simd => measure_rows(simd, logits, len, piece)),
         );
     });
-    let mut losses = memory::scratch::<f32>(&[rows]);
-    for (row, (loss, &label)) in losses.elements_mut::<f32>().iter_mut().zip(labels).enumerate() {
+    let mut losses = memory::scratch::<T>(&[rows]);
+    for (row, (loss, &label)) in losses.elements_mut::<T>().iter_mut().zip(labels).enumerate() {
         let [peak, log_total] = pairs[row];
         *loss = if Some(label) == ignore {
-            0.0
+            T::ZERO
         } else {
             let at = row * len + label as usize;
-            peak - widened::read(logits, at..at + 1, |logit| logit[0]) + log_total
+            peak - widened::read(logits, at..at + 1, |logit: &[T]| logit[0]) + log_total
         };
     }
     Ok((losses, statistics))
 }
 
 /// What the gradient of cross-entropy reads beside the logits. Each list has one entry for each row.
-struct CrossEntropy<'a> {
+struct CrossEntropy<'a, T> {
     classes: usize,
     labels: &'a [i64],
     ignore: Option<i64>,
-    statistics: &'a [[f32; 2]],
-    dy: &'a [f32],
+    statistics: &'a [[T; 2]],
+    dy: &'a [T],
 }
 
-impl CrossEntropy<'_> {
+impl<T: Lane> CrossEntropy<'_, T> {
     /// Fills `dx` for the rows of `logits`, which start at row `first`:
     /// `(softmax(logits) - one_hot(label)) · dy`.
     #[inline(always)]
-    fn gradient<S: Simd>(&self, simd: S, first: usize, logits: &[f32], dx: &mut [f32]) {
+    fn gradient<S: Simd<T>>(&self, simd: S, first: usize, logits: &[T], dx: &mut [T]) {
         let len = self.classes;
         for (dx, row) in dx.chunks_exact_mut(len).zip(first..) {
             if Some(self.labels[row]) == self.ignore {
-                dx.fill(0.0);
+                dx.fill(T::ZERO);
                 continue;
             }
             let x = &logits[(row - first) * len..][..len];
@@ -161,14 +161,14 @@ impl CrossEntropy<'_> {
     }
 }
 
-pub fn cross_entropy_gradient(
+pub fn cross_entropy_gradient<T: Lane>(
     logits: &Array,
     labels: &Array,
     ignore: Option<i64>,
     statistics: &Array,
     dy: &Array,
 ) -> Array {
-    let (statistics, _) = statistics.elements().as_chunks();
+    let (statistics, _) = statistics.elements::<T>().as_chunks();
     let loss = CrossEntropy {
         classes: row_len(logits),
         labels: labels.elements(),
@@ -176,7 +176,7 @@ pub fn cross_entropy_gradient(
         statistics,
         dy: dy.elements(),
     };
-    by_rows(logits, &|range, logits, dx| {
-        with_simd!(simd => loss.gradient(simd, range.start / loss.classes, logits, dx));
+    by_rows::<T>(logits, &|range, logits, dx| {
+        with_simd_of!(widest T, simd => loss.gradient(simd, range.start / loss.classes, logits, dx));
     })
 }

@@ -1,7 +1,7 @@
 //! Optimizer steps: one pass over each weight, its gradient and its state.
 
 use super::memory;
-use super::simd::{Simd, Vector, with_simd};
+use super::simd::{Lane, Simd, Vector, with_simd, with_simd_of};
 use super::threads::{self, PIECE, Shared};
 use crate::element::{DType, Working};
 use crate::kernel::{Coefficients, MAX_STATE, Rule, Update};
@@ -52,22 +52,22 @@ struct Starts<T> {
     gradient: *const T,
 }
 
-impl Starts<f32> {
+impl<T: Lane> Starts<T> {
     /// Updates `len` elements from `at` on, which fit in one vector.
     ///
     /// # Safety
     /// They are inside the buffers, and no other task has them.
     #[inline(always)]
-    unsafe fn step<S: Simd>(
+    unsafe fn step<S: Simd<T>>(
         &self,
         simd: S,
         rule: Rule,
-        coefficients: &Coefficients<Vector<S>>,
+        coefficients: &Coefficients<Vector<S, T>>,
         at: usize,
         len: usize,
     ) {
         let kept = rule.state_names().len();
-        let mut state = [simd.splat(0.0); MAX_STATE];
+        let mut state = [simd.zeros(); MAX_STATE];
         // SAFETY: the caller's promise.
         unsafe {
             for k in 0..kept {
@@ -95,16 +95,16 @@ impl<T> Starts<T> {
 /// # Safety
 /// See [`stretch`].
 #[inline(always)]
-unsafe fn vectors<S: Simd>(
+unsafe fn vectors<T: Lane, S: Simd<T>>(
     simd: S,
     rule: Rule,
     coefficients: &Coefficients<f64>,
-    starts: Starts<f32>,
+    starts: Starts<T>,
     len: usize,
 ) {
     let coefficients = coefficients.map(
         #[inline(always)]
-        |c| simd.splat(c as f32),
+        |c| simd.splat(T::of(c)),
     );
     let rest = len % S::LANES;
     // SAFETY: the caller's promise.
@@ -142,23 +142,6 @@ unsafe fn singles<S: Simd>(
     }
 }
 
-/// # Safety
-/// See [`stretch`].
-unsafe fn doubles(rule: Rule, coefficients: &Coefficients<f64>, starts: Starts<f64>, len: usize) {
-    let Starts { weight, state, gradient } = starts;
-    let kept = rule.state_names().len();
-    for n in 0..len {
-        // SAFETY: the caller's promise.
-        unsafe {
-            let mut numbers =
-                std::array::from_fn(|k| if k < kept { *state[k].add(n) } else { 0.0 });
-            let weight = weight.add(n);
-            *weight = rule.apply(coefficients, *weight, *gradient.add(n), &mut numbers);
-            (0..kept).for_each(|k| *state[k].add(n) = numbers[k]);
-        }
-    }
-}
-
 /// Updates `len` weights. `operands` has the weight, the gradient, and the state that the rule keeps.
 ///
 /// # Safety
@@ -171,8 +154,10 @@ pub unsafe fn stretch(
     len: usize,
 ) {
     match dtype.working_type() {
-        // SAFETY: the caller's promise.
-        Working::F64 => unsafe { doubles(rule, coefficients, Starts::of(operands), len) },
+        Working::F64 => {
+            // SAFETY: the caller's promise.
+            with_simd_of!(f64, simd => unsafe { vectors(simd, rule, coefficients, Starts::of(operands), len) })
+        }
         Working::F32 => {
             // SAFETY: the caller's promise.
             with_simd!(simd => unsafe { singles(simd, rule, coefficients, Starts::of(operands), len) })

@@ -71,7 +71,7 @@ impl Depthwise<'_> {
             let patches = members.map(|n| pixels.patches[n]);
             let places = members.map(|n| pixels.places[n]);
             for_spans!(simd, channels, span => {
-                let lanes = exact::lanes_to_read::<S>(span.len);
+                let lanes = exact::lanes_to_read(simd, span.len);
                 let bias = if let Some(bias) = bias { span.get(bias) } else { simd.splat(0.0) };
                 let mut sums = [bias; CHAINS];
                 for (tap, weights) in taps.iter().zip(weights.chunks_exact(channels)) {

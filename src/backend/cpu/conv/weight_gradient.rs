@@ -130,7 +130,7 @@ impl WeightGradient<'_> {
     ) {
         let channels = self.dy.dims()[1];
         for_spans!(simd, channels, span => {
-            let lanes = exact::lanes_to_read::<S>(span.len);
+            let lanes = exact::lanes_to_read(simd, span.len);
             for (taps, sums) in self.taps.chunks(TAPS).zip(sums.chunks_mut(TAPS * channels)) {
                 // Past the last tap, that one is done again and thrown away.
                 let taps: [usize; TAPS] =

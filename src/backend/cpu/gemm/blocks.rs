@@ -4,21 +4,15 @@
 //! rectangles, for any number of threads, and give the same bits.
 
 use super::pack::{pack_columns, pack_rows};
-use super::panel::{Depth, Epilogue, Panel, RowStarts, TILE_ROWS, panel_width};
+use super::panel::{Depth, Epilogue, Panel, RowStarts, TILE_ROWS, panel_width_of};
 use super::{FEW_ROWS, Finish, Matrix, Product};
-use crate::backend::cpu::{scratch::with_scratch, simd::WIDEST, threads};
+use crate::backend::cpu::{scratch::with_scratch_of, simd::Lane, threads};
 use std::ops::Range;
 
 /// The depth of one pass: a panel this deep stays in the first-level cache.
 pub(super) const DEPTH: usize = 256;
 /// The rows that meet a panel at a time: that much of `a` stays in the second-level cache.
 pub(super) const ROWS: usize = 24 * TILE_ROWS;
-/// The columns of `b` that are packed at a time.
-const COLUMNS: usize = 1024;
-/// An operand that spans no more numbers than this is used where it lies.
-const SMALL: usize = 6 << 10;
-/// The most numbers in an operand of which each thread keeps a whole packed copy.
-const RESIDENT: usize = 160 << 10;
 /// The fewest multiply-adds in a strip.
 const STRIP: usize = 1 << 19;
 
@@ -45,7 +39,14 @@ struct Subproduct<'a> {
     columns: &'a Range<usize>,
 }
 
-impl Product<'_> {
+impl<T: Lane> Product<'_, T> {
+    /// The columns of `b` that are packed at a time.
+    const COLUMNS: usize = 64 * T::LINE;
+    /// An operand that spans no more numbers than this is used where it lies.
+    const SMALL: usize = (24 << 10) / size_of::<T>();
+    /// The most numbers in an operand of which each thread keeps a whole packed copy.
+    const RESIDENT: usize = (640 << 10) / size_of::<T>();
+
     fn depths(&self) -> impl Iterator<Item = Range<usize>> {
         depths(self.k, 1)
     }
@@ -54,18 +55,18 @@ impl Product<'_> {
     fn packs_a(&self) -> bool {
         match self.a.column_stride {
             // Rows a page apart compete for a few cache sets and use up the TLB.
-            1 => self.a.row_stride >= 1000 && self.m.min(self.n) >= 500,
+            1 => self.a.row_stride * size_of::<T>() >= 4000 && self.m.min(self.n) >= 500,
             step => {
                 // The widest tile fetches `a` ahead, so for a few panels it may stay where it is.
-                let panels = if panel_width() == 4 * WIDEST { 4 } else { 1 };
-                self.n > panels * panel_width() && self.k.min(DEPTH) * step > SMALL
+                let panels = if panel_width_of::<T>() == 4 * T::LINE { 4 } else { 1 };
+                self.n > panels * panel_width_of::<T>() && self.k.min(DEPTH) * step > Self::SMALL
             }
         }
     }
 
     /// Whether `b` needs packing, or repays it.
     fn packs_b(&self) -> bool {
-        let spread_out = self.k.min(DEPTH) * self.b.row_stride > SMALL;
+        let spread_out = self.k.min(DEPTH) * self.b.row_stride > Self::SMALL;
         self.b.column_stride != 1 || (self.m > FEW_ROWS && spread_out)
     }
 
@@ -73,7 +74,7 @@ impl Product<'_> {
     ///
     /// # Safety
     /// The block is inside `a`.
-    unsafe fn pack_a(&self, rows: &Range<usize>, terms: &Range<usize>, buffer: &mut [f32]) {
+    unsafe fn pack_a(&self, rows: &Range<usize>, terms: &Range<usize>, buffer: &mut [T]) {
         if !buffer.is_empty() {
             let block = self.a.skip(rows.start, terms.start);
             // SAFETY: the caller's promise.
@@ -85,7 +86,7 @@ impl Product<'_> {
     ///
     /// # Safety
     /// The block is inside `b`.
-    unsafe fn pack_b(&self, terms: &Range<usize>, columns: &Range<usize>, buffer: &mut [f32]) {
+    unsafe fn pack_b(&self, terms: &Range<usize>, columns: &Range<usize>, buffer: &mut [T]) {
         if !buffer.is_empty() {
             let block = self.b.skip(terms.start, columns.start);
             // SAFETY: the caller's promise.
@@ -96,9 +97,9 @@ impl Product<'_> {
     /// # Safety
     /// `part` is inside the product, no other thread has its rectangle of `c`, and the buffers are
     /// what `pack_a` and `pack_b` left for it.
-    unsafe fn multiply(&self, part: Subproduct<'_>, packed_a: &[f32], packed_b: &[f32]) {
+    unsafe fn multiply(&self, part: Subproduct<'_>, packed_a: &[T], packed_b: &[T]) {
         let Subproduct { rows, terms, columns } = part;
-        let width = panel_width();
+        let width = panel_width_of::<T>();
         let len = terms.len();
         let (a, a_rows) = match packed_a {
             [] => (self.a.skip(rows.start, terms.start), RowStarts::Strided),
@@ -144,12 +145,12 @@ impl Product<'_> {
             // SAFETY: the caller's promise.
             return unsafe { self.run_direct() };
         }
-        let width = panel_width();
+        let width = panel_width_of::<T>();
         // With one block of rows nothing packed is used twice, so a little of `b` at a time will do.
-        let most_columns = if m > ROWS { COLUMNS } else { 256 };
+        let most_columns = if m > ROWS { Self::COLUMNS } else { Self::COLUMNS / 4 };
         let a_rows = if packs_a { m.min(ROWS).next_multiple_of(TILE_ROWS) } else { 0 };
         let b_columns = if packs_b { n.min(most_columns).next_multiple_of(width) } else { 0 };
-        with_scratch([a_rows * k.min(DEPTH), b_columns * k.min(DEPTH)], |[a, b]| {
+        with_scratch_of([a_rows * k.min(DEPTH), b_columns * k.min(DEPTH)], |[a, b]| {
             for columns in blocks(n, most_columns, width) {
                 let columns = &columns;
                 for terms in self.depths() {
@@ -172,9 +173,9 @@ impl Product<'_> {
     /// Whether to use `run_strips`: one operand is small, and the other is long enough to give each
     /// of `threads` several strips. The products of a linear layer are mostly like that.
     pub fn suits_strips(m: usize, k: usize, n: usize, threads: usize) -> bool {
-        let long = m.max(n) >= 2 * threads * panel_width().max(4 * TILE_ROWS);
+        let long = m.max(n) >= 2 * threads * panel_width_of::<T>().max(4 * TILE_ROWS);
         long && m > FEW_ROWS
-            && k * m.min(n) <= RESIDENT
+            && k * m.min(n) <= Self::RESIDENT
             && (m * n).saturating_mul(k) >= 4 * threads * STRIP
     }
 
@@ -185,7 +186,7 @@ impl Product<'_> {
     /// See [`Product`]. `k` is not 0.
     pub unsafe fn run_strips(&self, finish: Finish<'_>) {
         let Self { m, k, n, .. } = *self;
-        let width = panel_width();
+        let width = panel_width_of::<T>();
         let by_rows = m >= n;
         let (long, short) = (m.max(n), m.min(n));
         let strip = (long / (8 * threads::count()))
@@ -204,10 +205,13 @@ impl Product<'_> {
             if strips.peek().is_none() {
                 return;
             }
-            with_scratch([resident_width * k, strip_width * k.min(DEPTH)], |[resident, buffer]| {
-                // SAFETY: the caller's promise, and each strip of `c` goes to one thread.
-                unsafe { self.strips(&mut strips, resident, buffer, finish) }
-            });
+            with_scratch_of(
+                [resident_width * k, strip_width * k.min(DEPTH)],
+                |[resident, buffer]| {
+                    // SAFETY: the caller's promise, and each strip of `c` goes to one thread.
+                    unsafe { self.strips(&mut strips, resident, buffer, finish) }
+                },
+            );
         });
     }
 
@@ -219,8 +223,8 @@ impl Product<'_> {
     unsafe fn strips(
         &self,
         strips: impl Iterator<Item = Range<usize>>,
-        resident: &mut [f32],
-        buffer: &mut [f32],
+        resident: &mut [T],
+        buffer: &mut [T],
         finish: Finish<'_>,
     ) {
         let by_rows = self.m >= self.n;

@@ -5,7 +5,7 @@
 use super::blocks::blocks;
 use super::format::{Format, Lanes, Single};
 use super::{Epilogue, Product};
-use crate::backend::cpu::simd::{Simd, Storable, Vector, with_simd};
+use crate::backend::cpu::simd::{Lane, Simd, Storable, Vector, with_simd_of};
 use std::ops::Range;
 
 /// The columns of `b` that meet the rows of `a` together.
@@ -22,19 +22,21 @@ impl Product<'_> {
     pub fn suits_dots(rows: usize, k: usize, a_step: usize, b_step: usize) -> bool {
         a_step == 1 && b_step == 1 && rows <= (k / 8).clamp(4, MOST_ROWS)
     }
+}
 
+impl<T: Lane> Product<'_, T> {
     /// # Safety
     /// See [`Product`]. The rows of `a` and the columns of `b` are contiguous.
     pub unsafe fn run_dots(&self) {
         // SAFETY: the caller's promise.
-        with_simd!(token simd => unsafe { self.dots(Single::new(simd)) });
+        with_simd_of!(T, token simd => unsafe { self.dots(Single::new(simd)) });
     }
 }
 
-impl<E: Storable> Product<'_, f32, E> {
+impl<T: Lane, E: Storable<T>> Product<'_, T, E> {
     /// # Safety
     /// As for `run_dots`, and so for the methods below. `a` holds lanes of the format.
-    pub(super) unsafe fn dots<F: Format<Element = E>>(&self, format: F) {
+    pub(super) unsafe fn dots<F: Format<T, Element = E>>(&self, format: F) {
         format.enable(
             #[inline(always)]
             // SAFETY: the caller's promise.
@@ -43,7 +45,7 @@ impl<E: Storable> Product<'_, f32, E> {
     }
 
     #[inline(always)]
-    unsafe fn all_dots<F: Format<Element = E>>(&self, format: F) {
+    unsafe fn all_dots<F: Format<T, Element = E>>(&self, format: F) {
         // As many rows as leave their sums in registers, shared out evenly.
         let tiles = self.m.div_ceil(if F::TILE_VECTORS > 2 { 6 } else { 3 });
         let (height, taller) = (self.m / tiles, self.m % tiles);
@@ -87,7 +89,7 @@ impl<E: Storable> Product<'_, f32, E> {
     /// Some `terms` of `R` rows of `a` from `row` on, times `C` columns of `b` from `column` on. Past
     /// the last column, that one is done again.
     #[inline(always)]
-    unsafe fn dot_tile<F: Format<Element = E>, const R: usize, const C: usize>(
+    unsafe fn dot_tile<F: Format<T, Element = E>, const R: usize, const C: usize>(
         &self,
         format: F,
         row: usize,
@@ -105,7 +107,7 @@ impl<E: Storable> Product<'_, f32, E> {
         }
         let each = F::LANES * F::TERMS;
         let (whole, rest) = (terms.len() / each, terms.len() % each);
-        let mut sums = [[simd.splat(0.0); C]; R];
+        let mut sums = [[simd.zeros(); C]; R];
         // SAFETY: the rows and the columns have these terms.
         unsafe {
             // The odd terms go first, since reading them may take a call, which would spill the sums.
@@ -119,7 +121,7 @@ impl<E: Storable> Product<'_, f32, E> {
                 }
             }
             for n in 0..whole {
-                let mut left = [simd.splat(0.0); R];
+                let mut left = [simd.zeros(); R];
                 for r in 0..R {
                     left[r] = simd.read(a[r].add(n * F::LANES));
                 }
@@ -153,13 +155,13 @@ impl<E: Storable> Product<'_, f32, E> {
 /// # Safety
 /// They are readable.
 #[inline(always)]
-unsafe fn read_columns<F: Format, const C: usize>(
+unsafe fn read_columns<T: Lane, F: Format<T>, const C: usize>(
     format: F,
     b: &[*const F::Element; C],
     n: usize,
     len: usize,
-) -> [Lanes<F>; C] {
-    let mut lanes = [format.simd().splat(0.0); C];
+) -> [Lanes<F, T>; C] {
+    let mut lanes = [format.simd().zeros(); C];
     for j in 0..C {
         // SAFETY: the caller's promise.
         lanes[j] = unsafe { format.read_along(b[j].add(n * F::LANES * F::TERMS), len) };

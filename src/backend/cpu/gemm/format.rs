@@ -1,23 +1,23 @@
 //! How the numbers of an operand become the lanes that the kernels multiply.
 //!
-//! A lane has 32 bits. It holds one term of a sum as an `f32`, or two as `bf16`s. The kernels move
-//! lanes about as if they were `f32`s, and leave it to the format to read and to multiply them.
+//! A lane holds one term of a sum as an `f32` or an `f64`, or two `bf16`s in an `f32`'s bits. The kernels
+//! move lanes about as numbers, and leave it to the format to read and to multiply them.
 
-use crate::backend::cpu::simd::{Pairs, Simd, Storable, Vector, padded};
+use crate::backend::cpu::simd::{Lane, Pairs, Simd, Storable, Vector, padded};
 use crate::element::bf16;
 use crate::kernel::Real;
 use std::marker::PhantomData;
 
 /// A vector of the format `F`.
-pub type Lanes<F> = Vector<<F as Format>::Simd>;
+pub type Lanes<F, T = f32> = Vector<<F as Format<T>>::Simd, T>;
 
-pub trait Format: Copy {
-    type Simd: Simd;
-    type Element: Storable;
+pub trait Format<T: Lane = f32>: Copy {
+    type Simd: Simd<T>;
+    type Element: Storable<T>;
     /// The terms in a lane.
     const TERMS: usize;
-    const LANES: usize = <Self::Simd as Simd>::LANES;
-    const TILE_VECTORS: usize = <Self::Simd as Simd>::TILE_VECTORS;
+    const LANES: usize = <Self::Simd as Simd<T>>::LANES;
+    const TILE_VECTORS: usize = <Self::Simd as Simd<T>>::TILE_VECTORS;
 
     fn simd(self) -> Self::Simd;
 
@@ -28,7 +28,7 @@ pub trait Format: Copy {
     ///
     /// # Safety
     /// Those are readable.
-    unsafe fn read_along(self, from: *const Self::Element, len: usize) -> Lanes<Self>;
+    unsafe fn read_along(self, from: *const Self::Element, len: usize) -> Lanes<Self, T>;
 
     /// One lane for each of a vector's worth of `len` sums that lie side by side at `from`. Each sum has
     /// `terms` left, which are `stride` apart. Any other term or lane is zero.
@@ -41,13 +41,13 @@ pub trait Format: Copy {
         len: usize,
         terms: usize,
         stride: usize,
-    ) -> Lanes<Self>;
+    ) -> Lanes<Self, T>;
 
-    /// Adds the products of each lane's terms to its `f32` in `sums`.
-    fn mul_add(self, a: Lanes<Self>, b: Lanes<Self>, sums: Lanes<Self>) -> Lanes<Self>;
+    /// Adds the products of each lane's terms to its number in `sums`.
+    fn mul_add(self, a: Lanes<Self, T>, b: Lanes<Self, T>, sums: Lanes<Self, T>) -> Lanes<Self, T>;
 }
 
-/// One `E` to a lane, as an `f32`.
+/// One `E` to a lane, in its working type.
 #[derive(Clone, Copy)]
 pub struct Single<S, E = f32>(S, PhantomData<E>);
 
@@ -58,7 +58,7 @@ impl<S, E> Single<S, E> {
     }
 }
 
-impl<S: Simd, E: Storable> Format for Single<S, E> {
+impl<T: Lane, S: Simd<T>, E: Storable<T>> Format<T> for Single<S, E> {
     type Simd = S;
     type Element = E;
     const TERMS: usize = 1;
@@ -74,19 +74,19 @@ impl<S: Simd, E: Storable> Format for Single<S, E> {
     }
 
     #[inline(always)]
-    unsafe fn read_along(self, from: *const E, len: usize) -> Vector<S> {
+    unsafe fn read_along(self, from: *const E, len: usize) -> Vector<S, T> {
         // SAFETY: the caller's promise.
         unsafe { E::read(self.0, from, len) }
     }
 
     #[inline(always)]
-    unsafe fn read_across(self, from: *const E, len: usize, _: usize, _: usize) -> Vector<S> {
+    unsafe fn read_across(self, from: *const E, len: usize, _: usize, _: usize) -> Vector<S, T> {
         // SAFETY: the caller's promise.
         unsafe { E::read(self.0, from, len) }
     }
 
     #[inline(always)]
-    fn mul_add(self, a: Vector<S>, b: Vector<S>, sums: Vector<S>) -> Vector<S> {
+    fn mul_add(self, a: Vector<S, T>, b: Vector<S, T>, sums: Vector<S, T>) -> Vector<S, T> {
         a.mul_add(b, sums)
     }
 }

@@ -1,8 +1,9 @@
-//! The matrix product, of `f32` or of a half type.
+//! The matrix product, of `f32`, `f64` or a half type.
 //!
 //! All the arithmetic is in one register tile (`panel.rs`), which convolution and attention use
 //! too. `blocks.rs` has the loops that feed it from the right level of cache. A product with a
 //! few rows reads each number of `b` too seldom to pack it, and goes to `dots.rs` or `stream.rs`.
+//! A batch of tiny ones goes to `tiny.rs`.
 
 mod blocks;
 mod dots;
@@ -17,6 +18,7 @@ mod panel;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod tiny;
 
 #[cfg(target_arch = "x86_64")]
 pub use format::Paired;
@@ -24,8 +26,10 @@ pub use format::{Format, Single};
 pub use matrix::{Matrix, MatrixMut};
 pub use pack::{pack_columns, transpose};
 pub use packed::Packed;
-pub use panel::{Depth, Epilogue, Panel, RowStarts, Segment, panel_width};
+pub use panel::{Depth, Epilogue, Panel, RowStarts, Segment, panel_width, panel_width_of};
 
+use super::simd::Lane;
+use crate::element::Float;
 use std::ops::Range;
 
 /// With no more rows than this in `a`, a large `b` is read where it lies.
@@ -39,23 +43,23 @@ pub type Finish<'a> = &'a (dyn Fn(Range<usize>, Range<usize>) + Sync);
 /// Whoever runs one vouches that the matrices and the bias have those sizes, that a whole vector may
 /// be read at any element of `a` or `b`, and that no other thread touches `c`.
 #[derive(Clone, Copy)]
-pub struct Product<'a, A = f32, B = A> {
+pub struct Product<'a, A: Float = f32, B = A> {
     pub m: usize,
     pub k: usize,
     pub n: usize,
     pub a: Matrix<'a, A>,
     pub b: Matrix<'a, B>,
     pub c: MatrixMut<'a, A>,
-    pub epilogue: Epilogue<'a>,
+    pub epilogue: Epilogue<'a, A::Working>,
 }
 
-impl Product<'_> {
+impl<T: Lane> Product<'_, T> {
     /// With no packing or blocking, for a row-major `b` and operands that are in cache.
     ///
     /// # Safety
     /// See [`Product`].
     pub unsafe fn run_direct(&self) {
-        let width = panel_width();
+        let width = panel_width_of::<T>();
         for column in (0..self.n).step_by(width) {
             let panel = Panel {
                 rows: self.m,

@@ -4,24 +4,24 @@
 //! vectors run down a column. Each sum has the same terms in the same order.
 
 use super::blocks::DEPTH;
-use super::{Epilogue, Matrix, MatrixMut, Product, panel_width, transpose};
-use crate::backend::cpu::scratch::with_scratch;
+use super::{Epilogue, Matrix, MatrixMut, Product, panel_width_of, transpose};
+use crate::backend::cpu::{scratch::with_scratch_of, simd::Lane};
 
-impl Product<'_> {
+impl<T: Lane> Product<'_, T> {
     #[inline]
     pub(super) fn is_narrow(&self) -> bool {
         let Self { m, k, n, a, .. } = *self;
         // Rows of `a` must first be transposed, which a very small product does not repay.
         let repays = || a.row_stride == 1 || a.column_stride == 1 && m * k >= 1024;
-        n <= 4 && m >= 16 && (8..=DEPTH).contains(&k) && 16 * n <= panel_width() && repays()
+        n <= 4 && m >= 16 && (8..=DEPTH).contains(&k) && 16 * n <= panel_width_of::<T>() && repays()
     }
 
     /// # Safety
     /// See [`Product`]. It [`is_narrow`](Self::is_narrow).
     pub(super) unsafe fn run_narrow(&self) {
-        let (Self { m, k, n, .. }, width) = (*self, panel_width());
+        let (Self { m, k, n, .. }, width) = (*self, panel_width_of::<T>());
         let packed_len = if self.a.row_stride == 1 { 0 } else { k * width };
-        with_scratch([packed_len, n * width], |[packed, sums]| {
+        with_scratch_of([packed_len, n * width], |[packed, sums]| {
             for first in (0..m).step_by(width) {
                 let rows = width.min(m - first);
                 let mut b = self.a.skip(first, 0).transposed();
@@ -29,7 +29,7 @@ impl Product<'_> {
                     let stride = rows.next_multiple_of(width / 4);
                     if rows < stride {
                         // What lay in the idle lanes might be subnormal, and slow.
-                        packed.fill(0.0);
+                        packed.fill(T::ZERO);
                     }
                     // SAFETY: these rows are inside `a`, and `packed` has room for them.
                     unsafe { transpose(b, MatrixMut::new(packed, stride), k, rows) };
@@ -52,7 +52,7 @@ impl Product<'_> {
     /// # Safety
     /// Those elements are inside `c`.
     #[inline(always)]
-    unsafe fn store_column(&self, first: usize, column: usize, sums: &[f32]) {
+    unsafe fn store_column(&self, first: usize, column: usize, sums: &[T]) {
         let start = self.c.skip(first, column).as_mut_ptr();
         let targets = sums
             .iter()

@@ -1,13 +1,18 @@
 //! Copies parts of an operand into the order in which the tile reads them.
 
-use super::panel::{TILE_ROWS, panel_width};
+use super::panel::{TILE_ROWS, panel_width_of};
 use super::{Matrix, MatrixMut};
-use crate::backend::cpu::simd::{Simd, with_simd};
+use crate::backend::cpu::simd::{Lane, Simd, with_simd_of};
 
 /// # Safety
 /// Both matrices have `rows` and `columns`, and do not overlap.
 #[inline(always)]
-unsafe fn copy_each(from: Matrix<'_>, to: MatrixMut<'_>, rows: usize, columns: usize) {
+unsafe fn copy_each<T: Lane>(
+    from: Matrix<'_, T>,
+    to: MatrixMut<'_, T>,
+    rows: usize,
+    columns: usize,
+) {
     let stride = from.column_stride;
     for row in 0..rows {
         let from = from.skip(row, 0).as_ptr();
@@ -23,12 +28,17 @@ unsafe fn copy_each(from: Matrix<'_>, to: MatrixMut<'_>, rows: usize, columns: u
 ///
 /// # Safety
 /// Both matrices have `rows` and `columns`, and do not overlap.
-pub unsafe fn transpose(from: Matrix<'_>, to: MatrixMut<'_>, rows: usize, columns: usize) {
+pub unsafe fn transpose<T: Lane>(
+    from: Matrix<'_, T>,
+    to: MatrixMut<'_, T>,
+    rows: usize,
+    columns: usize,
+) {
     // SAFETY: the caller's promise.
     unsafe {
         match rows < 8 || columns < 8 {
             true => copy_each(from, to, rows, columns),
-            false => with_simd!(simd => transpose_blocks(simd, from, to, rows, columns)),
+            false => with_simd_of!(T, simd => transpose_blocks(simd, from, to, rows, columns)),
         }
     }
 }
@@ -36,10 +46,10 @@ pub unsafe fn transpose(from: Matrix<'_>, to: MatrixMut<'_>, rows: usize, column
 /// # Safety
 /// As for `transpose`, with at least 8 rows and 8 columns.
 #[inline(always)]
-unsafe fn transpose_blocks<S: Simd>(
+unsafe fn transpose_blocks<T: Lane, S: Simd<T>>(
     simd: S,
-    from: Matrix<'_>,
-    to: MatrixMut<'_>,
+    from: Matrix<'_, T>,
+    to: MatrixMut<'_, T>,
     rows: usize,
     columns: usize,
 ) {
@@ -60,10 +70,10 @@ unsafe fn transpose_blocks<S: Simd>(
 /// # Safety
 /// `from` is row-major, and both it and `to` hold `panels` panels of `rows`.
 #[inline(always)]
-unsafe fn deal_rows<S: Simd>(
+unsafe fn deal_rows<T: Lane, S: Simd<T>>(
     simd: S,
-    from: Matrix<'_>,
-    to: &mut [f32],
+    from: Matrix<'_, T>,
+    to: &mut [T],
     rows: usize,
     panels: usize,
 ) {
@@ -86,19 +96,24 @@ unsafe fn deal_rows<S: Simd>(
 ///
 /// # Safety
 /// `b` has `rows` and `columns`.
-pub unsafe fn pack_columns(b: Matrix<'_>, rows: usize, columns: usize, packed: &mut [f32]) {
-    let width = panel_width();
+pub unsafe fn pack_columns<T: Lane>(
+    b: Matrix<'_, T>,
+    rows: usize,
+    columns: usize,
+    packed: &mut [T],
+) {
+    let width = panel_width_of::<T>();
     let packed = &mut packed[..rows * columns.next_multiple_of(width)];
     let dealt = if b.column_stride == 1 { columns / width } else { 0 };
     if dealt > 0 {
         // SAFETY: the caller's promise, and `packed` has been cut to hold every panel.
-        with_simd!(simd => unsafe { deal_rows(simd, b, packed, rows, dealt) });
+        with_simd_of!(widest T, simd => unsafe { deal_rows(simd, b, packed, rows, dealt) });
     }
     for (n, panel) in packed.chunks_exact_mut(rows * width).enumerate().skip(dealt) {
         let columns = width.min(columns - n * width);
         if columns < width {
             // What lay here before might be subnormal, and slow, even in lanes that are thrown away.
-            panel.fill(0.0);
+            panel.fill(T::ZERO);
         }
         let from = b.skip(0, n * width);
         let to = MatrixMut::new(panel, width);
@@ -121,7 +136,7 @@ pub unsafe fn pack_columns(b: Matrix<'_>, rows: usize, columns: usize, packed: &
 ///
 /// # Safety
 /// `a` has `rows` and `columns`.
-pub unsafe fn pack_rows(a: Matrix<'_>, rows: usize, columns: usize, packed: &mut [f32]) {
+pub unsafe fn pack_rows<T: Lane>(a: Matrix<'_, T>, rows: usize, columns: usize, packed: &mut [T]) {
     let packed = &mut packed[..rows.next_multiple_of(TILE_ROWS) * columns];
     let packed = MatrixMut::new(packed, TILE_ROWS);
     let whole = if a.row_stride == 1 { rows / TILE_ROWS } else { 0 };

@@ -21,7 +21,7 @@ impl Packed {
     pub fn new(b: &Array) -> Self {
         let width = panel_width();
         let (rows, columns) = (b.dims()[0], b.dims()[1]);
-        let b = Matrix::strided(b.host(), b.layout().strides[0], b.layout().strides[1]);
+        let b = Matrix::strided(b.host::<f32>(), b.layout().strides[0], b.layout().strides[1]);
         let mut panels = memory::scratch::<f32>(&[columns.next_multiple_of(width), rows]);
         let piece = PIECE.next_multiple_of(rows * width);
         threads::for_pieces(panels.elements_mut(), piece, |start, panels| {

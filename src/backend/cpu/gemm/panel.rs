@@ -7,19 +7,24 @@
 use super::format::{Format, Lanes, Single};
 use super::{Matrix, MatrixMut};
 use crate::backend::cpu::exact;
-use crate::backend::cpu::simd::{Simd, Vector, with_simd};
+use crate::backend::cpu::simd::{Lane, Simd, Vector, with_simd, with_simd_of};
 
 pub const TILE_ROWS: usize = 6;
 /// How many terms ahead `a` is fetched: about the time that the last-level cache takes.
 const AHEAD: usize = 12;
 
-/// The columns in a full panel.
+/// The columns in a full panel of `f32`.
 #[inline]
 pub fn panel_width() -> usize {
-    fn width<S: Simd>(_: S) -> usize {
+    panel_width_of::<f32>()
+}
+
+#[inline]
+pub fn panel_width_of<T: Lane>() -> usize {
+    fn width<T: Lane, S: Simd<T>>(_: S) -> usize {
         S::TILE_VECTORS * S::LANES
     }
-    with_simd!(token simd => width(simd))
+    with_simd_of!(widest T, token simd => width(simd))
 }
 
 /// Where each row of a matrix starts.
@@ -36,7 +41,7 @@ pub enum RowStarts<'a> {
 impl RowStarts<'_> {
     /// The starts of `R` rows of `matrix`, from row `first` on.
     #[inline(always)]
-    fn of<const R: usize>(self, matrix: Matrix<'_>, first: usize) -> [*const f32; R] {
+    fn of<T, const R: usize>(self, matrix: Matrix<'_, T>, first: usize) -> [*const T; R] {
         let base = matrix.as_ptr();
         let mut starts = [base; R];
         match self {
@@ -87,16 +92,16 @@ impl Depth<'_> {
 
 /// What is done with the sums while they are still in registers.
 #[derive(Clone, Copy)]
-pub enum Epilogue<'a> {
+pub enum Epilogue<'a, T = f32> {
     Store,
     /// Stores them plus this number for each column.
-    Bias(&'a [f32]),
+    Bias(&'a [T]),
     /// Adds them to what `c` holds.
     Add,
 }
 
-impl<'a> Epilogue<'a> {
-    pub fn with(bias: Option<&'a [f32]>) -> Self {
+impl<'a, T: Lane> Epilogue<'a, T> {
+    pub fn with(bias: Option<&'a [T]>) -> Self {
         bias.map_or(Self::Store, Self::Bias)
     }
 
@@ -114,12 +119,12 @@ impl<'a> Epilogue<'a> {
     /// # Safety
     /// Those columns are writable at `c`, and the bias has them.
     #[inline(always)]
-    pub(super) unsafe fn apply<S: Simd>(
+    pub(super) unsafe fn apply<S: Simd<T>>(
         self,
         simd: S,
-        sums: Vector<S>,
+        sums: Vector<S, T>,
         column: usize,
-        c: *mut f32,
+        c: *mut T,
         len: usize,
     ) {
         // SAFETY: the caller's promise.
@@ -147,29 +152,20 @@ impl Fetch {
 }
 
 /// A product of any number of rows, by at most `panel_width` columns.
-pub struct Panel<'a> {
+pub struct Panel<'a, T = f32> {
     pub rows: usize,
     pub columns: usize,
-    pub a: Matrix<'a>,
+    pub a: Matrix<'a, T>,
     pub a_rows: RowStarts<'a>,
     /// Row-major.
-    pub b: Matrix<'a>,
-    pub c: MatrixMut<'a>,
+    pub b: Matrix<'a, T>,
+    pub c: MatrixMut<'a, T>,
     pub c_rows: RowStarts<'a>,
     pub depth: Depth<'a>,
-    pub epilogue: Epilogue<'a>,
+    pub epilogue: Epilogue<'a, T>,
 }
 
 impl Panel<'_> {
-    /// # Safety
-    /// Every number that the fields name is readable, with the rows of `b` rounded up to whole
-    /// vectors, and no other thread touches those of `c`.
-    #[inline]
-    pub unsafe fn run(&self) {
-        // SAFETY: the caller's promise.
-        with_simd!(token simd => unsafe { self.choose_width(Single::<_>::new(simd)) })
-    }
-
     /// For operands that hold lanes of `format`.
     ///
     /// # Safety
@@ -210,15 +206,28 @@ impl Panel<'_> {
         // SAFETY: the caller's promise.
         with_simd!(token simd => unsafe { run(self, Single::<_>::new(simd), next) })
     }
+}
+
+impl<T: Lane> Panel<'_, T> {
+    /// # Safety
+    /// Every number that the fields name is readable, with the rows of `b` rounded up to whole
+    /// vectors, and no other thread touches those of `c`.
+    #[inline]
+    pub unsafe fn run(&self) {
+        // SAFETY: the caller's promise.
+        with_simd_of!(widest T, token simd => unsafe { self.choose_width(Single::<_, T>::new(simd)) })
+    }
 
     /// # Safety
     /// As for `run`, and so for all the methods below.
-    unsafe fn choose_width<F: Format>(&self, format: F) {
+    unsafe fn choose_width<F: Format<T>>(&self, format: F) {
         // SAFETY: the caller's promise.
         unsafe {
             match self.columns.div_ceil(F::LANES) {
                 1 => self.choose_heights::<F, 1, false>(format, Fetch::NOTHING),
-                2 => self.choose_heights::<F, 2, false>(format, Fetch::NOTHING),
+                2 if const { F::TILE_VECTORS > 1 } => {
+                    self.choose_heights::<F, 2, false>(format, Fetch::NOTHING)
+                }
                 3 if const { F::TILE_VECTORS > 2 } => {
                     self.choose_heights::<F, 3, false>(format, Fetch::NOTHING)
                 }
@@ -233,19 +242,25 @@ impl Panel<'_> {
     /// A short tile has too few sums to hide their latency, so a small remainder is pooled with
     /// the last full tile, and halved.
     #[inline(always)]
-    unsafe fn choose_heights<F: Format, const V: usize, const FETCHES: bool>(
+    unsafe fn choose_heights<F: Format<T>, const V: usize, const FETCHES: bool>(
         &self,
         format: F,
         fetch: Fetch,
     ) {
         let rows = self.rows;
-        let pooled = rows > TILE_ROWS && (1..=3).contains(&(rows % TILE_ROWS));
+        let least = if T::IS_DOUBLE { 2 } else { 1 };
+        let pooled = rows > TILE_ROWS && (least..=3).contains(&(rows % TILE_ROWS));
         let full = rows / TILE_ROWS - usize::from(pooled);
         let (first, rest) = (full * TILE_ROWS, rows - full * TILE_ROWS);
         let half = if pooled { rest / 2 } else { 0 };
         // SAFETY: the caller's promise; the tiles cover each row once.
         unsafe {
             self.tiles::<F, TILE_ROWS, V, FETCHES>(format, fetch, 0, full);
+            if const { T::IS_DOUBLE } {
+                // Two more heights, and not five, are half as much to compile.
+                self.tiles::<F, 4, V, FETCHES>(format, fetch, first, rest / 4);
+                return self.tiles::<F, 1, V, FETCHES>(format, fetch, rows - rest % 4, rest % 4);
+            }
             for (first, height) in [(first, half), (first + half, rest - half)] {
                 match height {
                     1 => self.tiles::<F, 1, V, FETCHES>(format, fetch, first, 1),
@@ -261,7 +276,7 @@ impl Panel<'_> {
 
     /// `count` tiles of `R` rows by `V` vectors, from row `first` on.
     #[inline(always)]
-    unsafe fn tiles<F: Format, const R: usize, const V: usize, const FETCHES: bool>(
+    unsafe fn tiles<F: Format<T>, const R: usize, const V: usize, const FETCHES: bool>(
         &self,
         format: F,
         fetch: Fetch,
@@ -280,7 +295,7 @@ impl Panel<'_> {
     }
 
     #[inline(always)]
-    unsafe fn tile<F: Format, const R: usize, const V: usize, const FETCHES: bool>(
+    unsafe fn tile<F: Format<T>, const R: usize, const V: usize, const FETCHES: bool>(
         &self,
         format: F,
         fetch: Fetch,
@@ -289,15 +304,15 @@ impl Panel<'_> {
         let simd = format.simd();
         if self.depth.len >= 64 {
             // Long enough for `c` to arrive from anywhere while the sums are made.
-            for start in self.c_rows.of::<R>(self.c.read_only(), row) {
-                for line in 0..(V * F::LANES).div_ceil(16) {
-                    simd.prefetch(start.wrapping_add(16 * line));
+            for start in self.c_rows.of::<T, R>(self.c.read_only(), row) {
+                for line in 0..(V * F::LANES).div_ceil(T::LINE) {
+                    simd.prefetch(start.wrapping_add(T::LINE * line));
                 }
             }
         }
         // SAFETY: the caller's promise.
         let mut sums = unsafe { self.sums::<F, R, V, FETCHES>(format, fetch, row) };
-        let c = self.c_rows.of::<R>(self.c.read_only(), row);
+        let c = self.c_rows.of::<T, R>(self.c.read_only(), row);
         // SAFETY: the caller's promise. With a constant for `last`, `store` has no masks or tests.
         unsafe {
             match self.last_lanes::<F, V>() {
@@ -309,28 +324,28 @@ impl Panel<'_> {
 
     /// The columns in the last of a row's `V` vectors.
     #[inline(always)]
-    fn last_lanes<F: Format, const V: usize>(&self) -> usize {
+    fn last_lanes<F: Format<T>, const V: usize>(&self) -> usize {
         self.columns - (V - 1) * F::LANES
     }
 
     #[inline(always)]
-    unsafe fn sums<F: Format, const R: usize, const V: usize, const FETCHES: bool>(
+    unsafe fn sums<F: Format<T>, const R: usize, const V: usize, const FETCHES: bool>(
         &self,
         format: F,
         fetch: Fetch,
         row: usize,
-    ) -> [[Lanes<F>; V]; R] {
+    ) -> [[Lanes<F, T>; V]; R] {
         let simd = format.simd();
-        let a = self.a_rows.of::<R>(self.a, row);
-        let last = exact::lanes_to_read::<F::Simd>(self.last_lanes::<F, V>());
-        let mut sums = [[simd.splat(0.0); V]; R];
+        let a = self.a_rows.of::<T, R>(self.a, row);
+        let last = exact::lanes_to_read(simd, self.last_lanes::<F, V>());
+        let mut sums = [[simd.zeros(); V]; R];
         let terms = self.depth.segments.len() * self.depth.len;
         let mut next = fetch.next.wrapping_add(row * fetch.share * terms);
         for segment in self.depth.segments {
             let mut at = segment.a;
             let mut b = self.b.offset(segment.b).as_ptr();
             for _ in 0..self.depth.len {
-                let mut right = [simd.splat(0.0); V];
+                let mut right = [simd.zeros(); V];
                 for v in 0..V {
                     let lanes = if v + 1 == V { last } else { F::LANES };
                     // SAFETY: the caller's promise.
@@ -362,11 +377,11 @@ impl Panel<'_> {
     /// Runs the epilogue into the rows at `c`, touching only `last` lanes of each one's last vector.
     /// Each case has loops of its own, so that they unroll and the sums stay in registers.
     #[inline(always)]
-    unsafe fn store<S: Simd, const R: usize, const V: usize>(
+    unsafe fn store<S: Simd<T>, const R: usize, const V: usize>(
         &self,
         simd: S,
-        sums: &mut [[Vector<S>; V]; R],
-        c: &[*const f32; R],
+        sums: &mut [[Vector<S, T>; V]; R],
+        c: &[*const T; R],
         last: usize,
     ) {
         let mut lanes = [S::LANES; V];

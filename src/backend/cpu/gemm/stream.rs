@@ -7,39 +7,41 @@
 use super::blocks::depths;
 use super::format::{Format, Lanes, Single};
 use super::panel::TILE_ROWS;
-use super::{Epilogue, FEW_ROWS, Matrix, Product, panel_width};
-use crate::backend::cpu::scratch::with_scratch;
-use crate::backend::cpu::simd::{Simd, Storable, with_simd};
+use super::{Epilogue, FEW_ROWS, Matrix, Product, panel_width_of};
+use crate::backend::cpu::scratch::with_scratch_of;
+use crate::backend::cpu::simd::{Lane, Simd, Storable, with_simd_of};
+use crate::element::Float;
 use std::ops::Range;
 
 /// The lanes of each column that are in registers together.
 const STEPS: usize = 4;
 /// The sums that are kept at a time.
 const SUMS: usize = 4096;
-/// The numbers that an `f32` matrix spans when it is no longer likely to be in cache.
+/// The numbers that a matrix spans when it is no longer likely to be in cache.
 const LARGE: usize = 1 << 21;
 /// The most vectors across a panel.
 const MOST_VECTORS: usize = 4;
 
-impl Product<'_> {
+impl<T: Lane> Product<'_, T> {
     /// Whether `b` is too large to be in cache, where the tile is the faster. A tile that reads `b` only
     /// once keeps its lead for longer, the more cache lines it takes from each row.
     #[inline]
     pub(super) fn suits_streaming(&self) -> bool {
         let span = self.k.saturating_mul(self.b.row_stride);
-        let lines = || if self.m <= TILE_ROWS { panel_width().div_ceil(16) } else { 1 };
-        span >= LARGE && span >= LARGE * lines() && self.can_stream(panel_width())
+        let lines =
+            || if self.m <= TILE_ROWS { panel_width_of::<T>().div_ceil(T::LINE) } else { 1 };
+        span >= LARGE && span >= LARGE * lines() && self.can_stream(panel_width_of::<T>())
     }
 
     /// # Safety
     /// See [`Product`]. It [`suits_streaming`](Self::suits_streaming).
     pub(super) unsafe fn run_streaming(&self) {
         // SAFETY: the caller's promise.
-        with_simd!(token simd => unsafe { self.stream(Single::new(simd)) });
+        with_simd_of!(T, token simd => unsafe { self.stream(Single::new(simd)) });
     }
 }
 
-impl<A, B> Product<'_, A, B> {
+impl<A: Float, B> Product<'_, A, B> {
     /// Whether the product has the form for it, with panels of `width` columns.
     #[inline]
     pub(super) fn can_stream(&self, width: usize) -> bool {
@@ -47,15 +49,15 @@ impl<A, B> Product<'_, A, B> {
     }
 }
 
-impl<E: Storable> Product<'_, f32, E> {
+impl<T: Lane, E: Storable<T>> Product<'_, T, E> {
     /// # Safety
     /// See [`Product`], and so for the methods below. It [`can_stream`](Self::can_stream), and `a` holds
     /// lanes of the format.
-    pub(super) unsafe fn stream<F: Format<Element = E>>(&self, format: F) {
+    pub(super) unsafe fn stream<F: Format<T, Element = E>>(&self, format: F) {
         let width = F::TILE_VECTORS * F::LANES;
         let panels = self.n.div_ceil(width);
         let together = (SUMS / (self.m * width)).clamp(1, panels);
-        with_scratch([together * self.m * width], |[sums]| {
+        with_scratch_of([together * self.m * width], |[sums]| {
             for first in (0..panels).step_by(together) {
                 let sums = &mut sums[..together.min(panels - first) * self.m * width];
                 for terms in depths(self.k, F::TERMS) {
@@ -77,16 +79,16 @@ impl<E: Storable> Product<'_, f32, E> {
 
     /// Does some `terms` of the panels from `first` on. `sums` has room for all the rows of each.
     #[inline(always)]
-    unsafe fn stream_block<F: Format<Element = E>>(
+    unsafe fn stream_block<F: Format<T, Element = E>>(
         &self,
         format: F,
         first: usize,
         terms: &Range<usize>,
-        sums: &mut [f32],
+        sums: &mut [T],
     ) {
         let width = F::TILE_VECTORS * F::LANES;
         let whole = terms.end - terms.len() % (STEPS * F::TERMS);
-        sums.fill(0.0);
+        sums.fill(T::ZERO);
         // SAFETY: the caller's promise, and these terms are inside the product.
         unsafe {
             for term in (terms.start..whole).step_by(STEPS * F::TERMS) {
@@ -115,13 +117,13 @@ impl<E: Storable> Product<'_, f32, E> {
 
     /// Adds `D` lanes' terms, from `term` on, to all the sums. A lane has at most `filled` of them.
     #[inline(always)]
-    unsafe fn sweep<F: Format<Element = E>, const D: usize>(
+    unsafe fn sweep<F: Format<T, Element = E>, const D: usize>(
         &self,
         format: F,
         first: usize,
         term: usize,
         filled: usize,
-        sums: &mut [f32],
+        sums: &mut [T],
     ) {
         let (simd, width) = (format.simd(), F::TILE_VECTORS * F::LANES);
         let Self { m, n, a, b, .. } = *self;
@@ -130,7 +132,7 @@ impl<E: Storable> Product<'_, f32, E> {
         let mut column = first * width;
         while at < end {
             let b = b.offset(column.min(n - width));
-            let mut right = [[simd.splat(0.0); MOST_VECTORS]; D];
+            let mut right = [[simd.zeros(); MOST_VECTORS]; D];
             for d in 0..D {
                 for v in 0..F::TILE_VECTORS {
                     let from = b.skip(d * F::TERMS, 0).offset(v * F::LANES).as_ptr();
@@ -149,7 +151,7 @@ impl<E: Storable> Product<'_, f32, E> {
             unsafe {
                 // Two rows have enough sums to hide their latency.
                 for pair in 0..m / 2 {
-                    add_rows::<F, D, 2>(
+                    add_rows::<T, F, D, 2>(
                         format,
                         a.skip(2 * pair, 0),
                         &right,
@@ -157,7 +159,12 @@ impl<E: Storable> Product<'_, f32, E> {
                     );
                 }
                 if m % 2 == 1 {
-                    add_rows::<F, D, 1>(format, a.skip(m - 1, 0), &right, at.add((m - 1) * width));
+                    add_rows::<T, F, D, 1>(
+                        format,
+                        a.skip(m - 1, 0),
+                        &right,
+                        at.add((m - 1) * width),
+                    );
                 }
                 at = at.add(m * width);
             }
@@ -171,14 +178,14 @@ impl<E: Storable> Product<'_, f32, E> {
 /// # Safety
 /// `a` has `R` rows and `D` columns, and the sums are writable.
 #[inline(always)]
-unsafe fn add_rows<F: Format, const D: usize, const R: usize>(
+unsafe fn add_rows<T: Lane, F: Format<T>, const D: usize, const R: usize>(
     format: F,
-    a: Matrix<'_>,
-    right: &[[Lanes<F>; MOST_VECTORS]; D],
-    sums: *mut f32,
+    a: Matrix<'_, T>,
+    right: &[[Lanes<F, T>; MOST_VECTORS]; D],
+    sums: *mut T,
 ) {
     let simd = format.simd();
-    let mut totals = [[simd.splat(0.0); MOST_VECTORS]; R];
+    let mut totals = [[simd.zeros(); MOST_VECTORS]; R];
     // SAFETY: the caller's promise.
     unsafe {
         for r in 0..R {

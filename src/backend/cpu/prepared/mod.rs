@@ -23,6 +23,7 @@ const FEW: usize = super::threads::PIECE;
 
 pub fn role(call: &Call<'_>) -> Role {
     let y = &call.outputs[0];
+    let is_full_float = matches!(y.dtype, DType::F32 | DType::F64);
     match *call.op {
         Op::Map { .. } | Op::Fill { .. } | Op::Update { .. } => Role::Link,
         Op::Copy { .. } if call.input(0).layout.steps_like(&y.layout) => Role::Link,
@@ -31,21 +32,20 @@ pub fn role(call: &Call<'_>) -> Role {
             false => Role::Link,
         },
         Op::Concat { .. } | Op::Pad { .. } | Op::Write { .. } if y.count() <= FEW => Role::Alone,
-        Op::Reduce { reduction, axes } if y.dtype == DType::F32 => {
+        Op::Reduce { reduction, axes } if is_full_float => {
             let x = call.input(0);
+            let is_total = reduction == Reduction::Sum && y.count() == 1 && x.layout.is_packed();
             match x.count() <= FEW {
                 true if reduce::only_pass(&x.layout, axes).is_some() => Role::Alone,
-                false if reduction == Reduction::Sum && y.count() == 1 && x.layout.is_packed() => {
-                    Role::Link
-                }
+                false if is_total && y.dtype == DType::F32 => Role::Link,
                 _ => Role::Plain,
             }
         }
-        Op::Matmul if y.dtype == DType::F32 => {
+        Op::Matmul if is_full_float => {
             let bias = call.inputs.get(2).and_then(Argument::region);
             let (a, b) = (call.input(0), call.input(1));
             let is_direct = match b.is_weight {
-                true => a.layout.strides.last() == Some(&1),
+                true => y.dtype == DType::F32 && a.layout.strides.last() == Some(&1),
                 false => matmul::takes_tiles(&a.layout, &b.layout),
             };
             let suits = is_direct

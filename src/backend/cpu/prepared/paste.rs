@@ -46,7 +46,7 @@ impl Prepared for Transposition {
     fn run(&self, buffers: &mut Buffers, _: &DynamicArguments) -> Result<()> {
         // SAFETY: both matrices have these sizes, inside two different buffers.
         unsafe {
-            let y = from_raw_parts_mut(self.y.for_writing(buffers), self.y.len::<f32>());
+            let y = from_raw_parts_mut(self.y.for_writing::<f32>(buffers), self.y.len::<f32>());
             let x = from_raw_parts(self.x.for_reading(buffers), self.x.len::<f32>());
             let x = Matrix::strided(x, 1, self.column_stride);
             gemm::transpose(x, MatrixMut::new(y, self.columns), self.rows, self.columns);

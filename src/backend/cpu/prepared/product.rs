@@ -1,4 +1,4 @@
-//! An `f32` matrix product, with a chain as its epilogue.
+//! A matrix product of `f32` or `f64`, with a chain as its epilogue.
 
 use super::address::{Bases, FIRST_BUFFER};
 use super::chain::Links;
@@ -6,7 +6,9 @@ use super::ports::{OVERLAP, Port, Verdict, WRONG_RESULT, require};
 use crate::backend::buffers::{Buffers, Prepared};
 use crate::backend::cpu::gemm::{Epilogue, Finish, Matrix, MatrixMut, Product};
 use crate::backend::cpu::matmul;
+use crate::backend::cpu::simd::Lane;
 use crate::backend::cpu::weights::PackedMatrix;
+use crate::element::DType;
 use crate::error::Result;
 use crate::kernel::{Argument, Call, DynamicArguments, Region};
 use std::ops::Range;
@@ -30,10 +32,10 @@ impl Factor {
     /// # Safety
     /// Nothing writes the buffer while the matrix is in use.
     #[inline]
-    unsafe fn matrix<'a>(&self, buffers: &Buffers) -> Matrix<'a> {
+    unsafe fn matrix<'a, T>(&self, buffers: &Buffers) -> Matrix<'a, T> {
         // SAFETY: the port is inside its buffer, and the caller's promise.
         let values =
-            unsafe { from_raw_parts(self.port.for_reading(buffers), self.port.len::<f32>()) };
+            unsafe { from_raw_parts(self.port.for_reading(buffers), self.port.len::<T>()) };
         Matrix::strided(values, self.row_stride, self.column_stride)
     }
 }
@@ -51,6 +53,7 @@ pub struct Head {
     m: usize,
     k: usize,
     n: usize,
+    dtype: DType,
     a: Factor,
     b: Right,
     bias: Option<Port>,
@@ -74,6 +77,7 @@ impl Head {
             m,
             k,
             n,
+            dtype: c.dtype,
             a: Factor::of(a)?,
             b: match b.is_weight {
                 true => Right::Weight(Box::new(*b), OnceLock::new()),
@@ -87,37 +91,52 @@ impl Head {
             links: (!links.is_empty()).then(|| Links::after(c, links)).transpose()?,
         })
     }
-}
 
-impl Prepared for Head {
-    fn run(&self, buffers: &mut Buffers, dynamic: &DynamicArguments) -> Result<()> {
-        let Self { m, k, n, .. } = *self;
+    /// `a`, the bias and `c`.
+    ///
+    /// # Safety
+    /// They are of `T`, and are used only while the buffers stay where they are.
+    #[inline]
+    unsafe fn operands<'a, T>(
+        &self,
+        buffers: &mut Buffers,
+    ) -> (Matrix<'a, T>, Option<&'a [T]>, MatrixMut<'a, T>) {
+        let Self { m, n, .. } = *self;
         let c = self.c.for_writing(buffers);
         // SAFETY: the ports are inside their buffers, and nothing here writes the operands'.
-        let (a, bias, c) = unsafe {
+        unsafe {
             let bias = self.bias.map(|bias| from_raw_parts(bias.for_reading(buffers), n));
             (self.a.matrix(buffers), bias, MatrixMut::new(from_raw_parts_mut(c, m * n), n))
-        };
-        let (plain, packed);
-        let multiply: &dyn Fn(Finish<'_>) = match &self.b {
-            Right::Plain { b, takes_dots } => {
-                // SAFETY: as above.
-                let b = unsafe { b.matrix(buffers) };
-                let product = Product { m, k, n, a, b, c, epilogue: Epilogue::with(bias) };
-                // SAFETY: the matrices have these sizes, every buffer has slack, and `c` is this call's.
-                plain = move |finish: Finish<'_>| unsafe {
-                    matmul::multiply(product, *takes_dots, finish)
-                };
-                &plain
-            }
-            Right::Weight(b, matrix) => {
-                let matrix = matrix.get_or_init(|| PackedMatrix::of(&buffers.view(b)));
-                // SAFETY: as above, and the role asks for a row-major `a`.
-                packed =
-                    move |finish: Finish<'_>| unsafe { matrix.multiply(m, a, c, bias, finish) };
-                &packed
-            }
-        };
+        }
+    }
+
+    /// `T` is the product's type.
+    fn run_plain<T: Lane>(
+        &self,
+        b: &Factor,
+        takes_dots: bool,
+        buffers: &mut Buffers,
+        dynamic: &DynamicArguments,
+    ) -> Result<()> {
+        let Self { m, k, n, .. } = *self;
+        // SAFETY: the buffers stay until the product is done, and nothing here writes that of `b`.
+        let ((a, bias, c), b) = unsafe { (self.operands::<T>(buffers), b.matrix(buffers)) };
+        let product = Product { m, k, n, a, b, c, epilogue: Epilogue::with(bias) };
+        // SAFETY: the matrices have these sizes, every buffer has slack, and `c` is this call's.
+        let multiply =
+            |finish: Finish<'_>| unsafe { matmul::multiply(product, takes_dots, finish) };
+        self.run_with_links(&multiply, c.as_mut_ptr().cast(), buffers, dynamic)
+    }
+
+    /// `multiply` writes the product at `c`.
+    fn run_with_links(
+        &self,
+        multiply: &dyn Fn(Finish<'_>),
+        c: *mut u8,
+        buffers: &mut Buffers,
+        dynamic: &DynamicArguments,
+    ) -> Result<()> {
+        let Self { m, k, n, .. } = *self;
         let Some(links) = self.links.as_ref().filter(|_| matmul::is_worth_threads(m, k, n)) else {
             multiply(&|_, _| {});
             return self.links.as_ref().map_or(Ok(()), |links| links.run(buffers, dynamic));
@@ -125,7 +144,7 @@ impl Prepared for Head {
         let mut bases = Bases::NULL;
         links.bind(buffers, &mut bases);
         // The links reach `c` through the product's own pointer, so that each may write it in turn.
-        bases.set(FIRST_BUFFER, c.as_mut_ptr().cast::<u8>().wrapping_sub(self.c.start));
+        bases.set(FIRST_BUFFER, c.wrapping_sub(self.c.start));
         let is_put_off = AtomicBool::new(false);
         let finish = |rows: Range<usize>, columns: Range<usize>| {
             if columns.len() < n && links.streams_much() {
@@ -139,5 +158,25 @@ impl Prepared for Head {
         // `bind` moved no buffer of the product's, since `c` was already its own.
         multiply(&finish);
         if is_put_off.into_inner() { links.run(buffers, dynamic) } else { Ok(()) }
+    }
+}
+
+impl Prepared for Head {
+    fn run(&self, buffers: &mut Buffers, dynamic: &DynamicArguments) -> Result<()> {
+        match self.b {
+            Right::Plain { ref b, takes_dots } => match self.dtype {
+                DType::F64 => self.run_plain::<f64>(b, takes_dots, buffers, dynamic),
+                _ => self.run_plain::<f32>(b, takes_dots, buffers, dynamic),
+            },
+            Right::Weight(ref b, ref matrix) => {
+                // SAFETY: the role asks for `f32`, and the buffers stay until the product is done.
+                let (a, bias, c) = unsafe { self.operands::<f32>(buffers) };
+                let matrix = matrix.get_or_init(|| PackedMatrix::of(&buffers.view(b)));
+                // SAFETY: as in `run_plain`, and the role asks for a row-major `a`.
+                let multiply =
+                    |finish: Finish<'_>| unsafe { matrix.multiply(self.m, a, c, bias, finish) };
+                self.run_with_links(&multiply, c.as_mut_ptr().cast(), buffers, dynamic)
+            }
+        }
     }
 }

@@ -1,12 +1,11 @@
-//! Elementary functions on vectors. Their error bounds are in the docs of the `Tensor` methods,
-//! and `tests/kernels` measures them.
+//! Elementary functions on vectors of `f32`. Their error bounds are in the docs of the `Tensor`
+//! methods, and `tests/kernels` measures them.
 
-use super::{Simd, Vector};
+use super::{Lane, Simd, Vector};
 use crate::kernel::Real;
 use std::f64::consts::{FRAC_1_PI, LN_2, LOG2_E, PI, SQRT_2};
 
-pub const SIGN: u32 = 1 << 31;
-const FRACTION: u32 = (1 << 23) - 1;
+const SIGN: u32 = 1 << 31;
 /// `2²³`. Adding it to a small number rounds that to an integer, which lands in the low bits.
 const INTEGER: f64 = 8_388_608.0;
 /// The leading digits of `ln 2`: few enough that multiples of it are exact.
@@ -14,7 +13,10 @@ const LN_2_HIGH: f64 = 355.0 / 512.0;
 
 /// `Σ coefficients[n] · xⁿ`
 #[inline(always)]
-fn polynomial<S: Simd, const N: usize>(x: Vector<S>, coefficients: [f32; N]) -> Vector<S> {
+fn polynomial<T: Lane, S: Simd<T>, const N: usize>(
+    x: Vector<S, T>,
+    coefficients: [T; N],
+) -> Vector<S, T> {
     let mut total = x.simd.splat(coefficients[N - 1]);
     for n in (0..N - 1).rev() {
         total = total.mul_add(x, x.simd.splat(coefficients[n]));
@@ -63,33 +65,45 @@ pub fn tanh<S: Simd>(x: Vector<S>) -> Vector<S> {
 
 #[inline(always)]
 pub fn ln<S: Simd>(x: Vector<S>) -> Vector<S> {
+    logarithm(x, [2. / 3., 2. / 5., 2. / 7., 2. / 9.], [LN_2_HIGH, LN_2 - LN_2_HIGH])
+}
+
+/// `ln` in either type. `series` is that of `(2 atanh(s) − 2s) / s³` in `s²`, and the two parts add up
+/// to `ln 2`.
+#[inline(always)]
+pub fn logarithm<T: Lane, S: Simd<T>, const N: usize>(
+    x: Vector<S, T>,
+    series: [T; N],
+    [ln_2_high, ln_2_low]: [f64; 2],
+) -> Vector<S, T> {
+    let (places, integer) = (T::FRACTION_BITS as f64, (1u64 << T::FRACTION_BITS) as f64);
+    let bias = integer + if T::IS_DOUBLE { 1023.0 } else { 127.0 };
     // x = 2^exponent · mantissa, with the mantissa between √½ and √2.
-    let subnormal = x.lt(x.simd.splat(f32::MIN_POSITIVE));
-    let normal = Vector::select(subnormal, x * INTEGER, x);
-    let field = x.with(x.simd.shift_down(normal.register)).xor(x.constant(INTEGER));
-    let exponent =
-        field - Vector::select(subnormal, x.constant(INTEGER + 150.0), x.constant(INTEGER + 127.0));
-    let mantissa = normal.and(FRACTION).xor(x.one());
+    let subnormal = x.lt(x.simd.splat(T::min_positive_value()));
+    let normal = Vector::select(subnormal, x * integer, x);
+    let field = x.with(x.simd.shift_down(normal.register)).xor(x.constant(integer));
+    let exponent = field - Vector::select(subnormal, x.constant(bias + places), x.constant(bias));
+    let mantissa = normal.and(!T::NEG_INFINITY.to_bits()).xor(x.one());
     let high = x.constant(SQRT_2).lt(mantissa);
     let exponent = Vector::select(high, exponent + 1.0, exponent);
     let f = Vector::select(high, mantissa * 0.5, mantissa) - 1.0;
 
     // ln(1 + f) = 2 atanh(s), rearranged so that the exact f is the leading term.
     let s = f / (f + 2.0);
-    let series = s * s * polynomial(s * s, [2. / 3., 2. / 5., 2. / 7., 2. / 9.]);
-    let low = exponent.mul_add(x.constant(LN_2 - LN_2_HIGH), s * (series - f));
-    let finite = exponent.mul_add(x.constant(LN_2_HIGH), f + low);
+    let series = s * s * polynomial(s * s, series);
+    let low = exponent.mul_add(x.constant(ln_2_low), s * (series - f));
+    let finite = exponent.mul_add(x.constant(ln_2_high), f + low);
 
     let below = Vector::select(x.eq(x.zero()), x.constant(f64::NEG_INFINITY), x.constant(f64::NAN));
     x.if_positive(Vector::select(x.lt(x.constant(f64::INFINITY)), finite, x), below)
 }
 
 #[inline(always)]
-pub fn ln_1p<S: Simd>(x: Vector<S>) -> Vector<S> {
+pub fn ln_1p<T: Lane, S: Simd<T>>(x: Vector<S, T>) -> Vector<S, T> {
     // The slope of ln makes up for what rounding `1 + x` lost. At 0 and ∞ that is NaN, and unused.
     let sum = x + 1.0;
     let correction = (x - (sum - 1.0)) / sum;
-    ln(sum) + Vector::select(correction.eq(correction), correction, x.zero())
+    sum.ln() + Vector::select(correction.eq(correction), correction, x.zero())
 }
 
 /// A minimax ratio of polynomials in `x²`, fitted to `erf(x) / x` up to where `erf` rounds to 1.
@@ -107,7 +121,7 @@ pub fn erf<S: Simd>(x: Vector<S>) -> Vector<S> {
 
 /// `sin(x + π · phase)`. Where `x` is too large to reduce in `f32`, `exact` gives it.
 #[inline(always)]
-pub fn wave<S: Simd>(x: Vector<S>, phase: f64, exact: fn(f32, f32) -> f32) -> Vector<S> {
+fn wave<S: Simd>(x: Vector<S>, phase: f64, exact: fn(f32, f32) -> f32) -> Vector<S> {
     const REDUCIBLE: f32 = 4096.0;
     // π in three parts, of which the first two have exact multiples.
     const PARTS: [f64; 2] = [201.0 / 64.0, 2029.0 / 2_097_152.0];
@@ -125,4 +139,14 @@ pub fn wave<S: Simd>(x: Vector<S>, phase: f64, exact: fn(f32, f32) -> f32) -> Ve
         true => Vector::select(far, x.by_lane(x, exact), near),
         false => near,
     }
+}
+
+#[inline(always)]
+pub fn sin<S: Simd>(x: Vector<S>) -> Vector<S> {
+    wave(x, 0.0, |x, _| x.sin())
+}
+
+#[inline(always)]
+pub fn cos<S: Simd>(x: Vector<S>) -> Vector<S> {
+    wave(x, 0.5, |x, _| x.cos())
 }

@@ -1,46 +1,46 @@
 //! Vectors whose numbers lie in memory as a half type.
 
-use super::{Simd, Vector, WIDEST};
+use super::{Lane, Simd, Vector, WIDEST};
 use crate::element::{Float, bf16, f16};
 use half::slice::HalfFloatSliceExt;
 use std::slice::from_raw_parts;
 
-/// A type that vectors are read from and written to: `f32`, or a half type. Widening is exact, and
-/// rounding goes to the nearest, with ties to even. Both keep subnormal numbers.
-pub trait Storable: Float {
-    fn widened(self) -> f32;
-    fn rounded(value: f32) -> Self;
+/// A type that vectors are read from and written to: their own, or a half type. Widening is exact,
+/// and rounding goes to the nearest, with ties to even. Both keep subnormal numbers.
+pub trait Storable<T: Lane = f32>: Float<Working = T> {
+    fn widened(self) -> T;
+    fn rounded(value: T) -> Self;
 
     /// The first `LANES` of the `len` numbers at `from`, or all of them and then zeros.
     ///
     /// # Safety
     /// Those numbers are readable.
-    unsafe fn read<S: Simd>(simd: S, from: *const Self, len: usize) -> Vector<S>;
+    unsafe fn read<S: Simd<T>>(simd: S, from: *const Self, len: usize) -> Vector<S, T>;
 
     /// # Safety
     /// `LANES` numbers are writable at `to`.
-    unsafe fn write<S: Simd>(vector: Vector<S>, to: *mut Self);
+    unsafe fn write<S: Simd<T>>(vector: Vector<S, T>, to: *mut Self);
 }
 
-impl Storable for f32 {
+impl<T: Lane> Storable<T> for T {
     #[inline(always)]
-    fn widened(self) -> f32 {
+    fn widened(self) -> T {
         self
     }
 
     #[inline(always)]
-    fn rounded(value: f32) -> Self {
+    fn rounded(value: T) -> Self {
         value
     }
 
     #[inline(always)]
-    unsafe fn read<S: Simd>(simd: S, from: *const Self, len: usize) -> Vector<S> {
+    unsafe fn read<S: Simd<T>>(simd: S, from: *const Self, len: usize) -> Vector<S, T> {
         // SAFETY: the caller's promise.
         unsafe { simd.read_first(from, len) }
     }
 
     #[inline(always)]
-    unsafe fn write<S: Simd>(vector: Vector<S>, to: *mut Self) {
+    unsafe fn write<S: Simd<T>>(vector: Vector<S, T>, to: *mut Self) {
         // SAFETY: the caller's promise.
         unsafe { vector.write(to) }
     }
@@ -103,14 +103,14 @@ pub unsafe fn padded<E: Float>(from: *const E, step: usize, len: usize) -> [E; 2
 /// # Safety
 /// `LANES` numbers are readable at `from`.
 #[inline(always)]
-pub(super) unsafe fn load_by_lane<S: Simd, H>(simd: S, from: *const H) -> S::Register
+pub(super) unsafe fn load_by_lane<T: Lane, S: Simd<T>, H>(simd: S, from: *const H) -> S::Register
 where
     [H]: HalfFloatSliceExt,
 {
     let mut lanes = [0.0; WIDEST];
     // SAFETY: the caller's promise.
     unsafe { from_raw_parts(from, S::LANES) }.convert_to_f32_slice(&mut lanes[..S::LANES]);
-    simd.take(&lanes).register
+    simd.take(&lanes.map(|lane| T::of(lane.into()))).register
 }
 
 /// The store of an instruction set that has no better one.
@@ -118,13 +118,16 @@ where
 /// # Safety
 /// `LANES` numbers are writable at `to`.
 #[inline(always)]
-pub(super) unsafe fn store_by_lane<S: Simd, H: Float>(simd: S, to: *mut H, register: S::Register)
-where
+pub(super) unsafe fn store_by_lane<T: Lane, S: Simd<T>, H: Float>(
+    simd: S,
+    to: *mut H,
+    register: S::Register,
+) where
     [H]: HalfFloatSliceExt,
 {
-    let (mut lanes, mut halves) = ([0.0; WIDEST], [H::ZERO; WIDEST]);
+    let (mut lanes, mut halves) = ([T::ZERO; WIDEST], [H::ZERO; WIDEST]);
     Vector { simd, register }.put(&mut lanes);
-    halves[..S::LANES].convert_from_f32_slice(&lanes[..S::LANES]);
+    halves[..S::LANES].convert_from_f32_slice(&lanes.map(|lane| lane.wide() as f32)[..S::LANES]);
     // SAFETY: the caller's promise.
     unsafe { to.copy_from_nonoverlapping(halves.as_ptr(), S::LANES) };
 }

@@ -1,4 +1,4 @@
-//! Vectors of `f32`, on whichever instruction set the machine has.
+//! Vectors of `f32` or `f64`, on whichever instruction set the machine has.
 //!
 //! Only feature detection can make a [`Simd`] token, and every vector carries one. So arithmetic on
 //! vectors is safe code, and a kernel is written once, generic over the token.
@@ -10,8 +10,10 @@ mod avx512;
 #[cfg(target_arch = "x86_64")]
 mod avx512_bf16;
 mod bytes;
+mod doubles;
 mod functions;
 mod halves;
+mod lane;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
@@ -26,51 +28,49 @@ use avx512_bf16::Avx512Bf16;
 pub(super) use bytes::with_byte_dots;
 pub use bytes::{ByteDot, ByteDots, byte_dots};
 pub use halves::{Pairs, Storable, padded};
+pub use lane::Lane;
+pub use portable::Portable;
 pub use vector::{Vector, WIDEST};
 
 use crate::element::{bf16, f16};
 use std::sync::LazyLock;
 
-/// Proof that an instruction set is there, and its operations on registers.
+/// Proof that an instruction set is there, and its operations on registers of `T`.
 ///
 /// Code that uses a token is fast only when it is inlined into [`Simd::enable`], so mark it, and
 /// any closure in it, `#[inline(always)]`.
-pub trait Simd: Copy + Send + Sync + 'static {
+pub trait Simd<T: Lane = f32>: Copy + Send + Sync + 'static {
     type Register: Copy;
     type Mask: Copy;
     const LANES: usize;
     /// The vectors across one GEMM tile: as many as leave its sums in registers.
     const TILE_VECTORS: usize;
+    /// Whether `mul_add` rounds once.
+    const FUSES: bool = true;
 
     /// Runs `body` in a function that is compiled for this instruction set.
     fn enable<R>(self, body: impl FnOnce() -> R) -> R;
 
-    fn broadcast(self, value: f32) -> Self::Register;
+    fn broadcast(self, value: T) -> Self::Register;
     /// # Safety
     /// `LANES` numbers are readable at `from`.
-    unsafe fn load(self, from: *const f32) -> Self::Register;
+    unsafe fn load(self, from: *const T) -> Self::Register;
     /// # Safety
     /// `LANES` numbers are writable at `to`.
-    unsafe fn store(self, to: *mut f32, a: Self::Register);
+    unsafe fn store(self, to: *mut T, a: Self::Register);
     /// The other lanes are zero.
     ///
     /// # Safety
     /// `len <= LANES` numbers are readable at `from`.
-    unsafe fn load_first(self, from: *const f32, len: usize) -> Self::Register;
+    unsafe fn load_first(self, from: *const T, len: usize) -> Self::Register;
     /// # Safety
     /// `len <= LANES` numbers are writable at `to`.
-    unsafe fn store_first(self, to: *mut f32, len: usize, a: Self::Register);
+    unsafe fn store_first(self, to: *mut T, len: usize, a: Self::Register);
     /// Copies an 8 × 8 block, turning rows into columns. The strides are from row to row.
     ///
     /// # Safety
     /// Both blocks are inside their buffers, and do not overlap.
-    unsafe fn transpose8(
-        self,
-        from: *const f32,
-        from_stride: usize,
-        to: *mut f32,
-        to_stride: usize,
-    );
+    unsafe fn transpose8(self, from: *const T, from_stride: usize, to: *mut T, to_stride: usize);
 
     fn add(self, a: Self::Register, b: Self::Register) -> Self::Register;
     fn sub(self, a: Self::Register, b: Self::Register) -> Self::Register;
@@ -87,7 +87,7 @@ pub trait Simd: Copy + Send + Sync + 'static {
 
     fn and(self, a: Self::Register, b: Self::Register) -> Self::Register;
     fn xor(self, a: Self::Register, b: Self::Register) -> Self::Register;
-    /// Shifts the bits 23 places, between the low end and the exponent's field.
+    /// Shifts the bits between the low end and the exponent's field.
     fn shift_up(self, a: Self::Register) -> Self::Register;
     fn shift_down(self, a: Self::Register) -> Self::Register;
 
@@ -97,11 +97,11 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn select(self, mask: Self::Mask, a: Self::Register, b: Self::Register) -> Self::Register;
 
     /// Asks for the cache line at `address`, which need not be valid.
-    fn prefetch(self, _address: *const f32) {}
+    fn prefetch(self, _address: *const T) {}
 
-    fn sum_lanes(self, a: Self::Register) -> f32;
+    fn sum_lanes(self, a: Self::Register) -> T;
     /// Unspecified if a lane is NaN.
-    fn max_lane(self, a: Self::Register) -> f32;
+    fn max_lane(self, a: Self::Register) -> T;
     /// The sum of each one's lanes, in the first four lanes. The order is the same for all four.
     #[inline(always)]
     fn sum_lanes_of_four(self, [a, b, c, d]: [Self::Register; 4]) -> Self::Register {
@@ -144,14 +144,19 @@ pub trait Simd: Copy + Send + Sync + 'static {
     }
 
     #[inline(always)]
-    fn splat(self, value: f32) -> Vector<Self> {
+    fn splat(self, value: T) -> Vector<Self, T> {
         Vector { simd: self, register: self.broadcast(value) }
+    }
+
+    #[inline(always)]
+    fn zeros(self) -> Vector<Self, T> {
+        self.splat(T::ZERO)
     }
 
     /// # Safety
     /// As for `load`.
     #[inline(always)]
-    unsafe fn read(self, from: *const f32) -> Vector<Self> {
+    unsafe fn read(self, from: *const T) -> Vector<Self, T> {
         // SAFETY: the caller's promise.
         Vector { simd: self, register: unsafe { self.load(from) } }
     }
@@ -161,7 +166,7 @@ pub trait Simd: Copy + Send + Sync + 'static {
     /// # Safety
     /// Those numbers are readable.
     #[inline(always)]
-    unsafe fn read_first(self, from: *const f32, len: usize) -> Vector<Self> {
+    unsafe fn read_first(self, from: *const T, len: usize) -> Vector<Self, T> {
         // SAFETY: the caller's promise.
         let register = unsafe {
             match len >= Self::LANES {
@@ -174,15 +179,15 @@ pub trait Simd: Copy + Send + Sync + 'static {
 
     /// The first `LANES` of `values`, or all of them and then zeros.
     #[inline(always)]
-    fn take(self, values: &[f32]) -> Vector<Self> {
+    fn take(self, values: &[T]) -> Vector<Self, T> {
         // SAFETY: the load stays inside the slice.
         unsafe { self.read_first(values.as_ptr(), values.len()) }
     }
 
     /// Each lane's own number.
     #[inline(always)]
-    fn lane_numbers(self) -> Vector<Self> {
-        self.take(&[0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.])
+    fn lane_numbers(self) -> Vector<Self, T> {
+        self.take(&T::LANE_NUMBERS)
     }
 }
 
@@ -210,10 +215,20 @@ pub enum Isa {
     Neon(neon::Neon),
     #[cfg(target_arch = "wasm32")]
     Simd128(simd128::Simd128),
-    Portable(portable::Portable),
+    Portable(Portable),
 }
 
 impl Isa {
+    /// AVX2 in place of AVX-512, and any other set as it is.
+    #[inline(always)]
+    pub fn narrowed(self) -> Self {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(simd) => Self::Avx2(simd.avx2),
+            other => other,
+        }
+    }
+
     fn name(self) -> &'static str {
         match self {
             #[cfg(target_arch = "x86_64")]
@@ -240,7 +255,7 @@ fn available() -> Vec<Isa> {
         neon::Neon::detect().map(Isa::Neon),
         #[cfg(target_arch = "wasm32")]
         Some(Isa::Simd128(simd128::Simd128)),
-        Some(Isa::Portable(portable::Portable)),
+        Some(Isa::Portable(Portable::default())),
     ];
     all.into_iter().flatten().collect()
 }
@@ -301,3 +316,52 @@ macro_rules! with_simd {
     };
 }
 pub(super) use with_simd;
+
+/// [`with_simd`] for vectors of the [`Lane`] `$T`.
+///
+/// Each copy of a kernel lengthens the build. So for `f64` one copy serves both AVX2 and AVX-512,
+/// unless the kernel is bound by its arithmetic and asks for the `widest` vectors.
+macro_rules! with_simd_of {
+    (@narrows $narrows:expr, $T:ty, $simd:ident => $body:expr) => {{
+        use $crate::backend::cpu::simd::{Isa, Lane, Portable, isa};
+        match if $narrows { isa().narrowed() } else { isa() } {
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512(simd) if const { !$narrows } => {
+                let $simd = <$T as Lane>::token(simd);
+                $body
+            }
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2(simd) => {
+                let $simd = <$T as Lane>::token(simd);
+                $body
+            }
+            #[cfg(target_arch = "aarch64")]
+            Isa::Neon(simd) if const { !<$T as Lane>::IS_DOUBLE } => {
+                let $simd = <$T as Lane>::token(simd);
+                $body
+            }
+            #[cfg(target_arch = "wasm32")]
+            Isa::Simd128(simd) => {
+                let $simd = <$T as Lane>::token(simd);
+                $body
+            }
+            _ => {
+                let $simd = <$T as Lane>::token(Portable::<f32>::default());
+                $body
+            }
+        }
+    }};
+    (widest $T:ty, token $simd:ident => $body:expr) => {
+        with_simd_of!(@narrows false, $T, $simd => $body)
+    };
+    (widest $T:ty, $simd:ident => $body:expr) => {
+        with_simd_of!(widest $T, token $simd => $simd.enable(#[inline(always)] || $body))
+    };
+    ($T:ty, token $simd:ident => $body:expr) => {
+        with_simd_of!(@narrows <$T as Lane>::IS_DOUBLE, $T, $simd => $body)
+    };
+    ($T:ty, $simd:ident => $body:expr) => {
+        with_simd_of!($T, token $simd => $simd.enable(#[inline(always)] || $body))
+    };
+}
+pub(super) use with_simd_of;

@@ -1,13 +1,14 @@
 //! Short arrays, whose loops the compiler turns into SSE or whatever the target has.
 
-use super::Simd;
+use super::{Lane, Simd};
+use std::marker::PhantomData;
 
 const LANES: usize = 4;
-type Register = [f32; LANES];
+type Register<T> = [T; LANES];
 type Mask = [bool; LANES];
 
-#[derive(Clone, Copy)]
-pub struct Portable;
+#[derive(Clone, Copy, Default)]
+pub struct Portable<T = f32>(PhantomData<T>);
 
 /// Implements methods of `Simd` by what each does to one lane.
 macro_rules! lanewise {
@@ -24,14 +25,14 @@ macro_rules! lanewise {
     )*};
 }
 
-/// Without the instruction, `f32::mul_add` is a slow library call.
-const FUSES: bool = cfg!(any(target_arch = "aarch64", target_feature = "fma"));
-
-impl Simd for Portable {
-    type Register = Register;
+impl<T: Lane> Simd<T> for Portable<T> {
+    type Register = Register<T>;
     type Mask = Mask;
     const LANES: usize = LANES;
-    const TILE_VECTORS: usize = 2;
+    // Four `f64`s take two registers, of which only Arm has 32.
+    const TILE_VECTORS: usize = if T::IS_DOUBLE && !cfg!(target_arch = "aarch64") { 1 } else { 2 };
+    // Without the instruction, `mul_add` is a slow library call.
+    const FUSES: bool = cfg!(any(target_arch = "aarch64", target_feature = "fma"));
 
     #[inline(never)]
     fn enable<R>(self, body: impl FnOnce() -> R) -> R {
@@ -39,30 +40,30 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
-    fn broadcast(self, value: f32) -> Register {
+    fn broadcast(self, value: T) -> Register<T> {
         [value; LANES]
     }
 
     #[inline(always)]
-    unsafe fn load(self, from: *const f32) -> Register {
+    unsafe fn load(self, from: *const T) -> Register<T> {
         // SAFETY: the caller's promise.
         unsafe { *from.cast() }
     }
 
     #[inline(always)]
-    unsafe fn store(self, to: *mut f32, a: Register) {
+    unsafe fn store(self, to: *mut T, a: Register<T>) {
         // SAFETY: the caller's promise.
         unsafe { *to.cast() = a }
     }
 
     #[inline(always)]
-    unsafe fn load_first(self, from: *const f32, len: usize) -> Register {
+    unsafe fn load_first(self, from: *const T, len: usize) -> Register<T> {
         // SAFETY: the caller's promise.
-        std::array::from_fn(|n| if n < len { unsafe { *from.add(n) } } else { 0.0 })
+        std::array::from_fn(|n| if n < len { unsafe { *from.add(n) } } else { T::ZERO })
     }
 
     #[inline(always)]
-    unsafe fn store_first(self, to: *mut f32, len: usize, a: Register) {
+    unsafe fn store_first(self, to: *mut T, len: usize, a: Register<T>) {
         for n in (0..LANES).filter(|&n| n < len) {
             // SAFETY: the caller's promise.
             unsafe { *to.add(n) = a[n] };
@@ -70,13 +71,7 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
-    unsafe fn transpose8(
-        self,
-        from: *const f32,
-        from_stride: usize,
-        to: *mut f32,
-        to_stride: usize,
-    ) {
+    unsafe fn transpose8(self, from: *const T, from_stride: usize, to: *mut T, to_stride: usize) {
         for row in 0..8 {
             for column in 0..8 {
                 // SAFETY: the caller's promise.
@@ -88,34 +83,34 @@ impl Simd for Portable {
     }
 
     lanewise! {
-        fn add(a: Register, b: Register) -> Register = a + b;
-        fn sub(a: Register, b: Register) -> Register = a - b;
-        fn mul(a: Register, b: Register) -> Register = a * b;
-        fn div(a: Register, b: Register) -> Register = a / b;
-        fn mul_add(a: Register, b: Register, c: Register) -> Register =
-            if FUSES { a.mul_add(b, c) } else { a * b + c };
-        fn max(a: Register, b: Register) -> Register = if a > b { a } else { b };
-        fn min(a: Register, b: Register) -> Register = if a < b { a } else { b };
-        fn sqrt(a: Register) -> Register = a.sqrt();
-        fn floor(a: Register) -> Register = a.floor();
-        fn round(a: Register) -> Register = a.round_ties_even();
-        fn and(a: Register, b: Register) -> Register = f32::from_bits(a.to_bits() & b.to_bits());
-        fn xor(a: Register, b: Register) -> Register = f32::from_bits(a.to_bits() ^ b.to_bits());
-        fn shift_up(a: Register) -> Register = f32::from_bits(a.to_bits() << 23);
-        fn shift_down(a: Register) -> Register = f32::from_bits(a.to_bits() >> 23);
-        fn lt(a: Register, b: Register) -> Mask = a < b;
-        fn le(a: Register, b: Register) -> Mask = a <= b;
-        fn eq(a: Register, b: Register) -> Mask = a == b;
-        fn select(mask: Mask, a: Register, b: Register) -> Register = if mask { a } else { b };
+        fn add(a: Register<T>, b: Register<T>) -> Register<T> = a + b;
+        fn sub(a: Register<T>, b: Register<T>) -> Register<T> = a - b;
+        fn mul(a: Register<T>, b: Register<T>) -> Register<T> = a * b;
+        fn div(a: Register<T>, b: Register<T>) -> Register<T> = a / b;
+        fn mul_add(a: Register<T>, b: Register<T>, c: Register<T>) -> Register<T> =
+            if Self::FUSES { a.mul_add(b, c) } else { a * b + c };
+        fn max(a: Register<T>, b: Register<T>) -> Register<T> = if a > b { a } else { b };
+        fn min(a: Register<T>, b: Register<T>) -> Register<T> = if a < b { a } else { b };
+        fn sqrt(a: Register<T>) -> Register<T> = a.sqrt();
+        fn floor(a: Register<T>) -> Register<T> = a.floor();
+        fn round(a: Register<T>) -> Register<T> = a.round_ties_even();
+        fn and(a: Register<T>, b: Register<T>) -> Register<T> = T::from_bits(a.to_bits() & b.to_bits());
+        fn xor(a: Register<T>, b: Register<T>) -> Register<T> = T::from_bits(a.to_bits() ^ b.to_bits());
+        fn shift_up(a: Register<T>) -> Register<T> = T::from_bits(a.to_bits() << T::FRACTION_BITS);
+        fn shift_down(a: Register<T>) -> Register<T> = T::from_bits(a.to_bits() >> T::FRACTION_BITS);
+        fn lt(a: Register<T>, b: Register<T>) -> Mask = a < b;
+        fn le(a: Register<T>, b: Register<T>) -> Mask = a <= b;
+        fn eq(a: Register<T>, b: Register<T>) -> Mask = a == b;
+        fn select(mask: Mask, a: Register<T>, b: Register<T>) -> Register<T> = if mask { a } else { b };
     }
 
     #[inline(always)]
-    fn sum_lanes(self, a: Register) -> f32 {
-        a.iter().sum()
+    fn sum_lanes(self, a: Register<T>) -> T {
+        a[0] + a[1] + a[2] + a[3]
     }
 
     #[inline(always)]
-    fn max_lane(self, a: Register) -> f32 {
-        a.into_iter().fold(f32::NEG_INFINITY, f32::max)
+    fn max_lane(self, a: Register<T>) -> T {
+        a.into_iter().fold(T::NEG_INFINITY, T::max)
     }
 }

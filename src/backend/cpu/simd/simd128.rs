@@ -39,6 +39,7 @@ impl Simd for Simd128 {
     type Register = v128;
     type Mask = v128;
     const LANES: usize = 4;
+    const FUSES: bool = false;
     /// The engine may have only 16 registers.
     const TILE_VECTORS: usize = 2;
 

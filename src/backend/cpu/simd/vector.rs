@@ -1,11 +1,11 @@
 //! A register with operators, which makes it a [`Real`].
 
-use super::{Simd, functions};
+use super::{Lane, Simd};
 use crate::kernel::Real;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 #[derive(Clone, Copy)]
-pub struct Vector<S: Simd> {
+pub struct Vector<S: Simd<T>, T: Lane = f32> {
     pub(super) simd: S,
     pub(super) register: S::Register,
 }
@@ -13,7 +13,7 @@ pub struct Vector<S: Simd> {
 /// The most lanes of any instruction set.
 pub const WIDEST: usize = 16;
 
-impl<S: Simd> Vector<S> {
+impl<T: Lane, S: Simd<T>> Vector<S, T> {
     /// Another register, with this vector's token.
     #[inline(always)]
     pub(super) fn with(self, register: S::Register) -> Self {
@@ -23,7 +23,7 @@ impl<S: Simd> Vector<S> {
     /// # Safety
     /// `S::LANES` numbers are writable at `to`.
     #[inline(always)]
-    pub unsafe fn write(self, to: *mut f32) {
+    pub unsafe fn write(self, to: *mut T) {
         // SAFETY: the caller's promise.
         unsafe { self.simd.store(to, self.register) }
     }
@@ -33,7 +33,7 @@ impl<S: Simd> Vector<S> {
     /// # Safety
     /// That many numbers are writable at `to`.
     #[inline(always)]
-    pub unsafe fn write_first(self, to: *mut f32, len: usize) {
+    pub unsafe fn write_first(self, to: *mut T, len: usize) {
         // SAFETY: the caller's promise.
         unsafe {
             match len >= S::LANES {
@@ -45,26 +45,26 @@ impl<S: Simd> Vector<S> {
 
     /// Writes as many lanes as `values` has room for.
     #[inline(always)]
-    pub fn put(self, values: &mut [f32]) {
+    pub fn put(self, values: &mut [T]) {
         // SAFETY: the store stays inside the slice.
         unsafe { self.write_first(values.as_mut_ptr(), values.len()) }
     }
 
     /// Keeps the first `len` lanes, and has `rest` in the others.
     #[inline(always)]
-    pub fn first(self, len: usize, rest: f32) -> Self {
+    pub fn first(self, len: usize, rest: T) -> Self {
         if len >= S::LANES {
             return self;
         }
         Self::select(
-            self.simd.lane_numbers().lt(self.simd.splat(len as f32)),
+            self.simd.lane_numbers().lt(self.simd.splat(T::of(len as f64))),
             self,
             self.simd.splat(rest),
         )
     }
 
     #[inline(always)]
-    pub fn sum(self) -> f32 {
+    pub fn sum(self) -> T {
         self.simd.sum_lanes(self.register)
     }
 
@@ -76,13 +76,13 @@ impl<S: Simd> Vector<S> {
 
     /// Unspecified if a lane is NaN.
     #[inline(always)]
-    pub fn max(self) -> f32 {
+    pub fn max(self) -> T {
         self.simd.max_lane(self.register)
     }
 
     #[inline(always)]
-    pub(super) fn and(self, bits: u32) -> Self {
-        self.with(self.simd.and(self.register, self.simd.broadcast(f32::from_bits(bits))))
+    pub(super) fn and(self, bits: T::Bits) -> Self {
+        self.with(self.simd.and(self.register, self.simd.broadcast(T::from_bits(bits))))
     }
 
     #[inline(always)]
@@ -92,8 +92,8 @@ impl<S: Simd> Vector<S> {
 
     /// For what has no vector form: calls `function` on each pair of lanes.
     #[inline(always)]
-    pub(super) fn by_lane(self, other: Self, function: fn(f32, f32) -> f32) -> Self {
-        let (mut left, mut right) = ([0.0; WIDEST], [0.0; WIDEST]);
+    pub(super) fn by_lane(self, other: Self, function: fn(T, T) -> T) -> Self {
+        let (mut left, mut right) = ([T::ZERO; WIDEST], [T::ZERO; WIDEST]);
         self.put(&mut left);
         other.put(&mut right);
         for n in 0..S::LANES {
@@ -105,7 +105,7 @@ impl<S: Simd> Vector<S> {
 
 macro_rules! operators {
     ($($Op:ident $method:ident)*) => {$(
-        impl<S: Simd> $Op for Vector<S> {
+        impl<T: Lane, S: Simd<T>> $Op for Vector<S, T> {
             type Output = Self;
 
             #[inline(always)]
@@ -114,7 +114,7 @@ macro_rules! operators {
             }
         }
 
-        impl<S: Simd> $Op<f64> for Vector<S> {
+        impl<T: Lane, S: Simd<T>> $Op<f64> for Vector<S, T> {
             type Output = Self;
 
             #[inline(always)]
@@ -126,7 +126,7 @@ macro_rules! operators {
 }
 operators!(Add add Sub sub Mul mul Div div);
 
-impl<S: Simd> Neg for Vector<S> {
+impl<T: Lane, S: Simd<T>> Neg for Vector<S, T> {
     type Output = Self;
 
     #[inline(always)]
@@ -145,11 +145,11 @@ macro_rules! methods {
     )*};
 }
 
-impl<S: Simd> Real for Vector<S> {
+impl<T: Lane, S: Simd<T>> Real for Vector<S, T> {
     type Mask = S::Mask;
 
     methods! {
-        fn constant(x, value: f64) -> Self = x.simd.splat(value as f32);
+        fn constant(x, value: f64) -> Self = x.simd.splat(T::of(value));
         fn lt(x, y: Self) -> S::Mask = x.simd.lt(x.register, y.register);
         fn le(x, y: Self) -> S::Mask = x.simd.le(x.register, y.register);
         fn eq(x, y: Self) -> S::Mask = x.simd.eq(x.register, y.register);
@@ -157,19 +157,19 @@ impl<S: Simd> Real for Vector<S> {
         fn at_most(x, ceiling: Self) -> Self = x.with(x.simd.min(ceiling.register, x.register));
         fn mul_add(x, y: Self, z: Self) -> Self =
             x.with(x.simd.mul_add(x.register, y.register, z.register));
-        fn abs(x) -> Self = x.and(!functions::SIGN);
+        fn abs(x) -> Self = x.and(!T::of(-0.0).to_bits());
         fn sqrt(x) -> Self = x.with(x.simd.sqrt(x.register));
         fn floor(x) -> Self = x.with(x.simd.floor(x.register));
         fn round(x) -> Self = x.with(x.simd.round(x.register));
-        fn exp(x) -> Self = functions::exp(x);
-        fn exp_m1(x) -> Self = functions::exp_m1(x);
-        fn ln(x) -> Self = functions::ln(x);
-        fn ln_1p(x) -> Self = functions::ln_1p(x);
-        fn sin(x) -> Self = functions::wave(x, 0.0, |x, _| x.sin());
-        fn cos(x) -> Self = functions::wave(x, 0.5, |x, _| x.cos());
-        fn tanh(x) -> Self = functions::tanh(x);
-        fn erf(x) -> Self = functions::erf(x);
-        fn pow(x, y: Self) -> Self = x.by_lane(y, f32::powf);
+        fn exp(x) -> Self = T::vector_exp(x);
+        fn exp_m1(x) -> Self = T::vector_exp_m1(x);
+        fn ln(x) -> Self = T::vector_ln(x);
+        fn ln_1p(x) -> Self = T::vector_ln_1p(x);
+        fn sin(x) -> Self = T::vector_sin(x);
+        fn cos(x) -> Self = T::vector_cos(x);
+        fn tanh(x) -> Self = T::vector_tanh(x);
+        fn erf(x) -> Self = T::vector_erf(x);
+        fn pow(x, y: Self) -> Self = x.by_lane(y, T::powf);
         fn fmod(x, y: Self) -> Self = x.by_lane(y, |x, y| x % y);
     }
 

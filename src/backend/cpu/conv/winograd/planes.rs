@@ -118,7 +118,7 @@ impl<'a> Images<'a> {
             let pixels = window.as_flattened();
             let to = planes.first.skip(row, 0).as_mut_ptr();
             for channel in (0..self.channels).step_by(S::LANES) {
-                let lanes = exact::lanes_to_read::<S>(self.channels - channel);
+                let lanes = exact::lanes_to_read(simd, self.channels - channel);
                 // SAFETY: the caller's promise. A last vector may read into the next pixel or the
                 // slack, and write into the padding of the planes' rows.
                 unsafe {

@@ -3,7 +3,7 @@
 use super::ByteDot;
 use crate::backend::cpu::simd::{Simd, Vector, portable::Portable};
 
-const LANES: usize = Portable::LANES;
+const LANES: usize = <Portable>::LANES;
 
 impl ByteDot for Portable {
     type Simd = Self;
