@@ -101,6 +101,27 @@ pub use backend::{kernels_run, without_kernels};
 pub use error::Error;
 /// The version of `rand` whose traits [`element::Generator::rng`] implements.
 pub use rand;
+/// Einstein summation: the product of float tensors, owned or borrowed, summed over each label that
+/// the result lacks. The compiler checks the equation against the operands' shapes, and works out the
+/// result's.
+///
+/// ```
+/// # use shapegrad::prelude::*;
+/// let dev = Cpu::default();
+/// let (a, v) = (dev.tensor([[1.0f32, 2.0], [3.0, 4.0]]), dev.tensor([1.0f32, 10.0]));
+/// assert_eq!(einsum!("ij,j->i", &a, &v).array(), [21.0, 43.0]);
+/// assert_eq!(einsum!("i,ij,j", &v, &a, &v).item(), 451.0);
+/// assert_eq!(einsum!("...ii->...", a).item(), 5.0);
+/// ```
+///
+/// - A label is a letter. One that an operand has twice takes a diagonal.
+/// - `...` stands for the axes that have no letter. They broadcast together, and are summed if the
+///   result has no `...`.
+/// - Without `->`, the result has `...` and then the letters that occur once, in ASCII order.
+/// - Only the axis [`One`] stretches. Run-time sizes that differ are a panic.
+/// - Operands are multiplied two at a time, the cheapest pair first, as matrix products.
+///
+pub use shapegrad_derive::einsum;
 pub use shapegrad_derive::{Build, Convert, Params, Sequential};
 // Here too, because rustc spells a type by its shortest path.
 pub use shape::{Const, One};
@@ -123,6 +144,7 @@ mod manual {
         Gradients "docs/gradients";
         Values "docs/values";
         Layers "docs/layers";
+        Graphs "docs/graphs";
         Training "docs/training";
         Weights "docs/weights";
         Compile "docs/compile";

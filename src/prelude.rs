@@ -47,13 +47,13 @@ pub use crate::shape::{
 };
 pub use crate::tensor::PadMode;
 pub use crate::tensor::{
-    Concat, Cpu, Device, Indexing, IntoTensor, Merge, Merged, NoneTape, OwnedTape, Stack, Tape,
-    Tensor, Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D, trace, traced,
+    Concat, Cpu, Device, Indexing, IntoTensor, Merge, Merged, Meshgrid, NoneTape, OwnedTape, Stack,
+    Tape, Tensor, Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D, trace, traced,
 };
 pub use crate::transform::{
     Checkpointed, checkpoint, custom_op, custom_op_traced, detect_anomaly, grad, gradcheck,
     hessian, jacobian, jvp, value_and_grad, value_and_grad_aux, vjp, vmap,
 };
 pub use crate::{data::*, io::*, optim::*, train::*, value::*};
-pub use crate::{non_differentiable, non_trainable_module, trainable_module};
+pub use crate::{einsum, non_differentiable, non_trainable_module, trainable_module};
 pub use shapegrad_derive::{Build, Convert, Params, Sequential};

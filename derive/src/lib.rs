@@ -1,7 +1,8 @@
-//! The derive macros of `shapegrad`. Use them through that crate.
+//! The macros of `shapegrad`. Use them through that crate.
 
 mod build;
 mod convert;
+mod einsum;
 mod model;
 mod params;
 mod sequential;
@@ -57,4 +58,11 @@ pub fn derive_convert(input: TokenStream) -> TokenStream {
 #[proc_macro_derive(Sequential, attributes(shapegrad))]
 pub fn derive_sequential(input: TokenStream) -> TokenStream {
     expand(input, sequential::derive)
+}
+
+/// The equation must be a string literal. For one that is known only at run time, use
+/// `Value::einsum`.
+#[proc_macro]
+pub fn einsum(input: TokenStream) -> TokenStream {
+    syn::parse(input).and_then(einsum::expand).unwrap_or_else(syn::Error::into_compile_error).into()
 }

@@ -85,7 +85,8 @@ fn without_elements(place: Place, op: &Op, operands: &mut [Operand<'_>]) -> Outc
         Op::ArgExtreme { axis, .. } => zeros(dims.with(axis, 1), DType::I64)?,
         Op::ArgSort { axis, count, .. } => zeros(dims.with(axis, count), DType::I64)?,
         Op::Scan { .. } => zeros(dims, dtype)?,
-        Op::Gather { .. } | Op::ScatterAdd { .. } => match arrays(operands) {
+        Op::Gather { .. } | Op::ScatterAdd { .. } | Op::ScatterMax { .. } => match arrays(operands)
+        {
             [_, index] if index.count() > 0 => {
                 return Err(Error::Index("any index is out of range for an axis of size 0".into()));
             }

@@ -48,6 +48,7 @@ fn cases() -> Vec<(Op, &'static str)> {
         (Scan { axis: 1, decay: 0.5, reverse: true }, "f~:XY"),
         (Gather { axis: 0 }, "*:Xa i:Ya"),
         (ScatterAdd { axis: 0 }, "f:Xa i:ba f:ba"),
+        (ScatterMax { axis: 0 }, "f:Xa i:ba f:ba"),
         (Matmul, "f:aXk f:akn f?:n"),
         (Update { rule: Rule::Momentum, coefficients }, "w!:ab w:ab w!:ab w!:c w:c w!:c"),
         #[cfg(feature = "fft")]

@@ -67,7 +67,7 @@ impl Op {
                 require(axis < x.rank(), AXIS)
             }
             Op::Gather { axis } => exactly(operands).and_then(|[x, at]| indexes(at, x, axis)),
-            Op::ScatterAdd { axis } => {
+            Op::ScatterAdd { axis } | Op::ScatterMax { axis } => {
                 let [x, index, source] = exactly(operands)?;
                 indexes(index, x, axis).and(has(source, index.dims(), x.dtype()))
             }

@@ -62,6 +62,8 @@ pub enum Op {
     Gather { axis: usize },
     /// `x, index, source → y`: `x` with `source[.., i, ..]` added at `[.., index[.., i, ..], ..]`.
     ScatterAdd { axis: usize },
+    /// `x, index, source → y`: the same, but the largest of those that meet stays. A NaN wins.
+    ScatterMax { axis: usize },
     /// `a, b, bias? → y`: `[.., m, k] × [.., k, n] + [n]`, for floats with the same leading dims.
     Matmul,
     /// `(weight, gradient, state..).. →`: one optimizer step on each weight, with its own

@@ -164,10 +164,10 @@ impl Translation<'_> {
         b.op_with("GatherElements", &self.inputs(node), setting)
     }
 
-    pub fn scatter_add(&self, node: &Node, axis: usize) -> Wire {
+    pub fn scatter(&self, node: &Node, axis: usize, reduction: &str) -> Wire {
         let source = self.input_as(node, 2, node.step.dtype.working());
         let operands = [self.widened(node), self.input(node, 1), source];
-        let settings = [Attribute::int("axis", axis), Attribute::string("reduction", "add")];
+        let settings = [Attribute::int("axis", axis), Attribute::string("reduction", reduction)];
         self.narrowed(node, self.builder.op_with("ScatterElements", &operands, settings))
     }
 }

@@ -202,6 +202,7 @@ fn classify(action: &Action, operand: &Dims, dims: &Dims) -> Option<(Kind, Vec<u
             | Op::Scan { .. }
             | Op::Gather { .. }
             | Op::ScatterAdd { .. }
+            | Op::ScatterMax { .. }
             | Op::Matmul
             | Op::Softmax { .. }
             | Op::RowNorm { .. }

@@ -106,7 +106,8 @@ impl Translation<'_> {
             Op::ArgExtreme { axis, largest } => self.arg_extreme(node, axis, largest),
             Op::Scan { axis, decay, reverse } => self.scan(node, axis, decay, reverse),
             Op::Gather { axis } => self.gather(node, axis),
-            Op::ScatterAdd { axis } => self.scatter_add(node, axis),
+            Op::ScatterAdd { axis } => self.scatter(node, axis, "add"),
+            Op::ScatterMax { axis } => self.scatter(node, axis, "max"),
             Op::Matmul => self.matmul(node),
             Op::Softmax { log } => {
                 self.builder.op(if log { "LogSoftmax" } else { "Softmax" }, &self.inputs(node))

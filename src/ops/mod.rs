@@ -7,8 +7,11 @@
 
 pub mod arithmetic;
 pub mod checks;
+pub mod diagonal;
+pub mod einsum;
 #[cfg(feature = "fft")]
 pub mod fft;
+pub mod geometry;
 #[cfg(feature = "fft")]
 mod host;
 pub mod index;
@@ -19,7 +22,10 @@ pub mod movement;
 pub mod padding;
 pub mod pointwise;
 pub mod reduce;
+pub mod repeat;
 pub mod sample;
 pub mod scan;
+pub mod search;
+pub mod segments;
 pub mod slicing;
 pub mod softmax;

@@ -3,8 +3,10 @@
 use super::{Literal, Tensor};
 use crate::array::{Array, Place};
 use crate::element::{DType, Distribution, Element, Float, Generator, Number};
-use crate::error::{Error, OrPanic, Result};
-use crate::shape::{Axis, Dims, Rank1, Shape, StaticShape};
+use crate::error::{Error, OrPanic, Result, catch};
+use crate::kernel::Op;
+use crate::ops::diagonal::eye;
+use crate::shape::{Axis, Dims, Rank1, Rank2, Shape, StaticShape};
 use crate::user_line::note_caller;
 use rand::RngExt;
 use std::fmt::Debug;
@@ -99,6 +101,29 @@ pub trait Device: sealed::OnPlace + Clone + Debug + Send + Sync + 'static {
         self.arange_shaped(Default::default()).or_panic()
     }
 
+    /// `N` evenly spaced numbers, of which the first is `start` and the last is `end`. A single one is
+    /// `start`.
+    #[track_caller]
+    fn linspace<const N: usize, E: Float>(
+        &self,
+        start: f64,
+        end: f64,
+    ) -> Tensor<Rank1<N>, E, Self> {
+        self.linspace_shaped(Default::default(), start, end).or_panic()
+    }
+
+    /// The identity matrix.
+    #[track_caller]
+    fn eye<const N: usize, E: Element>(&self) -> Tensor<Rank2<N, N>, E, Self> {
+        self.eye_shaped(Default::default()).or_panic()
+    }
+
+    /// `0, 1, .., N - 1` in a random order.
+    #[track_caller]
+    fn randperm<const N: usize>(&self) -> Tensor<Rank1<N>, i64, Self> {
+        self.randperm_shaped(Default::default()).or_panic()
+    }
+
     /// Draws from the standard normal distribution.
     #[track_caller]
     fn sample_normal<S: StaticShape, E: Float>(&self) -> Tensor<S, E, Self> {
@@ -152,6 +177,36 @@ pub trait Device: sealed::OnPlace + Clone + Debug + Send + Sync + 'static {
         Tensor::from_array(values, self)
     }
 
+    /// Evenly spaced numbers along one axis, from `start` to `end`, which must be finite.
+    #[track_caller]
+    fn linspace_shaped<A: Axis, E: Float>(
+        &self,
+        shape: (A,),
+        start: f64,
+        end: f64,
+    ) -> Result<Tensor<(A,), E, Self>, Error> {
+        let _line = note_caller();
+        Tensor::from_array(linspace(self.place(), shape.0.size(), [start, end], E::DTYPE), self)
+    }
+
+    /// Ones on the diagonal, and zeros elsewhere. It need not be square.
+    #[track_caller]
+    fn eye_shaped<A: Axis, B: Axis, E: Element>(
+        &self,
+        shape: (A, B),
+    ) -> Result<Tensor<(A, B), E, Self>, Error> {
+        let _line = note_caller();
+        let sizes = [shape.0.size(), shape.1.size()];
+        Tensor::try_wrap(catch(|| eye(self.place(), sizes, E::DTYPE)), self.clone())
+    }
+
+    /// `0, 1, 2, ..` along one axis, in a random order.
+    #[track_caller]
+    fn randperm_shaped<A: Axis>(&self, shape: (A,)) -> Result<Tensor<(A,), i64, Self>, Error> {
+        let _line = note_caller();
+        Tensor::from_array(randperm(self.place(), shape.0.size(), self.generator()), self)
+    }
+
     /// Draws from `distribution`.
     #[track_caller]
     fn sample_shaped<S: Shape, E: Element>(
@@ -187,6 +242,26 @@ fn sample(
     generator: &Generator,
 ) -> Result<Array> {
     Array::random(place, Dims::checked(dims)?, dtype, distribution.checked()?, generator)
+}
+
+fn linspace(place: Place, len: usize, [start, end]: [f64; 2], dtype: DType) -> Result<Array> {
+    if !start.is_finite() || !end.is_finite() {
+        return Err(Error::Argument(format!("linspace: {start} to {end} is not a finite range")));
+    }
+    // Each half is measured from its own end, so both ends are exact.
+    let gaps = len.saturating_sub(1).max(1) as f64;
+    let half_step = (end / 2.0 - start / 2.0) / gaps;
+    let steps = |count: usize| half_step * (2.0 * count as f64);
+    let point = |n: usize| if 2 * n < len { start + steps(n) } else { end - steps(len - 1 - n) };
+    let points = Array::from_fn(place, &[len], point)?;
+    catch(|| Ok(points.cast(dtype)))
+}
+
+/// The order of random keys. With 53 bits each, a tie is too rare to matter.
+fn randperm(place: Place, len: usize, generator: &Generator) -> Result<Array> {
+    let unit = Distribution::Uniform { low: 0.0, high: 1.0 };
+    let keys = sample(place, &[len], DType::F64, unit, generator)?;
+    catch(|| Op::ArgSort { axis: 0, descending: false, count: len }.try_run([keys.into()]))
 }
 
 /// The processor that the program runs on.

@@ -5,7 +5,7 @@ use crate::autodiff::Var;
 use crate::element::{Element, Float, Int, Number};
 use crate::error::{OrPanic, Result};
 use crate::ops::{index, sample, scan};
-use crate::shape::{Const, Dim, HasAxis, Join, Lead, SameShape, Shape, With, assertions};
+use crate::shape::{At, Const, Dim, HasAxis, Join, Lead, SameShape, Shape, With, assertions};
 use crate::user_line::note_caller;
 
 /// `S` with the axes of `R` in place of axis `I`.
@@ -80,6 +80,39 @@ pub trait Indexing<S: Shape, E: Element, D: Device, T: Tape + Merge<Y::Tape>, Y:
         let index = index.into_tensor().var.detach();
         let source = source.into_tensor().var;
         self.into_tensor().apply(|x| index::scatter_add(x, &index, source, S::INDEX))
+    }
+
+    /// As [`scatter_add`](Self::scatter_add), but it overwrites. Of several elements that go to one
+    /// place, the last along axis `I` stays, on every device. What is overwritten gets no gradient.
+    #[track_caller]
+    fn scatter<const I: isize>(
+        self,
+        index: impl IntoTensor<Shape: SameShape<Y::Shape>, Element: Int, Device = D>,
+        source: Y,
+    ) -> Tensor<S, E, D, Merged<T, Y::Tape>>
+    where
+        S: HasAxis<I, Without: SameShape<<Y::Shape as HasAxis<I>>::Without>>,
+        Y: IntoTensor<Shape: HasAxis<I>, Element = E>,
+    {
+        let (index, source) = (index.into_tensor().var, source.into_tensor().var);
+        self.into_tensor().apply(|x| index::scatter(x, &index, source, S::INDEX))
+    }
+
+    /// This tensor, with slice `i` of `source` added to its slice `index[i]`, along axis `I`. It is the
+    /// transpose of [`index_select`](Self::index_select).
+    #[track_caller]
+    fn index_add<const I: isize>(
+        self,
+        index: impl IntoTensor<Shape: SameShape<(At<Y::Shape, I>,)>, Element: Int, Device = D>,
+        source: Y,
+    ) -> Tensor<S, E, D, Merged<T, Y::Tape>>
+    where
+        S: HasAxis<I, Without: SameShape<<Y::Shape as HasAxis<I>>::Without>>,
+        E: Number,
+        Y: IntoTensor<Shape: HasAxis<I>, Element = E>,
+    {
+        let (index, source) = (index.into_tensor().var, source.into_tensor().var);
+        self.into_tensor().apply(|x| index::index_add(x, &index, source, S::INDEX))
     }
 }
 

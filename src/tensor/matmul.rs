@@ -24,6 +24,8 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
             assertions::equal(message, <S::Left as Axis>::SIZE, <S::Right as Axis>::SIZE);
         }
         let other = other.into_tensor().var;
-        self.apply(|x| check_batches::<S, Y::Shape>(&x, &other).and_then(|()| matmul(x, other)))
+        self.apply(|x| {
+            check_batches::<S, Y::Shape>("matmul", &x, &other).and_then(|()| matmul(x, other))
+        })
     }
 }

@@ -5,6 +5,9 @@ mod arithmetic;
 mod backward;
 mod device;
 mod display;
+#[doc(hidden)]
+pub mod einsum;
+mod geometry;
 mod gradients;
 mod index;
 mod join;
@@ -18,6 +21,8 @@ mod pointwise;
 pub(crate) mod print;
 mod read;
 mod reduce;
+mod repeat;
+mod routing;
 mod slicing;
 mod tape;
 mod trace;
@@ -28,6 +33,7 @@ pub use index::Indexing;
 pub use join::{Concat, Stack};
 pub use literal::Literal;
 pub use operand::{IntoTensor, TensorOrNumber};
+pub use repeat::Meshgrid;
 pub use tape::{IsTraced, Merge, Merged, NoneTape, OwnedTape, Tape};
 pub use trace::{trace, traced};
 

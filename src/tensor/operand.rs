@@ -118,6 +118,6 @@ pub(super) fn check_broadcast<S: Shape, R: Shape>(op: &str, a: &Var, b: &Var) ->
 }
 
 /// The same for the axes before two matrices.
-pub(super) fn check_batches<S: Shape, R: Shape>(a: &Var, b: &Var) -> Result<()> {
-    check_sizes("matmul", [(a.dims(), S::STRETCHES), (b.dims(), R::STRETCHES)], 2)
+pub(super) fn check_batches<S: Shape, R: Shape>(op: &str, a: &Var, b: &Var) -> Result<()> {
+    check_sizes(op, [(a.dims(), S::STRETCHES), (b.dims(), R::STRETCHES)], 2)
 }

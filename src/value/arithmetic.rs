@@ -1,13 +1,13 @@
 //! Ops of two or three operands: the operators, comparisons and the matrix product.
 
-use super::promotion::{common_type, require, unify_pair, with_room_for};
+use super::promotion::{common_type, require, unify_as, unify_pair, with_room_for};
 use super::{Leaf, Value, ValueKind};
 use crate::autodiff::Var;
 use crate::element::{DType, Element};
 use crate::error::Result;
 use crate::kernel::Binary;
 use crate::ops::logic::{self, Comparison, Logic};
-use crate::ops::{arithmetic, matmul::matmul};
+use crate::ops::{arithmetic, einsum::einsum, matmul::matmul};
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Sub};
 use std::ops::{AddAssign, DivAssign, MulAssign, RemAssign, SubAssign};
 
@@ -35,17 +35,23 @@ fn compare(op: Comparison, leaves: [Leaf; 2]) -> Result<Var> {
     }
 }
 
-/// The product of integers is worked out in `f64`, which is exact below 2⁵³.
-fn product(leaves: [Leaf; 2]) -> Result<Var> {
+/// The sums of products that `multiply` makes. Those of integers are worked out in `f64`, which is
+/// exact below 2⁵³; a larger one is an error with the message `inexact`.
+fn products(
+    op: &str,
+    inexact: &'static str,
+    leaves: Vec<Leaf>,
+    multiply: &dyn Fn(Vec<Var>) -> Result<Var>,
+) -> Result<Var> {
     let dtype = common_type(&leaves);
-    let [a, b] = unify_pair("matmul", leaves, if dtype.is_float() { dtype } else { DType::F64 })?;
+    let factors = unify_as(op, leaves, if dtype.is_float() { dtype } else { DType::F64 })?;
     if dtype.is_float() {
-        return matmul(a, b);
+        return multiply(factors);
     }
-    let bound = matmul(a.clone().abs(), b.clone().abs())?;
+    let bound = multiply(factors.iter().cloned().map(Var::abs).collect())?;
     let too_large = logic::compare_scalar(Comparison::GreaterOrEqual, &bound, 2f64.powi(53).into());
-    logic::refuse_any(too_large, "matmul: a sum of integer products reaches 2^53")?;
-    Ok(matmul(a, b)?.cast(DType::I64).cast(dtype))
+    logic::refuse_any(too_large, inexact)?;
+    Ok(multiply(factors)?.cast(DType::I64).cast(dtype))
 }
 
 macro_rules! comparisons {
@@ -104,7 +110,20 @@ impl Value {
     /// NumPy's `matmul`. Integers give integers, or an error if a sum of products reaches 2⁵³.
     #[track_caller]
     pub fn matmul(self, other: impl Into<Value>) -> Value {
-        Self::combine("matmul", [self, other.into()], product)
+        Self::combine_all("matmul", vec![self, other.into()], |leaves| {
+            let inexact = "matmul: a sum of integer products reaches 2^53";
+            products("matmul", inexact, leaves, &|mut both| matmul(both.remove(0), both.remove(0)))
+        })
+    }
+
+    /// [`einsum!`](crate::einsum) of the items of this list, for an equation that is known only at run
+    /// time. Any axis of size 1 stretches, and integers are as for [`matmul`](Self::matmul).
+    #[track_caller]
+    pub fn einsum(self, equation: &str) -> Value {
+        Self::combine_all("einsum", self.into_iter().collect(), |leaves| {
+            let inexact = "einsum: a sum of integer products reaches 2^53";
+            products("einsum", inexact, leaves, &|all| einsum(equation, all, &|_, _| true))
+        })
     }
 
     /// `then` where this `bool` mask is true, and `otherwise` elsewhere. All three broadcast.

@@ -39,6 +39,24 @@ impl Value {
         self.written("scatter_add", axis, [index.into(), source.into()], index::scatter_add)
     }
 
+    /// As [`scatter_add`](Self::scatter_add), but it overwrites. Of several elements that go to one
+    /// place, the last along `axis` stays.
+    #[track_caller]
+    pub fn scatter(self, axis: isize, index: impl Into<Value>, source: impl Into<Value>) -> Value {
+        self.written("scatter", axis, [index.into(), source.into()], index::scatter)
+    }
+
+    /// This, with slice `i` of `source` added to its slice `index[i]`, along `axis`.
+    #[track_caller]
+    pub fn index_add(
+        self,
+        axis: isize,
+        index: impl Into<Value>,
+        source: impl Into<Value>,
+    ) -> Value {
+        self.written("index_add", axis, [index.into(), source.into()], index::index_add)
+    }
+
     /// An op of this value and an integer `index`.
     #[track_caller]
     pub(super) fn indexed(

@@ -5,6 +5,7 @@ mod convert;
 mod display;
 #[cfg(feature = "fft")]
 mod fft;
+mod geometry;
 mod images;
 mod index;
 mod lists;
@@ -14,6 +15,7 @@ mod movement;
 mod pointwise;
 mod promotion;
 mod reduce;
+mod routing;
 #[cfg(feature = "serde")]
 mod serial;
 #[cfg(feature = "fft")]

@@ -99,6 +99,16 @@ pub(super) fn as_number(x: Var) -> Var {
     with_room_for(x, DType::I64)
 }
 
+/// Integers and `bool`s are added up in `i64`.
+pub(super) fn summed(dtype: DType) -> DType {
+    if dtype.is_float() { dtype } else { DType::I64 }
+}
+
+pub(super) fn for_sum(x: Var) -> Var {
+    let dtype = summed(x.dtype());
+    x.cast(dtype)
+}
+
 /// Refuses an operand that is not of the kind that `op` needs for its `role`.
 pub(crate) fn require(op: &str, role: &str, kind: ValueKind, x: &Var) -> Result<()> {
     match ValueKind::of(x.dtype()) == kind {

@@ -1,6 +1,6 @@
 //! Ops that fold an axis, or that work along one.
 
-use super::promotion::{as_float, common_type, unify_as};
+use super::promotion::{as_float, common_type, for_sum, summed, unify_as};
 use super::{Leaf, Value};
 use crate::autodiff::Var;
 use crate::element::{DType, Generator};
@@ -9,16 +9,6 @@ use crate::kernel::Binary;
 use crate::ops::{arithmetic, logic, reduce, sample, scan};
 use crate::shape::Axes;
 use crate::tensor::Device;
-
-/// Integers and `bool`s are added up in `i64`.
-fn summed(dtype: DType) -> DType {
-    if dtype.is_float() { dtype } else { DType::I64 }
-}
-
-fn for_sum(x: Var) -> Var {
-    let dtype = summed(x.dtype());
-    x.cast(dtype)
-}
 
 /// The sum of `leaves` over `divisor`, if there is one.
 fn total(op: &str, leaves: Vec<Leaf>, divisor: Option<f64>) -> Result<Var> {

@@ -3,10 +3,14 @@
 #[cfg(feature = "fft")]
 #[path = "fft.rs"]
 mod fft;
+#[path = "geometry.rs"]
+mod geometry;
 #[path = "layout.rs"]
 pub mod layout;
 #[path = "mapping.rs"]
 mod mapping;
+#[path = "routing.rs"]
+mod routing;
 #[path = "sequence.rs"]
 mod sequence;
 #[path = "table.rs"]
@@ -48,6 +52,8 @@ pub fn rows<E: Float>() -> Vec<Row> {
     tensor::rows(&mut table);
     vision::rows(&mut table);
     sequence::rows(&mut table);
+    geometry::rows(&mut table);
+    routing::rows(&mut table);
     #[cfg(feature = "fft")]
     fft::rows(&mut table);
     let wanted = std::env::var("SHAPEGRAD_OP").unwrap_or_default();

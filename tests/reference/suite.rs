@@ -5,8 +5,12 @@ mod architectures;
 #[cfg(feature = "fft")]
 #[path = "fft.rs"]
 mod fft;
+#[path = "geometry.rs"]
+mod geometry;
 #[path = "optimizers.rs"]
 mod optimizers;
+#[path = "routing.rs"]
+mod routing;
 #[path = "sequence.rs"]
 mod sequence;
 #[path = "tensor.rs"]
@@ -171,8 +175,15 @@ pub fn replay<E: Float>(line: &str) -> Result<Replayed, String> {
         };
         attempt(verdict).flatten().map_err(|fault| format!("{op} {}: {fault}", call.args))
     };
-    let families =
-        [tensor::apply, vision::apply, sequence::apply, optimizers::apply, architectures::apply];
+    let families = [
+        geometry::apply,
+        routing::apply,
+        tensor::apply,
+        vision::apply,
+        sequence::apply,
+        optimizers::apply,
+        architectures::apply,
+    ];
     let optional: &[fn(&Call<E>) -> Option<Any>] = &[
         #[cfg(feature = "fft")]
         fft::apply,

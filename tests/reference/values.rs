@@ -22,11 +22,19 @@ pub fn apply<E: Float>(call: &Call<E>) -> Option<Any> {
         #[cfg(feature = "fft")]
         super::fft::on_values,
     ];
-    let output =
-        [elementwise, along_an_axis, others, losses, layers, super::architectures::of_values]
-            .iter()
-            .chain(optional)
-            .find_map(|f| f(call, &inputs))?;
+    let output = [
+        elementwise,
+        super::geometry::value,
+        super::routing::value,
+        along_an_axis,
+        others,
+        losses,
+        layers,
+        super::architectures::of_values,
+    ]
+    .iter()
+    .chain(optional)
+    .find_map(|f| f(call, &inputs))?;
 
     let output = output.into_result().unwrap_or_else(|error| panic!("{error}"));
     let (dims, dtype) = (output.dims()?.to_vec(), output.dtype()?);

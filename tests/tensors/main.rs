@@ -3,9 +3,11 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod elements;
+mod geometry;
 mod making;
 mod ops;
 mod printing;
+mod routing;
 mod sampling;
 
 use common::{assert_close, assert_fails, assert_panics};

@@ -181,3 +181,20 @@ pub fn scatter_add(target: Array, index: &Array, source: &Array, axis: usize) ->
     }
     Ok(totals.cast(dtype))
 }
+
+pub fn scatter_max(target: Array, index: &Array, source: &Array, axis: usize) -> Result<Array> {
+    fn larger<T: Number>(a: T, b: T) -> T {
+        if b > a || b.partial_cmp(&b).is_none() { b } else { a }
+    }
+    check_range(index, target.dims()[axis], None)?;
+    let dtype = target.dtype();
+    let source = source.clone().cast(dtype.working());
+    let mut peaks = target.cast(dtype.working());
+    peaks.make_writable();
+    match dtype.working_type() {
+        Working::F32 => scatter_as(&mut peaks, index, &source, axis, Some, larger::<f32>),
+        Working::F64 => scatter_as(&mut peaks, index, &source, axis, Some, larger::<f64>),
+        Working::I64 => scatter_as(&mut peaks, index, &source, axis, Some, larger::<i64>),
+    }
+    Ok(peaks.cast(dtype))
+}

@@ -104,6 +104,11 @@ impl Backend for CpuBackend {
                 let [index, source] = arrays(&operands[1..]);
                 index::scatter_add(x, index, source, axis)?
             }
+            Op::ScatterMax { axis } => {
+                let x = operands[0].take();
+                let [index, source] = arrays(&operands[1..]);
+                index::scatter_max(x, index, source, axis)?
+            }
             Op::Matmul => {
                 matmul::matmul(input(0), input(1), operands.get(2).and_then(Operand::array))
             }

@@ -1,4 +1,4 @@
-//! Kernels along one axis: arg-extremes, sorts, scans, gather and scatter-add.
+//! Kernels along one axis: arg-extremes, sorts, scans, gather and scatter.
 
 use super::gpu::Gpu;
 use super::source::Module;
@@ -72,12 +72,14 @@ pub fn gather(gpu: &Gpu, x: &Array, index: &Array, axis: usize) -> Result<Array>
     Ok(output)
 }
 
-pub fn scatter_add(
+/// Adds up the elements that meet, or keeps the `largest`.
+pub fn scatter(
     gpu: &Gpu,
     mut target: Array,
     index: &Array,
     source: &Array,
     axis: usize,
+    largest: bool,
 ) -> Array {
     let Layout { dims, strides, .. } = *index.layout();
     target.make_writable();
@@ -95,9 +97,9 @@ pub fn scatter_add(
     let [a, b, c, d] = arrays.map(|array| array.layout().strides[axis]);
     let sizes = [dims[axis], target.dims()[axis]];
     gpu.launch_each(
-        (Module::Index(target.dtype()), c"scatter_add"),
+        (Module::Index(target.dtype()), c"scatter"),
         dims.count(),
-        &[&walk, &target, &a, source, &b, index, &c, &order, &d, &sizes, &gpu.fault],
+        &[&walk, &target, &a, source, &b, index, &c, &order, &d, &sizes, &gpu.fault, &largest],
     );
     target
 }

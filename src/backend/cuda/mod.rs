@@ -81,10 +81,10 @@ impl Backend for Gpu {
             }
             Op::Scan { axis, decay, reverse } => lines::scan(self, input(0), axis, decay, reverse),
             Op::Gather { axis } => lines::gather(self, input(0), input(1), axis)?,
-            Op::ScatterAdd { axis } => {
+            Op::ScatterAdd { axis } | Op::ScatterMax { axis } => {
                 let x = operands[0].take();
                 let [index, source] = arrays(&operands[1..]);
-                lines::scatter_add(self, x, index, source, axis)
+                lines::scatter(self, x, index, source, axis, matches!(op, Op::ScatterMax { .. }))
             }
             Op::Matmul => {
                 matmul::matmul(self, input(0), input(1), operands.get(2).and_then(Operand::array))

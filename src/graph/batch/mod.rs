@@ -141,7 +141,12 @@ fn has_effect(action: &Action) -> bool {
         action,
         Action::Callback(_)
             | Action::Kernel(
-                Gather { .. } | ScatterAdd { .. } | CrossEntropy { .. } | Random { .. } | Host(_)
+                Gather { .. }
+                    | ScatterAdd { .. }
+                    | ScatterMax { .. }
+                    | CrossEntropy { .. }
+                    | Random { .. }
+                    | Host(_)
             )
     )
 }

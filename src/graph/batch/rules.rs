@@ -49,6 +49,7 @@ pub fn apply(mut call: BatchedCall<'_>) -> Result<Vec<Stack>> {
         }
         Op::Gather { axis } => along(axis, &|axis| Op::Gather { axis })?,
         Op::ScatterAdd { axis } => along(axis, &|axis| Op::ScatterAdd { axis })?,
+        Op::ScatterMax { axis } => along(axis, &|axis| Op::ScatterMax { axis })?,
 
         // The rules below need a new axis.
         _ if call.rank() == MAX_RANK => None,

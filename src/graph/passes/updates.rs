@@ -66,7 +66,7 @@ impl Failures {
     pub fn may_fail(&mut self, task: &Task) -> bool {
         let Some(call) = task.call() else { return true };
         match *call.op {
-            Op::Gather { axis } | Op::ScatterAdd { axis } => {
+            Op::Gather { axis } | Op::ScatterAdd { axis } | Op::ScatterMax { axis } => {
                 let checked = (call.input(1).buffer, call.input(0).layout.dims[axis]);
                 self.in_range.insert(checked) || matches!(call.op, Op::Gather { .. })
             }

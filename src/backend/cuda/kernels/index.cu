@@ -1,4 +1,4 @@
-// Gather, and scatter-add, its transpose. An index out of range raises the fault and touches
+// Gather, and scatter, its transpose. An index out of range raises the fault and touches
 // nothing. Given: T and W.
 
 // The walk is over the output, the index, and `x` standing still along the axis.
@@ -18,11 +18,12 @@ template <class V> struct Line {
 };
 
 // `order` sorts each line of the index, so equal indices are neighbours, and the thread at the first
-// of them adds them all up. That needs no atomics, and so gives the same bits every time.
+// of them adds them all up, or keeps the `largest`. That needs no atomics, and so gives the same bits
+// every time.
 //
 // The walk is over a row-major layout, the position along the axis, and the lines' starts.
-KERNEL(256) scatter_add(i64 count, Walk<6> walk, Line<T> target, Line<const T> source, Line<const i64> index,
-                        Line<const i64> order, i64 len, i64 size, Fault* fault) {
+KERNEL(256) scatter(i64 count, Walk<6> walk, Line<T> target, Line<const T> source, Line<const i64> index,
+                    Line<const i64> order, i64 len, i64 size, Fault* fault, bool largest) {
     i64 n = thread_number(), at[6];
     if (n >= count) return;
     walk.locate(n, at);
@@ -33,6 +34,10 @@ KERNEL(256) scatter_add(i64 count, Walk<6> walk, Line<T> target, Line<const T> s
     i64 i = at[1], slot = index[order[i]];
     if ((i > 0 && index[order[i - 1]] == slot) || !in_range(slot, size, fault)) return;
     W total = widen(target[slot]);
-    for (; i < len && index[order[i]] == slot; i++) total = add(total, widen(source[order[i]]));
+    for (; i < len && index[order[i]] == slot; i++) {
+        W term = widen(source[order[i]]);
+        if (!largest) total = add(total, term);
+        else if (term > total || term != term) total = term;
+    }
     target[slot] = cast<T>(total);
 }
