@@ -66,6 +66,8 @@ pub mod value;
 #[cfg(feature = "fft")]
 pub mod fft;
 
+pub mod distributions;
+
 pub mod module;
 
 pub mod loss;
@@ -142,6 +144,7 @@ mod manual {
         Readme "README";
         Shapes "docs/shapes";
         Gradients "docs/gradients";
+        Functions "docs/functions";
         Values "docs/values";
         Layers "docs/layers";
         Graphs "docs/graphs";

@@ -45,6 +45,7 @@ pub use crate::shape::{
     Rank2, Rank3, Rank4, Rank5, Rank6, Rank7, Rank8, SameShape, Scaled, Shape, Split, StaticAxis,
     StaticShape, Times, With, WithLast,
 };
+pub use crate::tensor::LinearScan;
 pub use crate::tensor::PadMode;
 pub use crate::tensor::{
     Concat, Cpu, Device, Indexing, IntoTensor, Merge, Merged, Meshgrid, NoneTape, OwnedTape, Stack,

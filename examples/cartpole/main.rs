@@ -3,6 +3,7 @@
 
 mod world;
 
+use shapegrad::distributions::Categorical;
 use shapegrad::prelude::*;
 use world::CartPole;
 
@@ -37,8 +38,9 @@ impl Experience {
     /// Plays without a tape, drawing each action from the policy.
     fn gather(dev: &Cpu, policy: &Policy) -> Result<Self, Error> {
         // The policy holds still meanwhile, so it is a constant of the step, which needs no state.
-        let mut act =
-            compile((), |(), state: Tensor1D<4>| Ok(policy.forward(state).sample_logits::<0>(1.0)));
+        let mut act = compile((), |(), state: Tensor1D<4>| {
+            Ok(Categorical::from_logits(policy.forward(state)).sample())
+        });
         let mut seen = Self::default();
         for _ in 0..EPISODES {
             let (mut world, mut steps) = (CartPole::new(dev), 0);
@@ -87,9 +89,9 @@ fn main() -> Result<(), Error> {
         let returns = seen.returns.concat::<0>();
         let advantages = &returns - returns.clone().mean();
 
-        // The cross-entropy of an action is minus the logarithm of its probability.
-        let losses = CrossEntropy::new().each(policy.forward_mut(states.traced()), actions);
-        adam.update(&mut policy, &(losses * advantages).mean().backward())?;
+        let choices = Categorical::from_logits(policy.forward_mut(states.traced()));
+        let loss = -(choices.log_prob(actions) * advantages).mean();
+        adam.update(&mut policy, &loss.backward())?;
     }
 
     let length = Experience::gather(&dev, &policy)?.mean_length();

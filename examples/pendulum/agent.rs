@@ -1,8 +1,8 @@
 //! Soft actor-critic (Haarnoja and others, 2018): an actor that seeks reward and stays random, and
 //! two critics that learn what its actions are worth.
 
+use shapegrad::distributions::{Normal, TanhNormal};
 use shapegrad::prelude::*;
-use std::f32::consts::TAU;
 
 pub const BATCH: usize = 96;
 const DISCOUNT: f32 = 0.98;
@@ -33,18 +33,14 @@ pub struct Agent {
     critics_adam: Adam,
 }
 
-/// Draws an action for each state, and returns it with the logarithm of its density.
-fn draw<const N: usize, T: Tape>(
+/// The distribution of the action in each state.
+fn policy<const N: usize, T: Tape>(
     actor: &Actor,
     states: Tensor2D<N, 3, T>,
-) -> [Tensor2D<N, 1, T>; 2] {
+) -> TanhNormal<Rank2<N, 1>, f32, Cpu, T> {
     let output = actor.forward(states);
     let (mean, log_spread) = (output.clone().narrow::<1, 1>(0), output.narrow::<1, 1>(1));
-    let log_spread = log_spread.clamp(-5.0, 2.0);
-    let noise = mean.detach().sample_normal_like();
-    let action = (log_spread.clone().exp() * &noise + mean).tanh();
-    let squeeze = (-action.clone().square() + 1.000001).ln();
-    [action, -log_spread - squeeze - (noise.square() + TAU.ln()) * 0.5]
+    TanhNormal::new(Normal::from_log_std(mean, log_spread.clamp(-5.0, 2.0)))
 }
 
 fn worth<T: Tape>(critics: &Critics, states: Rows<3, T>, actions: Rows<1, T>) -> Rows<1, T> {
@@ -69,8 +65,7 @@ impl Agent {
 
     /// An action drawn at random, to explore.
     pub fn explore(&self, state: Tensor2D<1, 3>) -> f32 {
-        let [action, _] = draw(&self.actor, state);
-        action.array()[0][0]
+        policy(&self.actor, state).sample().array()[0][0]
     }
 
     /// The likeliest action.
@@ -86,7 +81,7 @@ impl Agent {
         let (taken, rewards) = (seen.clone().narrow::<1, 4>(0), seen.narrow::<1, 1>(4));
         let price = temperature.detach().exp();
 
-        let [actions, log_density] = draw(actor, next_states.clone());
+        let (actions, log_density) = policy(actor, next_states.clone()).rsample_with_log_prob();
         let later = worth(old_critics.model(), next_states, actions) - log_density * &price;
         let target = (later * DISCOUNT + rewards).detach();
         let error = |critic: &Network<4, 1>| mse_loss(critic.forward(taken.trace()), &target);
@@ -96,7 +91,7 @@ impl Agent {
         critics_adam.update(critics, &gradients)?;
         old_critics.update(critics)?;
 
-        let [actions, log_density] = draw(actor, states.trace());
+        let (actions, log_density) = policy(actor, states.trace()).rsample_with_log_prob();
         let excess = -log_density.detach().mean() - ENTROPY;
         let regret = log_density * price - worth(critics, states.traced(), actions);
         let mut parts = (actor, temperature);

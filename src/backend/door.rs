@@ -84,7 +84,8 @@ fn without_elements(place: Place, op: &Op, operands: &mut [Operand<'_>]) -> Outc
         Op::Reduce { axes, .. } => zeros(dims.reduced(axes), dtype)?,
         Op::ArgExtreme { axis, .. } => zeros(dims.with(axis, 1), DType::I64)?,
         Op::ArgSort { axis, count, .. } => zeros(dims.with(axis, count), DType::I64)?,
-        Op::Scan { .. } => zeros(dims, dtype)?,
+        Op::Scan { .. } | Op::LinearScan { .. } => zeros(dims, dtype)?,
+        Op::RunningArgMax { .. } => zeros(dims, DType::I64)?,
         Op::Gather { .. } | Op::ScatterAdd { .. } | Op::ScatterMax { .. } => match arrays(operands)
         {
             [_, index] if index.count() > 0 => {

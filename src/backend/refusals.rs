@@ -46,6 +46,8 @@ fn cases() -> Vec<(Op, &'static str)> {
         (ArgExtreme { axis: 1, largest: true }, "*~:XY"),
         (ArgSort { axis: 1, descending: true, count: 2 }, "*~:XY"),
         (Scan { axis: 1, decay: 0.5, reverse: true }, "f~:XY"),
+        (LinearScan { axis: 1, reverse: true }, "w:ab w?:ab"),
+        (RunningArgMax { axis: 1 }, "w~:XY"),
         (Gather { axis: 0 }, "*:Xa i:Ya"),
         (ScatterAdd { axis: 0 }, "f:Xa i:ba f:ba"),
         (ScatterMax { axis: 0 }, "f:Xa i:ba f:ba"),

@@ -66,6 +66,13 @@ impl Op {
                 require(x.dtype().is_float() || decay == 1.0, "integers do not decay")?;
                 require(axis < x.rank(), AXIS)
             }
+            Op::LinearScan { axis, .. } | Op::RunningArgMax { axis } => {
+                let terms = usize::from(matches!(self, Op::LinearScan { .. }));
+                let ([first], x) = leading(operands, 0..=terms)?;
+                require(first.dtype() == first.dtype().working(), TYPE)?;
+                require(x.is_empty() || first.dtype().is_float(), TYPE)?;
+                require(axis < first.rank(), AXIS).and(all_have(x, first.dims(), first.dtype()))
+            }
             Op::Gather { axis } => exactly(operands).and_then(|[x, at]| indexes(at, x, axis)),
             Op::ScatterAdd { axis } | Op::ScatterMax { axis } => {
                 let [x, index, source] = exactly(operands)?;

@@ -2,6 +2,7 @@
 
 use super::pointwise::{GELU_TANH, NORMAL_PEAK, gelu_gate, normal_cdf, with_pointwise_ops};
 use super::real::Real;
+use super::special::{self, Special};
 
 pub const MAX_OPERANDS: usize = 4;
 
@@ -16,6 +17,7 @@ pub enum Formula {
     /// Of the saved input or output, `dy`, then the op's parameters.
     Gradient(Unary),
     Binary(Binary),
+    Special(Special),
     /// `a * b + c`
     MulAdd,
     /// `if a != 0 { b } else { c }`
@@ -25,6 +27,8 @@ pub enum Formula {
 /// One formula as a type, so that a loop over it is compiled with the formula inside.
 pub trait Evaluate {
     const ARITY: usize;
+    /// Whether it takes so many instructions that a loop should hold only one copy of it.
+    const IS_LONG: bool;
     fn at<R: Real>(arguments: Arguments<R>) -> R;
 }
 
@@ -36,10 +40,14 @@ pub trait Instantiate {
 
 /// Declares a formula's type on the spot, and instantiates `$maker` with it.
 macro_rules! instantiate {
-    ($maker:ident, |$($argument:ident),*| $body:expr) => {{
+    ($maker:ident, |$($argument:ident),*| $body:expr) => {
+        instantiate!($maker, long: false, |$($argument),*| $body)
+    };
+    ($maker:ident, long: $long:literal, |$($argument:ident),*| $body:expr) => {{
         struct This;
         impl Evaluate for This {
             const ARITY: usize = [$(stringify!($argument)),*].len();
+            const IS_LONG: bool = $long;
 
             #[inline(always)]
             fn at<R: Real>([$($argument,)* ..]: Arguments<R>) -> R {
@@ -169,12 +177,32 @@ impl Binary {
     }
 }
 
+impl Special {
+    fn value<I: Instantiate>(self, maker: I) -> I::Output {
+        use special::*;
+        match self {
+            Self::Atan2 => instantiate!(maker, long: true, |y, x| atan2(y, x)),
+            Self::Leg => instantiate!(maker, |x| leg(x)),
+            Self::Hyperbolic => instantiate!(maker, long: true, |x, odd| hyperbolic(x, odd)),
+            Self::Atanh => instantiate!(maker, long: true, |x| atanh(x)),
+            Self::Log => instantiate!(maker, long: true, |x, factor| log(x, factor)),
+            Self::Lgamma => instantiate!(maker, long: true, |x| lgamma(x)),
+            Self::Digamma => instantiate!(maker, long: true, |x| digamma(x)),
+            Self::Erfc => instantiate!(maker, long: true, |x| erfc(x)),
+            Self::Erfinv => instantiate!(maker, long: true, |x| erfinv(x)),
+            Self::LogAddExp => instantiate!(maker, long: true, |a, b| logaddexp(a, b)),
+            Self::Lerp => instantiate!(maker, |start, end, weight| lerp(start, end, weight)),
+        }
+    }
+}
+
 impl Formula {
     pub fn name(self) -> String {
         match self {
             Self::Unary(op) => op.name().into(),
             Self::Gradient(op) => format!("{}_gradient", op.name()),
             Self::Binary(op) => format!("{op:?}").to_lowercase(),
+            Self::Special(op) => format!("{op:?}").to_lowercase(),
             Self::MulAdd => "mul_add".into(),
             Self::Select => "select".into(),
         }
@@ -198,6 +226,7 @@ impl Formula {
             Self::Unary(op) => op.value(maker),
             Self::Gradient(op) => op.gradient(maker),
             Self::Binary(op) => op.value(maker),
+            Self::Special(op) => op.value(maker),
             Self::MulAdd => instantiate!(maker, |a, b, c| a.mul_add(b, c)),
             Self::Select => instantiate!(maker, |a, b, c| R::select(a.eq(a.zero()), c, b)),
         }

@@ -57,6 +57,13 @@ pub enum Op {
     /// `x → y`, where `y[i] = x[i] + decay * y[i - 1]` along `axis`, or with `y[i + 1]` if
     /// `reverse`. For integers `decay` is 1.
     Scan { axis: usize, decay: f64, reverse: bool },
+    /// `decay, x? → y`, where `y[i] = decay[i] * y[i - 1] + x[i]` along `axis`, from 0, or with
+    /// `y[i + 1]` if `reverse`. Without `x` it starts from 1, and so is the running product. The
+    /// operands have one shape and one type, which is a working type.
+    LinearScan { axis: usize, reverse: bool },
+    /// `x → positions`: of the last largest element so far along `axis`, as `i64`. A NaN is the
+    /// largest. `x` has a working type.
+    RunningArgMax { axis: usize },
     /// `x, index → y`, where `y[.., i, ..] = x[.., index[.., i, ..], ..]`. The `i64` index has the
     /// dims of `x` off `axis`. One out of range is an error.
     Gather { axis: usize },

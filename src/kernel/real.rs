@@ -90,6 +90,13 @@ pub trait Real:
         Self::select(self.zero().lt(self), then, otherwise)
     }
 
+    /// This size with the sign of `sign`, where −0 counts as negative.
+    #[inline(always)]
+    fn copysign(self, sign: Self) -> Self {
+        let is_negative = (sign + sign.recip()).lt(self.zero());
+        self.abs() * Self::select(is_negative, -self.one(), self.one())
+    }
+
     /// −1, 0 or 1.
     #[inline(always)]
     fn sign(self) -> Self {
@@ -152,6 +159,11 @@ impl Real for f64 {
     #[inline(always)]
     fn pow(self, exponent: f64) -> f64 {
         self.powf(exponent)
+    }
+
+    #[inline(always)]
+    fn copysign(self, sign: f64) -> f64 {
+        f64::copysign(self, sign)
     }
 
     #[inline(always)]

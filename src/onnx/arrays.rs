@@ -1,8 +1,8 @@
 //! The ops that make, move, pick and fold elements.
 
-use super::builder::{Builder, Wire};
+use super::builder::Wire;
 use super::operands::Translation;
-use super::proto::{self, Attribute, ValueInfo};
+use super::proto::Attribute;
 use super::sizes::{Number, Size, constant};
 use super::template::Node;
 use super::trace::Kind;
@@ -125,28 +125,6 @@ impl Translation<'_> {
         self.builder.op_with_results("TopK", &operands, settings, 2)[1]
     }
 
-    pub fn scan(&self, node: &Node, axis: usize, decay: f64, reverse: bool) -> Wire {
-        let (b, x, working) = (&self.builder, self.widened(node), node.step.dtype.working());
-        if decay == 1.0 {
-            let operands = [x, b.scalar(axis as i64, DType::I64)];
-            let y = b.op_with("CumSum", &operands, [Attribute::int("reverse", reverse.into())]);
-            return self.narrowed(node, y);
-        }
-        let line =
-            b.op_with("ReduceSum", &[x, b.ints(&[axis as i64])], [Attribute::int("keepdims", 0)]);
-        let zeros = b.op("Expand", &[b.scalar(0, working), b.op("Shape", &[line])]);
-        let settings = vec![
-            Attribute::graph("body", decaying_step(working)),
-            Attribute::int("num_scan_inputs", 1),
-            Attribute::ints("scan_input_axes", &[axis]),
-            Attribute::ints("scan_output_axes", &[axis]),
-            Attribute::ints("scan_input_directions", &[reverse.into()]),
-            Attribute::ints("scan_output_directions", &[reverse.into()]),
-        ];
-        let results = b.op_with_results("Scan", &[b.scalar(decay, working), zeros, x], settings, 3);
-        self.narrowed(node, results[2])
-    }
-
     pub fn gather(&self, node: &Node, axis: usize) -> Wire {
         let (b, x, index) = (&self.builder, self.input(node, 0), self.source(node, 1));
         let setting = [Attribute::int("axis", axis)];
@@ -170,17 +148,4 @@ impl Translation<'_> {
         let settings = [Attribute::int("axis", axis), Attribute::string("reduction", reduction)];
         self.narrowed(node, self.builder.op_with("ScatterElements", &operands, settings))
     }
-}
-
-/// The body of a `Scan`: `(decay, sum, x) → (decay, x + decay * sum, the same)`.
-fn decaying_step(dtype: DType) -> proto::Graph {
-    const INPUTS: [&str; 3] = ["/scan/decay", "/scan/sum", "/scan/x"];
-    const OUTPUTS: [&str; 3] = ["/scan/next_decay", "/scan/next_sum", "/scan/y"];
-    let b = Builder::within("/scan");
-    let [decay, sum, x] = INPUTS.map(|name| b.named(name));
-    let y = b.op("Add", &[x, b.op("Mul", &[decay, sum])]);
-    let (node, _) = b.finish(&[(OUTPUTS[0], decay), (OUTPUTS[1], y), (OUTPUTS[2], y)]);
-    let [input, output] =
-        [INPUTS, OUTPUTS].map(|names| names.map(|x| ValueInfo::new(x, dtype, None)).into());
-    proto::Graph { node, name: "step".into(), initializer: Vec::new(), input, output }
 }

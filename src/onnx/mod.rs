@@ -15,6 +15,7 @@ mod operands;
 mod pointwise;
 mod probes;
 mod proto;
+mod scans;
 mod sizes;
 mod template;
 mod trace;

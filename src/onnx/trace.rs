@@ -200,6 +200,8 @@ fn classify(action: &Action, operand: &Dims, dims: &Dims) -> Option<(Kind, Vec<u
             | Op::Reduce { .. }
             | Op::ArgExtreme { .. }
             | Op::Scan { .. }
+            | Op::LinearScan { .. }
+            | Op::RunningArgMax { .. }
             | Op::Gather { .. }
             | Op::ScatterAdd { .. }
             | Op::ScatterMax { .. }

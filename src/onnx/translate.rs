@@ -105,6 +105,8 @@ impl Translation<'_> {
             Op::Reduce { reduction: Reduction::Min, axes } => self.reduce(node, "ReduceMin", axes),
             Op::ArgExtreme { axis, largest } => self.arg_extreme(node, axis, largest),
             Op::Scan { axis, decay, reverse } => self.scan(node, axis, decay, reverse),
+            Op::LinearScan { axis, reverse } => self.linear_scan(node, axis, reverse),
+            Op::RunningArgMax { axis } => self.running_arg_max(node, axis),
             Op::Gather { axis } => self.gather(node, axis),
             Op::ScatterAdd { axis } => self.scatter(node, axis, "add"),
             Op::ScatterMax { axis } => self.scatter(node, axis, "max"),

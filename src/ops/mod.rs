@@ -8,6 +8,7 @@
 pub mod arithmetic;
 pub mod checks;
 pub mod diagonal;
+pub mod distributions;
 pub mod einsum;
 #[cfg(feature = "fft")]
 pub mod fft;
@@ -21,11 +22,14 @@ pub mod matmul;
 pub mod movement;
 pub mod padding;
 pub mod pointwise;
+pub mod quantile;
 pub mod reduce;
 pub mod repeat;
+pub mod running;
 pub mod sample;
 pub mod scan;
 pub mod search;
 pub mod segments;
 pub mod slicing;
 pub mod softmax;
+pub mod special;

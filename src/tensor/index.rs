@@ -122,11 +122,14 @@ impl<S: Shape, E: Element, D: Device, T: Tape + Merge<Y::Tape>, Y: IntoTensor<De
 }
 
 /// Values, and the constant position that each came from.
-type Ranked<S, E, D, T> = (Tensor<S, E, D, T>, Tensor<S, i64, D>);
+pub(super) type Ranked<S, E, D, T> = (Tensor<S, E, D, T>, Tensor<S, i64, D>);
 
 impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     #[track_caller]
-    fn ranked<R: Shape>(self, op: impl FnOnce(Var) -> Result<(Var, Var)>) -> Ranked<R, E, D, T> {
+    pub(super) fn ranked<R: Shape>(
+        self,
+        op: impl FnOnce(Var) -> Result<(Var, Var)>,
+    ) -> Ranked<R, E, D, T> {
         let _line = note_caller();
         let (values, positions) = op(self.var).or_panic();
         (Tensor::wrap(Ok(values), self.device.clone()), Tensor::wrap(Ok(positions), self.device))

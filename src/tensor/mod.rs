@@ -19,11 +19,14 @@ mod operand;
 mod padding;
 mod pointwise;
 pub(crate) mod print;
+mod quantile;
 mod read;
 mod reduce;
 mod repeat;
 mod routing;
+mod running;
 mod slicing;
+mod special;
 mod tape;
 mod trace;
 
@@ -34,6 +37,7 @@ pub use join::{Concat, Stack};
 pub use literal::Literal;
 pub use operand::{IntoTensor, TensorOrNumber};
 pub use repeat::Meshgrid;
+pub use running::LinearScan;
 pub use tape::{IsTraced, Merge, Merged, NoneTape, OwnedTape, Tape};
 pub use trace::{trace, traced};
 

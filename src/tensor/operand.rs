@@ -1,10 +1,11 @@
 //! The second operand of an elementwise op, and the size checks that its type leaves open.
 
 use super::{Device, NoneTape, Tape, Tensor, sealed::Sealed};
+use crate::array::Array;
 use crate::autodiff::Var;
 use crate::element::{Element, Scalar};
-use crate::error::{Error, Result};
-use crate::shape::{Shape, assertions};
+use crate::error::{Error, OrPanic, Result};
+use crate::shape::{Dims, Shape, assertions};
 
 /// A tensor, by value or by reference.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a tensor")]
@@ -45,6 +46,17 @@ into_tensor!(&Tensor<S, E, D, T>, |x| x.clone());
 pub enum Erased {
     Tensor(Var),
     Number(Scalar),
+}
+
+impl Erased {
+    /// The tensor; or else the number on the device of `x`, in its working type.
+    pub(crate) fn beside(self, x: &Var) -> Var {
+        let (place, dtype) = (x.array().place(), x.dtype().working());
+        match self {
+            Self::Tensor(y) => y,
+            Self::Number(y) => Array::full(place, Dims::default(), dtype, y).or_panic().into(),
+        }
+    }
 }
 
 /// What combines elementwise with a tensor of `E` on `D`: another such tensor, by value or by

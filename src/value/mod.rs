@@ -16,11 +16,13 @@ mod pointwise;
 mod promotion;
 mod reduce;
 mod routing;
+mod running;
 #[cfg(feature = "serde")]
 mod serial;
 #[cfg(feature = "fft")]
 mod several;
 mod slicing;
+mod special;
 mod tape;
 
 pub use lists::ValueShape;

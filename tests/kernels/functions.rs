@@ -4,10 +4,10 @@ use crate::properties;
 use shapegrad::prelude::*;
 use std::f64::consts::FRAC_PI_2;
 
-type Line<E> = Tensor<(usize,), E>;
+pub type Line<E> = Tensor<(usize,), E>;
 
 /// Floats of every magnitude and both signs, and a fine grid where the functions bend.
-fn arguments(dev: &Cpu) -> Line<f32> {
+pub fn arguments(dev: &Cpu) -> Line<f32> {
     let spread = (0..=u32::MAX).step_by(20_011).map(f32::from_bits);
     let grid = (-100_000..100_000).map(|n| n as f32 * 1.0001e-4);
     let edges = [0.0, -0.0, -1.0, 88.72, 88.73, f32::MAX, f32::INFINITY, f32::NEG_INFINITY];

@@ -9,6 +9,7 @@ mod fused;
 mod halves;
 mod loops;
 mod platform;
+mod special;
 mod weights;
 
 use rand::RngExt;

@@ -3,6 +3,8 @@
 #[cfg(feature = "fft")]
 #[path = "fft.rs"]
 mod fft;
+#[path = "functions.rs"]
+mod functions;
 #[path = "geometry.rs"]
 mod geometry;
 #[path = "layout.rs"]
@@ -50,6 +52,7 @@ type Verdict = Result<(), Error>;
 pub fn rows<E: Float>() -> Vec<Row> {
     let mut table = Table::<E>::default();
     tensor::rows(&mut table);
+    functions::rows(&mut table);
     vision::rows(&mut table);
     sequence::rows(&mut table);
     geometry::rows(&mut table);

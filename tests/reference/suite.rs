@@ -5,6 +5,8 @@ mod architectures;
 #[cfg(feature = "fft")]
 #[path = "fft.rs"]
 mod fft;
+#[path = "functions.rs"]
+mod functions;
 #[path = "geometry.rs"]
 mod geometry;
 #[path = "optimizers.rs"]
@@ -176,6 +178,7 @@ pub fn replay<E: Float>(line: &str) -> Result<Replayed, String> {
         attempt(verdict).flatten().map_err(|fault| format!("{op} {}: {fault}", call.args))
     };
     let families = [
+        functions::apply,
         geometry::apply,
         routing::apply,
         tensor::apply,

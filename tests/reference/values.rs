@@ -23,6 +23,7 @@ pub fn apply<E: Float>(call: &Call<E>) -> Option<Any> {
         super::fft::on_values,
     ];
     let output = [
+        super::functions::values,
         elementwise,
         super::geometry::value,
         super::routing::value,

@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod distributions;
 mod elements;
 mod geometry;
 mod making;

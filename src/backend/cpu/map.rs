@@ -65,7 +65,7 @@ struct Vectors<S> {
 }
 
 impl<S: Simd> Vectors<S> {
-    /// Evaluates `len` elements from `start` on, which fit in one vector.
+    /// Evaluates `len` elements from `start` on, or as many of them as fit in one vector.
     #[inline(always)]
     fn step<F: Evaluate>(&self, start: usize, len: usize) {
         let Stretch { inputs, output, .. } = self.stretch;
@@ -80,6 +80,12 @@ impl<S: Simd> Vectors<S> {
 
     #[inline(always)]
     fn run<F: Evaluate>(self) {
+        if const { F::IS_LONG } {
+            for start in (0..self.stretch.len).step_by(S::LANES) {
+                self.step::<F>(start, self.stretch.len - start);
+            }
+            return;
+        }
         let rest = self.stretch.len % S::LANES;
         let whole = self.stretch.len - rest;
         let mut start = 0;

@@ -30,6 +30,7 @@ mod reduce;
 mod resample;
 mod row_norm;
 mod rows;
+mod running;
 mod scratch;
 mod simd;
 mod softmax;
@@ -98,6 +99,11 @@ impl Backend for CpuBackend {
                 lines::arg_sort(input(0), axis, descending, count)
             }
             Op::Scan { axis, decay, reverse } => lines::scan(input(0), axis, decay, reverse),
+            Op::LinearScan { axis, reverse } => {
+                let x = operands.get(1).and_then(Operand::array);
+                running::linear_scan(input(0), x, axis, reverse)
+            }
+            Op::RunningArgMax { axis } => running::running_arg_max(input(0), axis),
             Op::Gather { axis } => index::gather(input(0), input(1), axis)?,
             Op::ScatterAdd { axis } => {
                 let x = operands[0].take();

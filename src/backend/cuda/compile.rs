@@ -176,6 +176,7 @@ mod tests {
             [(F16, 16), (BF16, 64), (BF16, 128)]
                 .map(|(dtype, depth)| Module::Attention { dtype, depth }),
         );
+        all.extend([F64, F32, DType::I64].map(Module::Running));
         let shared =
             [Add, Sub, Mul, Div, Rem, Maximum, Minimum, Less, LessOrEqual, Equal, NotEqual];
         let shared = shared.map(Formula::Binary).into_iter().chain([Formula::Select]);
@@ -184,7 +185,8 @@ mod tests {
             let unary =
                 Unary::ALL.iter().flat_map(|&op| [Formula::Unary(op), Formula::Gradient(op)]);
             let floats = [Formula::Binary(Fmod), Formula::Binary(Pow), Formula::MulAdd];
-            let formulas = unary.chain(floats).chain(shared.clone());
+            let special = crate::kernel::Special::ALL.map(Formula::Special);
+            let formulas = unary.chain(floats).chain(special).chain(shared.clone());
             all.extend(formulas.map(|formula| map(Some(formula), dtype, dtype, 1)));
             let rules = [Rule::Sgd, Rule::Momentum, Rule::Nesterov, Rule::Adam, Rule::Adagrad];
             let rms = [0, 1, 2, 3].map(|n| Rule::RmsProp { momentum: n % 2 == 1, centered: n > 1 });

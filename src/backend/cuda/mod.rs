@@ -23,6 +23,7 @@ mod memory;
 #[cfg(feature = "mpi")]
 mod nccl;
 mod recording;
+mod running;
 mod source;
 mod step;
 mod transfer;
@@ -80,6 +81,11 @@ impl Backend for Gpu {
                 lines::arg_sort(self, input(0), axis, descending).slice(axis, 0, count, 1)
             }
             Op::Scan { axis, decay, reverse } => lines::scan(self, input(0), axis, decay, reverse),
+            Op::LinearScan { axis, reverse } => {
+                let x = operands.get(1).and_then(Operand::array);
+                running::linear_scan(self, input(0), x, axis, reverse)
+            }
+            Op::RunningArgMax { axis } => running::running_arg_max(self, input(0), axis),
             Op::Gather { axis } => lines::gather(self, input(0), input(1), axis)?,
             Op::ScatterAdd { axis } | Op::ScatterMax { axis } => {
                 let x = operands[0].take();

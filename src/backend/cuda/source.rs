@@ -37,6 +37,7 @@ pub enum Module {
         output: DType,
     },
     Lines(DType),
+    Running(DType),
     Index(DType),
     Softmax(DType),
     Norm(DType),
@@ -68,6 +69,7 @@ impl Module {
                 (input, format!("using Output = {output};\n"), files!("fold"))
             }
             Self::Lines(dtype) => (dtype, none(), files!("lines")),
+            Self::Running(dtype) => (dtype, none(), files!("running")),
             Self::Index(dtype) => (dtype, none(), files!("index")),
             Self::Softmax(dtype) => (dtype, none(), files!("softmax")),
             Self::Norm(dtype) => (dtype, none(), files!("norm")),

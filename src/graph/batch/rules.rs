@@ -47,6 +47,8 @@ pub fn apply(mut call: BatchedCall<'_>) -> Result<Vec<Stack>> {
         Op::Scan { axis, decay, reverse } => {
             along(axis, &|axis| Op::Scan { axis, decay, reverse })?
         }
+        Op::LinearScan { axis, reverse } => along(axis, &|axis| Op::LinearScan { axis, reverse })?,
+        Op::RunningArgMax { axis } => along(axis, &|axis| Op::RunningArgMax { axis })?,
         Op::Gather { axis } => along(axis, &|axis| Op::Gather { axis })?,
         Op::ScatterAdd { axis } => along(axis, &|axis| Op::ScatterAdd { axis })?,
         Op::ScatterMax { axis } => along(axis, &|axis| Op::ScatterMax { axis })?,

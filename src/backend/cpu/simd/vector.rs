@@ -153,6 +153,7 @@ impl<T: Lane, S: Simd<T>> Real for Vector<S, T> {
         fn lt(x, y: Self) -> S::Mask = x.simd.lt(x.register, y.register);
         fn le(x, y: Self) -> S::Mask = x.simd.le(x.register, y.register);
         fn eq(x, y: Self) -> S::Mask = x.simd.eq(x.register, y.register);
+        fn copysign(x, sign: Self) -> Self = x.abs().xor(sign.abs().xor(sign));
         fn at_least(x, floor: Self) -> Self = x.with(x.simd.max(floor.register, x.register));
         fn at_most(x, ceiling: Self) -> Self = x.with(x.simd.min(ceiling.register, x.register));
         fn mul_add(x, y: Self, z: Self) -> Self =
