@@ -65,6 +65,7 @@ pub fn convolve(
     let size = plan.workspace;
     let scratch = gpu.output(&[size], DType::U8);
     let mut state = gpu.enter().or_panic();
+    state.launches.library_calls += 1;
     let [a, b, to, scratch] = [&a, &b, &result, &scratch].map(|x| state.address(x) as *mut c_void);
     let (x, w, y, conv) = plan.descriptors.pointers();
     // SAFETY: the descriptors describe these arrays, and the scratch memory has the size asked for.

@@ -28,6 +28,8 @@ static GPUS: [OnceLock<Gpu>; MAX_GPUS] = [const { OnceLock::new() }; MAX_GPUS];
 pub struct Launches {
     /// Our own kernels, including those that went into a graph's recording.
     pub kernels: usize,
+    /// Likewise the products, convolutions and copies that NVIDIA's libraries were asked for.
+    pub library_calls: usize,
     pub graphs: usize,
 }
 

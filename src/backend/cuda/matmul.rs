@@ -32,6 +32,7 @@ fn multiply(gpu: &Gpu, [a, b, c]: [&Array; 3], bias: Option<&Array>) -> Result<b
     let size = plan.choice.workspaceSize;
     let workspace = gpu.output(&[size], DType::U8);
     let mut state = gpu.enter()?;
+    state.launches.library_calls += 1;
     let [a, b, c, workspace] = [a, b, c, &workspace].map(|x| state.address(x) as *mut c_void);
     if let Some(bias) = bias {
         plan.set_bias(state.address(bias))?;

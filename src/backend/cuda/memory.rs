@@ -83,6 +83,7 @@ impl Address {
         if bytes == 0 || to == from {
             return Ok(());
         }
+        state.launches.library_calls += 1;
         // SAFETY: each layout lies inside its block.
         unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, bytes, gpu.stream.0) }.check("copy memory")
     }
