@@ -78,7 +78,7 @@ pub fn expand(Call { equation, operands }: Call) -> syn::Result<TokenStream> {
     let text = equation.value();
     let (inputs, output) = parse(&text, operands.len())
         .map_err(|reason| syn::Error::new(equation.span(), format!("einsum `{text}`: {reason}")))?;
-    let [all, whole, rest, axis, dots] = ["all", "whole", "rest", "axis", "dots"].map(variable);
+    let [all, rest, axis, dots] = ["all", "rest", "axis", "dots"].map(variable);
 
     let mut steps = Vec::new();
     let mut letters: BTreeMap<char, Ident> = BTreeMap::new();
@@ -86,42 +86,38 @@ pub fn expand(Call { equation, operands }: Call) -> syn::Result<TokenStream> {
         // An error in these steps is shown at the operand.
         let span = operand.span();
         let call = |function: TokenStream, arguments: &[&Ident]| {
-            let arguments = arguments
-                .iter()
-                .map(|name| Ident::new(&name.to_string(), name.span().located_at(span)));
+            let here = |name: &&Ident| Ident::new(&name.to_string(), name.span().located_at(span));
+            let arguments = arguments.iter().map(here);
             quote_spanned!(span=> ::shapegrad::tensor::einsum::#function(#(#arguments),*))
         };
         steps.push(match position {
-            0 => quote!(let (#all, #whole) = ::shapegrad::tensor::einsum::Operands::new(#operand);),
-            _ => quote!(let (#all, #whole) = #all.and(#operand);),
+            0 => quote!(let (#all, #rest) = ::shapegrad::tensor::einsum::Operands::new(#operand);),
+            _ => quote!(let (#all, #rest) = #all.and(#operand);),
         });
-        steps.push(quote!(let #rest = #whole;));
-        let from_front = labels.before.iter().map(|&letter| (letter, quote_spanned!(span=> first)));
-        let from_back =
-            labels.after.iter().rev().map(|&letter| (letter, quote_spanned!(span=> last)));
-        for (letter, end) in from_front.chain(from_back) {
-            let taken = call(end, &[&rest, &whole]);
-            steps.push(quote!(let (#axis, #rest) = #taken;));
+        if !labels.has_dots {
+            let rank = labels.after.len();
+            let checked = call(quote_spanned!(span=> labelled::<#rank, _>), &[&rest]);
+            steps.push(quote!(let #rest = #checked;));
+        }
+        let front = labels.before.iter().map(|&letter| (letter, quote_spanned!(span=> first)));
+        let back = labels.after.iter().rev().map(|&letter| (letter, quote_spanned!(span=> last)));
+        for (letter, end) in front.chain(back) {
+            let taken = call(end, &[&rest]);
             let size = match letters.get(&letter) {
                 Some(known) => call(quote_spanned!(span=> meet::<#letter, _, _>), &[known, &axis]),
                 None => quote!(#axis),
             };
             let name = variable(format!("label{}", u32::from(letter)));
-            steps.push(quote!(let #name = #size;));
+            steps.push(quote!(let (#axis, #rest) = #taken; let #name = #size;));
             letters.insert(letter, name);
         }
-        let is_first_with_dots = !inputs[..position].iter().any(|earlier| earlier.has_dots);
-        steps.push(match labels.has_dots {
-            true if is_first_with_dots => quote!(let #dots = #rest;),
-            true => {
-                let both = call(quote_spanned!(span=> broadcast), &[&dots, &rest]);
-                quote!(let #dots = #both;)
-            }
-            false => {
-                let check = call(quote_spanned!(span=> finished), &[&rest, &whole]);
-                quote!(#check;)
-            }
-        });
+        if labels.has_dots {
+            let together = match inputs[..position].iter().any(|earlier| earlier.has_dots) {
+                true => call(quote_spanned!(span=> broadcast), &[&dots, &rest]),
+                false => quote!(#rest),
+            };
+            steps.push(quote!(let #dots = #together;));
+        }
     }
 
     let mut shape = match output.has_dots && inputs.iter().any(|input| input.has_dots) {

@@ -43,43 +43,41 @@ impl<E: Float, D: Device, T: Tape> Operands<E, D, T> {
     }
 }
 
-/// Defines a way to take an axis off what is left of the shape `Whole`.
-macro_rules! end {
-    ($function:ident, $End:ident for $Bound:path: $Axis:ident, $Rest:ident) => {
-        #[diagnostic::on_unimplemented(
-            message = "einsum: shape `{Whole}` has fewer axes than labels",
-            label = "the equation names too many axes for this"
-        )]
-        pub trait $End<Whole> {
-            type Axis;
-            type Rest;
-        }
-
-        #[diagnostic::do_not_recommend]
-        impl<S: $Bound, Whole> $End<Whole> for S {
-            type Axis = S::$Axis;
-            type Rest = S::$Rest;
-        }
-
-        pub fn $function<S: $End<W>, W>(_: Of<S>, _: Of<W>) -> (Of<S::Axis>, Of<S::Rest>) {
-            (Of, Of)
-        }
-    };
-}
-end!(first, First for HasAxis<0>: At, Without);
-end!(last, Last for Split: Last, Lead);
-
-/// What is left of the shape `Whole` once each label has had its axis.
+/// A shape of rank `N`, for an operand with that many labels and no `...`.
 #[diagnostic::on_unimplemented(
-    message = "einsum: shape `{Whole}` has more axes than labels",
-    label = "name each axis, or write `...` for the others"
+    message = "einsum: the equation labels a tensor of rank {N}, but its shape is `{Self}`",
+    label = "expected a label for each axis, or `...` for the others"
 )]
-pub trait Finished<Whole> {}
+pub trait Labelled<const N: usize> {
+    /// The shape itself. If the rank is wrong there is none, and so no further error follows.
+    type Shape;
+}
 
-#[diagnostic::do_not_recommend]
-impl<Whole> Finished<Whole> for () {}
+macro_rules! labelled {
+    ($($rank:literal: $($A:ident)*;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<$($A),*> Labelled<$rank> for ($($A,)*) {
+            type Shape = Self;
+        }
+    )*};
+}
 
-pub fn finished<S: Finished<W>, W>(_: Of<S>, _: Of<W>) {}
+labelled! {
+    0: ; 1: A; 2: A B; 3: A B C; 4: A B C D; 5: A B C D E; 6: A B C D E F; 7: A B C D E F G;
+    8: A B C D E F G H;
+}
+
+pub fn labelled<const N: usize, S: Labelled<N>>(_: Of<S>) -> Of<S::Shape> {
+    Of
+}
+
+pub fn first<S: HasAxis<0>>(_: Of<S>) -> (Of<S::At>, Of<S::Without>) {
+    (Of, Of)
+}
+
+pub fn last<S: Split>(_: Of<S>) -> (Of<S::Last>, Of<S::Lead>) {
+    (Of, Of)
+}
 
 /// Two axes that may share the label `L`.
 #[diagnostic::on_unimplemented(
