@@ -23,7 +23,7 @@ template <class V> struct Line {
 //
 // The walk is over a row-major layout, the position along the axis, and the lines' starts.
 KERNEL(256) scatter(i64 count, Walk<6> walk, Line<T> target, Line<const T> source, Line<const i64> index,
-                    Line<const i64> order, i64 len, i64 size, Fault* fault, bool largest) {
+                    Line<const i64> order, i64 len, i64 size, Fault* fault, i64 largest) {
     i64 n = thread_number(), at[6];
     if (n >= count) return;
     walk.locate(n, at);
