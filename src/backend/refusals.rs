@@ -8,7 +8,7 @@ use crate::array::{Array, Place};
 use crate::element::{DType, Distribution, Generator, random::Key};
 use crate::error::Error;
 use crate::kernel::{Binary, Coefficients, Formula, Op, Operand, Recurrence, Reduction};
-use crate::kernel::{Resampling, Rule, Step, Terms, Unary, Window};
+use crate::kernel::{Loss, Resampling, Rule, Step, Terms, Unary, Window};
 use crate::shape::{Axes, Dims, Layout};
 use rand::RngExt;
 use std::collections::BTreeSet;
@@ -55,6 +55,9 @@ fn cases() -> Vec<(Op, &'static str)> {
         (Update { rule: Rule::Momentum, coefficients }, "w!:ab w:ab w!:ab w!:c w:c w!:c"),
         #[cfg(feature = "fft")]
         (transform_of_four(), "w:a4 w:a4"),
+        (Flip { axis: 1 }, "*~:XY"),
+        (Triangle { lower: true, diagonal: 1 }, "*~:XY"),
+        (MapSum { formula: Formula::Loss(Loss::Squared) }, "f~:ab *~:ab"),
         (Softmax { log }, "f~:XY"),
         (SoftmaxGradient { log }, "f:ab f:ab"),
         (CrossEntropy { ignore }, "f:aX i:a"),

@@ -82,6 +82,12 @@ impl Op {
             Op::Update { rule, ref coefficients } => update(rule, coefficients.len(), operands),
             Op::Host(ref host) => items(host, operands),
 
+            Op::Flip { axis } => line(axis, operands).map(drop),
+            Op::Triangle { .. } => line(1, operands).map(drop),
+            Op::MapSum { formula } => {
+                let first = operands.first().and_then(Operand::array).ok_or(NUMBER)?;
+                map(formula, floats(first, 0)?.working(), operands)
+            }
             Op::Softmax { .. } => exactly(operands).and_then(|[x]| floats(x, 1).map(drop)),
             Op::SoftmaxGradient { .. } => {
                 let [dy, y] = exactly(operands)?;

@@ -22,6 +22,10 @@ pub enum Formula {
     MulAdd,
     /// `if a != 0 { b } else { c }`
     Select,
+    /// Of a prediction `x`, a target `y`, and then the loss's setting.
+    Loss(Loss),
+    /// With respect to `x`. It is of `dy`, and then the loss's operands.
+    LossGradient(Loss),
 }
 
 /// One formula as a type, so that a loop over it is compiled with the formula inside.
@@ -196,6 +200,70 @@ impl Special {
     }
 }
 
+/// A loss on one element. `ops::layers::loss` has each one's definition in other ops.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Loss {
+    Squared,
+    Absolute,
+    /// Its setting is the distance at which it turns from a square into a line.
+    Huber,
+    BceWithLogits,
+    KlDiv,
+    /// `−y · x`, for a log-probability `x` and a probability `y`.
+    LogLikelihood,
+}
+
+/// `probability * logarithm`, where a probability of 0 cancels even an infinite logarithm.
+#[inline(always)]
+fn expected<R: Real>(probability: R, logarithm: R) -> R {
+    let zero = logarithm.zero();
+    let finite = R::select(logarithm.eq(zero.constant(f64::NEG_INFINITY)), zero, logarithm);
+    R::select(probability.eq(zero), finite, logarithm) * probability
+}
+
+impl Loss {
+    #[cfg(all(test, feature = "cuda"))]
+    pub const ALL: [Self; 6] = {
+        use Loss::*;
+        [Squared, Absolute, Huber, BceWithLogits, KlDiv, LogLikelihood]
+    };
+
+    fn value<I: Instantiate>(self, maker: I) -> I::Output {
+        match self {
+            Self::Squared => instantiate!(maker, |x, y| (x - y).square()),
+            Self::Absolute => instantiate!(maker, |x, y| (x - y).abs()),
+            Self::Huber => instantiate!(maker, |x, y, delta| {
+                let limited = (x - y).at_least(-delta).at_most(delta);
+                (x - y - limited * 0.5) * limited
+            }),
+            Self::BceWithLogits => instantiate!(maker, long: true, |x, y| {
+                let (against, margin) = (x.if_positive(-y + 1.0, y), -x.abs());
+                margin.exp().ln_1p() - expected(against, margin)
+            }),
+            Self::KlDiv => instantiate!(maker, long: true, |x, y| {
+                -expected(y, x - R::select(y.eq(y.zero()), y.one(), y).ln())
+            }),
+            Self::LogLikelihood => instantiate!(maker, |x, y| -expected(y, x)),
+        }
+    }
+
+    fn gradient<I: Instantiate>(self, maker: I) -> I::Output {
+        match self {
+            Self::Squared => instantiate!(maker, |dy, x, y| dy * (x - y) * 2.0),
+            Self::Absolute => instantiate!(maker, |dy, x, y| dy * (x - y).sign()),
+            Self::Huber => {
+                instantiate!(maker, |dy, x, y, delta| dy * (x - y).at_least(-delta).at_most(delta))
+            }
+            // `sigmoid(x) − y`, from the smaller of the two probabilities, which keeps its digits.
+            Self::BceWithLogits => instantiate!(maker, long: true, |dy, x, y| {
+                let smaller = (-x.abs()).sigmoid();
+                dy * x.if_positive(-y + 1.0 - smaller, smaller - y)
+            }),
+            Self::KlDiv | Self::LogLikelihood => instantiate!(maker, |dy, _x, y| -dy * y),
+        }
+    }
+}
+
 impl Formula {
     pub fn name(self) -> String {
         match self {
@@ -205,6 +273,8 @@ impl Formula {
             Self::Special(op) => format!("{op:?}").to_lowercase(),
             Self::MulAdd => "mul_add".into(),
             Self::Select => "select".into(),
+            Self::Loss(loss) => format!("{loss:?}_loss").to_lowercase(),
+            Self::LossGradient(loss) => format!("{loss:?}_loss_gradient").to_lowercase(),
         }
     }
 
@@ -229,6 +299,8 @@ impl Formula {
             Self::Special(op) => op.value(maker),
             Self::MulAdd => instantiate!(maker, |a, b, c| a.mul_add(b, c)),
             Self::Select => instantiate!(maker, |a, b, c| R::select(a.eq(a.zero()), c, b)),
+            Self::Loss(loss) => loss.value(maker),
+            Self::LossGradient(loss) => loss.gradient(maker),
         }
     }
 }

@@ -20,7 +20,7 @@ mod window;
 
 pub use attention::{Attention, WeightDropout};
 pub use call::{Argument, Call, DynamicArguments, MOST_LINKS, MOST_PORTS, Region, Role};
-pub use formula::{Binary, Evaluate, Formula, Instantiate, MAX_OPERANDS, Unary};
+pub use formula::{Binary, Evaluate, Formula, Instantiate, Loss, MAX_OPERANDS, Unary};
 #[cfg(feature = "fft")]
 pub use host::{Fourier, FourierKind};
 pub use host::{HostOp, Routine};

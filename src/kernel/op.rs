@@ -23,7 +23,7 @@ pub enum Reduction {
 ///
 /// A kernel takes any layout, and chooses the layout of its results unless a setting fixes one.
 ///
-/// The *primitives* come first; every backend has them all. The *fused* ops, from `Softmax` on, do
+/// The *primitives* come first; every backend has them all. The *fused* ops, from `Flip` on, do
 /// in one go what `ops` can also compose from primitives, so a backend may decline them. Their
 /// float operands have one type, and their statistics are in its working type. The operands of a
 /// gradient start with `dy`.
@@ -81,6 +81,14 @@ pub enum Op {
     #[allow(dead_code)] // without a feature that has a routine
     Host(Arc<HostOp>),
 
+    /// `x → y`, of any type: `axis` in reverse.
+    Flip { axis: usize },
+    /// `x → y`, of any type: zeroes the last two axes where `column - row` is above `diagonal` if
+    /// `lower`, and else where it is below.
+    Triangle { lower: bool, diagonal: isize },
+    /// `operands.. → total`: the sum of a `Map`, of rank 0. It is in the working type of the first
+    /// operand, which is a float array.
+    MapSum { formula: Formula },
     /// `x → y`: the softmax of the last axis, or its logarithm.
     Softmax { log: bool },
     /// `dy, y → dx`

@@ -35,7 +35,9 @@ impl Translation<'_> {
                 b.op_with("LeakyRelu", &operands[..1], Vec::from_iter(slope))
             }
             Formula::Unary(op) => math.unary(op, &operands),
-            Formula::Special(_) | Formula::MulAdd => math.written_out(formula, &operands),
+            Formula::Special(_) | Formula::MulAdd | Formula::Loss(_) | Formula::LossGradient(_) => {
+                math.written_out(formula, &operands)
+            }
             // A gradient may ignore an operand, whose shape the result has all the same.
             Formula::Gradient(_) => {
                 let stretch = |y, &operand| b.op("Expand", &[y, b.op("Shape", &[operand])]);

@@ -102,6 +102,9 @@ fn is_declined(op: &Op) -> bool {
     matches!(
         op,
         Op::Attention { .. }
+            | Op::Flip { .. }
+            | Op::Triangle { .. }
+            | Op::MapSum { .. }
             | Op::CrossEntropy { .. }
             | Op::BatchNorm { .. }
             | Op::RowNorm { centre: false, .. }

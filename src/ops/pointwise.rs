@@ -38,7 +38,10 @@ fn replay(formula: Formula, vars: [Var; 2], parameters: &[Scalar]) -> Var {
 /// The ops `for Number`, for integers.
 fn on_integers(op: Unary, x: Var, parameters: &[Scalar]) -> Var {
     let clamp = |x: Var, min: Scalar, max: Scalar| {
-        let y = x.array().clone().cast(DType::I64).binary(Binary::Maximum, min);
+        // A floor that the type cannot hold must not wrap before the ceiling has been applied.
+        let fits = min.to::<f64>() <= x.dtype().limits().greatest;
+        let y = x.array().clone().cast(if fits { x.dtype() } else { DType::I64 });
+        let y = y.binary(Binary::Maximum, min);
         Var::from(y.binary(Binary::Minimum, max).cast(x.dtype())).traced_if(
             x.is_traced(),
             op.name(),
@@ -59,7 +62,7 @@ impl Var {
         if !self.dtype().is_float() {
             return on_integers(op, self, parameters);
         }
-        // The general power has no vector form.
+        // These are many times faster than the general power.
         match (op, parameters.first().map(|exponent| exponent.to::<f64>())) {
             (Unary::Powf, Some(whole @ (1.0 | 2.0 | 3.0 | 4.0))) => return self.powi(whole as i32),
             (Unary::Powf, Some(0.5)) => return self.sqrt(),

@@ -2,11 +2,11 @@
 
 use super::checks::part_size;
 use super::index::index_select;
-use crate::autodiff::Var;
+use crate::autodiff::{Record, Save, Var};
 use crate::element::Scalar;
 use crate::error::{Error, OrPanic, Result};
 use crate::graph::hooks;
-use crate::kernel::Binary;
+use crate::kernel::{Binary, Op};
 use crate::shape::{Axes, Dims};
 use std::ops::Bound;
 
@@ -102,7 +102,21 @@ pub fn pad(x: Var, axis: usize, before: usize, after: usize, value: Scalar) -> R
     Ok(x.pad(axis, before, 1, padded, value))
 }
 
+/// The result of `op`, a fused op on one array whose gradient is the same op, unless the backend declines.
+fn own_transpose(
+    name: &'static str,
+    op: Op,
+    x: &Var,
+    again: impl Fn(Var) -> Result<Var> + Send + Sync + 'static,
+) -> Option<Var> {
+    let [y] = op.fused([x.array().into()])?;
+    Some(Record::of(name, [x], Save::Nothing).finish(y, move |_, dy| [Some(again(dy).or_panic())]))
+}
+
 pub fn flip(x: Var, axis: usize) -> Result<Var> {
+    if let Some(y) = own_transpose("flip", Op::Flip { axis }, &x, move |dy| flip(dy, axis)) {
+        return Ok(y);
+    }
     let size = x.dims()[axis];
     let reversed = (-x.arange(size)).with_scalar(Binary::Add, Scalar::Int(size as i64 - 1));
     index_select(x, reversed, axis)
@@ -137,22 +151,30 @@ pub fn shift(x: Var, axis: usize, by: isize, value: Scalar) -> Var {
 
 /// Zeroes the last two axes above a diagonal: `column - row > diagonal`.
 pub fn tril(x: Var, diagonal: isize) -> Result<Var> {
-    let [on_diagonal, column] = columns("tril", &x, diagonal)?;
-    Ok(on_diagonal.binary(Binary::Less, column).fill_where(x, 0))
+    triangle(x, true, diagonal)
 }
 
 /// Zeroes the last two axes below a diagonal: `column - row < diagonal`.
 pub fn triu(x: Var, diagonal: isize) -> Result<Var> {
-    let [on_diagonal, column] = columns("triu", &x, diagonal)?;
-    Ok(column.binary(Binary::Less, on_diagonal).fill_where(x, 0))
+    triangle(x, false, diagonal)
 }
 
-/// For the last two axes: the column in which each row meets `diagonal`, and each column's number.
-fn columns(op: &str, x: &Var, diagonal: isize) -> Result<[Var; 2]> {
+fn triangle(x: Var, lower: bool, diagonal: isize) -> Result<Var> {
+    let name = if lower { "tril" } else { "triu" };
     let &[.., rows, columns] = &x.dims()[..] else {
-        return Err(Error::Shape(format!("{op} needs a matrix, but the shape is {:?}", x.dims())));
+        return Err(Error::Shape(format!(
+            "{name} needs a matrix, but the shape is {:?}",
+            x.dims()
+        )));
     };
+    let again = move |dy| triangle(dy, lower, diagonal);
+    if let Some(y) = own_transpose(name, Op::Triangle { lower, diagonal }, &x, again) {
+        return Ok(y);
+    }
     // Any later diagonal misses the matrix too, and the sum could wrap.
     let shift = Scalar::Int((diagonal as i64).min(i64::MAX / 2));
-    Ok([x.arange(rows).with_scalar(Binary::Add, shift).unsqueeze(1), x.arange(columns)])
+    let on_diagonal = x.arange(rows).with_scalar(Binary::Add, shift).unsqueeze(1);
+    let column = x.arange(columns);
+    let (low, high) = if lower { (on_diagonal, column) } else { (column, on_diagonal) };
+    Ok(low.binary(Binary::Less, high).fill_where(x, 0))
 }

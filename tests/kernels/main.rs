@@ -7,10 +7,12 @@ mod edges;
 mod functions;
 mod fused;
 mod halves;
+mod lines;
 mod loops;
 mod platform;
 mod special;
 mod weights;
+mod widths;
 
 use rand::RngExt;
 use shapegrad::prelude::*;

@@ -76,43 +76,90 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Copies by blocks and returns `true`, if the copy turns rows of elements as long as a `T` into
-/// columns. An element at a time, that would take a cache miss for each.
-fn try_transpose<T: Lane>(
-    target: &mut Array,
-    region: &Layout,
-    source: &Array,
-    walk: Walk<2>,
-) -> bool {
-    const STRIP_ROWS: usize = 32;
-    let ([(columns, [1, column_stride]), (rows, [row_stride, 1])], planes) = walk.planes() else {
-        return false;
-    };
-    if source.dtype() != target.dtype()
-        || source.dtype().size() != size_of::<T>()
-        || rows < 8
-        || columns < 8
-    {
-        return false;
+/// The two innermost axes of a copy that turns columns into rows.
+struct Transposition {
+    rows: usize,
+    columns: usize,
+    /// Between the rows of the target,
+    row_stride: usize,
+    /// and between the columns of the source.
+    column_stride: usize,
+    /// Over the other axes.
+    planes: Walk<2>,
+}
+
+impl Transposition {
+    fn of(walk: Walk<2>) -> Option<Self> {
+        let ([(columns, [1, column_stride]), (rows, [row_stride, 1])], planes) = walk.planes()
+        else {
+            return None;
+        };
+        let suits = rows >= 8 && columns >= 8 && column_stride > 1;
+        suits.then_some(Self { rows, columns, row_stride, column_stride, planes })
     }
-    let first = target.layout().offset;
-    let source = Matrix::strided(source.host::<T>(), 1, column_stride);
-    let target = &mut target.host_mut()[region.offset - first..region.end() - first];
-    let target = MatrixMut::new(target, row_stride);
-    let strips = rows.div_ceil(STRIP_ROWS);
-    let units = region.dims.count() / (rows * columns) * strips;
-    threads::for_ranges(units, PIECE.div_ceil(STRIP_ROWS.min(rows) * columns), |units| {
-        for unit in units {
-            let (plane, row) = (unit / strips, unit % strips * STRIP_ROWS);
-            planes.runs(plane..plane + 1, |[to, from], _| {
-                let from = source.offset(from).skip(row, 0);
-                let to = target.offset(to).skip(row, 0);
-                // SAFETY: the strip is inside both layouts, and is this task's alone.
-                unsafe { gemm::transpose(from, to, STRIP_ROWS.min(rows - row), columns) };
-            });
+
+    /// Copies a strip of rows at a time. An element at a time, it would take a cache miss for each.
+    fn run(&self, target: &mut Array, region: &Layout, source: &Array) {
+        match (source.dtype() == target.dtype(), source.dtype().size()) {
+            (true, 4) => self.in_registers::<f32>(target, region, source),
+            (true, 8) => self.in_registers::<f64>(target, region, source),
+            _ => self.by_casts(target, region, source),
         }
-    });
-    true
+    }
+
+    /// Calls `task` with each strip's offsets in the target and in the source, and its rows.
+    fn for_strips(&self, region: &Layout, task: &(dyn Fn([usize; 2], usize) + Sync)) {
+        const STRIP_ROWS: usize = 32;
+        let Self { rows, columns, row_stride, planes, .. } = *self;
+        let strips = rows.div_ceil(STRIP_ROWS);
+        let units = region.dims.count() / (rows * columns) * strips;
+        threads::for_ranges(units, PIECE.div_ceil(STRIP_ROWS.min(rows) * columns), |units| {
+            for unit in units {
+                let (plane, row) = (unit / strips, unit % strips * STRIP_ROWS);
+                planes.runs(plane..plane + 1, |[to, from], _| {
+                    task([to + row * row_stride, from + row], STRIP_ROWS.min(rows - row));
+                });
+            }
+        });
+    }
+
+    /// For elements that are as long as a `T`.
+    fn in_registers<T: Lane>(&self, target: &mut Array, region: &Layout, source: &Array) {
+        let first = target.layout().offset;
+        let source = Matrix::strided(source.host::<T>(), 1, self.column_stride);
+        let target = &mut target.host_mut()[region.offset - first..region.end() - first];
+        let target = MatrixMut::new(target, self.row_stride);
+        // SAFETY: the strip is inside both layouts, and is this task's alone.
+        self.for_strips(region, &|[to, from], rows| unsafe {
+            gemm::transpose(source.offset(from), target.offset(to), rows, self.columns);
+        });
+    }
+
+    /// By blocks that are narrow enough to keep their source in cache.
+    fn by_casts(&self, target: &mut Array, region: &Layout, source: &Array) {
+        const BLOCK_COLUMNS: usize = 32;
+        let Self { columns, row_stride, column_stride, .. } = *self;
+        let cast = cast::between(source.dtype(), target.dtype());
+        let (source_size, target_size) = (source.dtype().size(), target.dtype().size());
+        let (source, target) = (source.host::<u8>(), bytes_of(target, region));
+        self.for_strips(region, &|[to, from], rows| {
+            for column in (0..columns).step_by(BLOCK_COLUMNS) {
+                let len = BLOCK_COLUMNS.min(columns - column);
+                for row in 0..rows {
+                    let to = target.at((to + row * row_stride + column) * target_size);
+                    let from = &source[(from + row + column * column_stride) * source_size..];
+                    let from = Run { start: from.as_ptr(), step: column_stride };
+                    // SAFETY: the strip is inside both layouts, and is this task's alone.
+                    unsafe { cast(Run::contiguous(to), from, len) };
+                }
+            }
+        });
+    }
+}
+
+/// Whether a copy between these layouts, of the same dims, turns columns into rows.
+pub fn transposes(source: &Layout, target: &Layout) -> bool {
+    !source.steps_like(target) && Transposition::of(Walk::new([target, source])).is_some()
 }
 
 /// The bytes of the unique `target`, from the first element of `region` to its last.
@@ -134,11 +181,8 @@ pub fn write(target: &mut Array, region: &Layout, source: &Operand<'_>) {
     match source.read() {
         Input::Array(source) => {
             let reader = Reader::new(source, region, dtype);
-            let walk = reader.transfer.walk;
-            if try_transpose::<f32>(target, region, source, walk)
-                || try_transpose::<f64>(target, region, source, walk)
-            {
-                return;
+            if let Some(transposition) = Transposition::of(reader.transfer.walk) {
+                return transposition.run(target, region, source);
             }
             let bytes = bytes_of(target, region);
             // SAFETY: `bytes` covers the region, and different positions are different elements.

@@ -1,30 +1,56 @@
 //! Gather, and scatter-add, its transpose.
 
-use super::threads::{self, PIECE};
+use super::own_width::with_width;
+use super::threads::{self, PIECE, Shared};
 use super::{memory, weights};
 use crate::array::Array;
 use crate::element::{DType, Number, Working};
 use crate::error::{Error, Result};
 use crate::shape::{Dims, Layout, Walk};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 /// A running `f32` sum of up to this many terms is off by at most about 3e-5 of their total size.
 const SHORT_SUM: usize = 1024;
+/// The fewest neighbouring totals that are worth a thread of their own.
+const LEAST_SHARE: usize = 128;
 
-/// Calls `visit` with each element of `index`, leaving out the repeats that a broadcast has made.
-fn for_distinct(index: &Array, mut visit: impl FnMut(i64)) {
+/// The layout of `index` without the repeats that a broadcast has made.
+fn distinct(index: &Array) -> Layout {
     let Layout { dims, strides, .. } = *index.layout();
-    let distinct = |(&len, &stride): (&usize, &usize)| if stride == 0 { len.min(1) } else { len };
-    let dims: Dims = dims.iter().zip(strides.iter()).map(distinct).collect();
-    let walk = Walk::new([&Layout { dims, strides, offset: 0 }]);
+    let size = |(&len, &stride): (&usize, &usize)| if stride == 0 { len.min(1) } else { len };
+    let dims: Dims = dims.iter().zip(strides.iter()).map(size).collect();
+    Layout { dims, strides, offset: 0 }
+}
+
+fn for_distinct(index: &Array, mut visit: impl FnMut(i64)) {
+    let layout = distinct(index);
+    let walk = Walk::new([&layout]);
     let [step] = walk.steps();
     let values = index.host::<i64>();
-    walk.runs(0..dims.count(), |[start], len| {
+    walk.runs(0..layout.dims.count(), |[start], len| {
         (0..len).for_each(|n| visit(values[start + n * step]))
     });
 }
 
+/// Whether all of `indices` are in `0..size`.
+fn all_below(indices: &[i64], size: usize) -> bool {
+    let (last, signs) = (size as i64 - 1, AtomicI64::new(0));
+    threads::for_ranges(indices.len(), 2 * PIECE, |range| {
+        // An index out of range is negative, or its distance from the last position is.
+        let found = indices[range].iter().fold(0, |found, &at| found | at | last.wrapping_sub(at));
+        if found < 0 {
+            signs.store(found, Relaxed);
+        }
+    });
+    signs.into_inner() == 0
+}
+
 /// Checks each distinct element of `index` once, so that the loops need not.
 pub fn check_range(index: &Array, size: usize, ignore: Option<i64>) -> Result<()> {
+    let layout = distinct(index);
+    if layout.is_packed() && all_below(&index.host()[..layout.dims.count()], size) {
+        return Ok(());
+    }
     let mut bad = None;
     for_distinct(index, |value| {
         if value as u64 >= size as u64 && Some(value) != ignore {
@@ -53,6 +79,10 @@ fn gather_as<T: Number>(x: &Array, index: &Array, axis: usize, output: &mut Arra
             if (index_step, value_step) == (0, 1) {
                 return run.copy_from_slice(&values[from + indices[at] as usize * jump..][..len]);
             }
+            if (index_step, value_step, jump) == (1, 0, 1) {
+                let (line, indices) = (&values[from..], &indices[at..]);
+                return run.iter_mut().zip(indices).for_each(|(slot, &n)| *slot = line[n as usize]);
+            }
             for (n, slot) in run.iter_mut().enumerate() {
                 *slot =
                     values[from + n * value_step + indices[at + n * index_step] as usize * jump];
@@ -65,13 +95,7 @@ pub fn gather(x: &Array, index: &Array, axis: usize) -> Result<Array> {
     check_range(index, x.dims()[axis], None)?;
     let plainly = |x: &Array| {
         let mut output = memory::try_empty(Layout::contiguous(*index.dims()), x.dtype())?;
-        match x.dtype().size() {
-            1 => gather_as::<u8>(x, index, axis, &mut output),
-            2 => gather_as::<i16>(x, index, axis, &mut output),
-            4 => gather_as::<i32>(x, index, axis, &mut output),
-            8 => gather_as::<i64>(x, index, axis, &mut output),
-            size => unreachable!("no element type has {size} bytes"),
-        }
+        with_width!(x.dtype(), T => gather_as::<T>(x, index, axis, &mut output));
         Ok(output)
     };
     if x.is_weight() { weights::gather(x, index, axis, plainly) } else { plainly(x) }
@@ -80,38 +104,85 @@ pub fn gather(x: &Array, index: &Array, axis: usize) -> Result<Array> {
 /// Uses `add` to add each term of `source` to the element of `target` that `index` names.
 /// `row_of` turns an index into a position along `axis`, or passes over it.
 ///
-/// It runs on one thread, so that the terms of each sum are added in one order.
+/// The threads share another axis, so that the terms of each sum are added in one order.
 fn scatter_as<T: Number, Total: Number>(
     target: &mut Array,
     index: &Array,
     source: &Array,
     axis: usize,
-    row_of: impl Fn(usize) -> Option<usize>,
-    add: impl Fn(Total, T) -> Total,
+    row_of: impl Fn(usize) -> Option<usize> + Sync,
+    add: impl Fn(Total, T) -> Total + Sync,
 ) {
-    let row_major = Layout::contiguous(*index.dims());
-    let walk =
-        Walk::new([&row_major, index.layout(), source.layout(), &across(target, index, axis)]);
-    let [_, index_step, value_step, total_step] = walk.steps();
-    let values = source.host();
-    let indices = index.host::<i64>();
-    let jump = target.layout().strides[axis];
-    let totals = target.host_mut::<Total>();
-    walk.runs(0..index.count(), |[_, at, from, to], len| {
-        if (index_step, value_step, total_step) == (0, 1, 1) {
-            if let Some(row) = row_of(indices[at] as usize) {
-                let run = &mut totals[to + row * jump..][..len];
-                run.iter_mut().zip(&values[from..]).for_each(|(sum, &x)| *sum = add(*sum, x));
-            }
-            return;
+    let dims = *index.dims();
+    let layouts =
+        [Layout::contiguous(dims), *index.layout(), *source.layout(), across(target, index, axis)];
+    let (size, jump) = (target.dims()[axis], target.layout().strides[axis]);
+    let (shared, piece) = match (0..dims.len()).find(|&other| other != axis && dims[other] > 1) {
+        Some(shared) => {
+            let tasks = threads::count().min(dims.count().div_ceil(2 * PIECE));
+            let least = LEAST_SHARE.div_ceil(target.layout().strides[shared]);
+            (shared, dims[shared].div_ceil(tasks).max(least))
         }
-        for n in 0..len {
-            if let Some(row) = row_of(indices[at + n * index_step] as usize) {
-                let sum = &mut totals[to + n * total_step + row * jump];
-                *sum = add(*sum, values[from + n * value_step]);
+        None => (axis, dims[axis]),
+    };
+    let totals = Shared::of(target.host_mut::<Total>());
+    threads::for_ranges(dims[shared], piece, |range| {
+        let [_, at, from, first] = layouts.map(|layout| range.start * layout.strides[shared]);
+        let (indices, values) = (&index.host::<i64>()[at..], &source.host::<T>()[from..]);
+        let part = dims.with(shared, range.len());
+        let walk = Walk::new(layouts.map(|layout| Layout { dims: part, ..layout }).each_ref());
+        let [_, index_step, value_step, total_step] = walk.steps();
+        let sums = |index: i64, to: usize, len: usize| {
+            let row = row_of(index as usize)?;
+            assert!(row < size);
+            let start = first + to + row * jump;
+            // SAFETY: the row is inside the target, and this task has these positions of every row.
+            Some(unsafe { totals.slice(start..start + len) })
+        };
+        walk.runs(0..part.count(), |[_, at, from, to], len| {
+            if (index_step, value_step, total_step) == (0, 1, 1) {
+                let sums = sums(indices[at], to, len).unwrap_or_default();
+                return sums
+                    .iter_mut()
+                    .zip(&values[from..])
+                    .for_each(|(sum, &x)| *sum = add(*sum, x));
             }
-        }
+            for n in 0..len {
+                if let Some([sum]) = sums(indices[at + n * index_step], to + n * total_step, 1) {
+                    *sum = add(*sum, values[from + n * value_step]);
+                }
+            }
+        });
     });
+}
+
+/// Sums each of the contiguous lines of `totals`, along `axis`, in `f64`.
+fn scatter_lines(totals: &mut Array, index: &Array, source: &Array, axis: usize) {
+    let (size, len) = (totals.dims()[axis], index.dims()[axis]);
+    let [index_step, value_step] = [index, source].map(|x| x.layout().strides[axis]);
+    let dims = index.dims().with(axis, 1);
+    let layouts = [Layout::contiguous(dims), *index.layout(), *source.layout()];
+    let walk = Walk::new(layouts.map(|layout| Layout { dims, ..layout }).each_ref());
+    let (indices, values) = (index.host::<i64>(), source.host::<f32>());
+    threads::for_pieces(
+        totals.elements_mut::<f32>(),
+        size * PIECE.div_ceil(len),
+        |start, lines| {
+            let mut sums: Vec<f64> = memory::vec_with_capacity(size);
+            for (line, n) in lines.chunks_exact_mut(size).zip(start / size..) {
+                sums.clear();
+                sums.extend(line.iter().map(|&total| f64::from(total)));
+                walk.runs(n..n + 1, |[_, at, from], _| {
+                    let sums = &mut sums[..];
+                    for n in 0..len {
+                        let term = f64::from(values[from + n * value_step]);
+                        sums[indices[at + n * index_step] as usize] += term;
+                    }
+                });
+                line.iter_mut().zip(&sums).for_each(|(total, &sum)| *total = sum as f32);
+            }
+        },
+    );
 }
 
 /// The positions along `axis`, of which there are `size`, where a sum may have more than `SHORT_SUM`
@@ -133,6 +204,11 @@ fn crowded_rows(index: &Array, axis: usize, size: usize) -> Vec<usize> {
 /// A long running sum stalls in `f32`, so the rows that get many terms are summed in `f64`.
 fn scatter_floats(totals: &mut Array, index: &Array, source: &Array, axis: usize) -> Result<()> {
     let size = totals.dims()[axis];
+    let (len, is_innermost) = (index.dims()[axis], totals.layout().strides[axis] == 1);
+    if is_innermost && len > SHORT_SUM && size <= 2 * len {
+        scatter_lines(totals, index, source, axis);
+        return Ok(());
+    }
     let crowded = crowded_rows(index, axis, size);
     if crowded.is_empty() {
         scatter_as(totals, index, source, axis, Some, |sum: f32, x: f32| sum + x);

@@ -1,15 +1,18 @@
 //! Kernels that go through each line along an axis in order: arg-extremes, sorts and scans.
 //!
-//! They read the elements in their own type, so none needs a widened copy of its input.
+//! They widen a chunk of a line at a time, so none needs a widened copy of its input.
 
 use super::threads::{self, PIECE};
 use super::{cast, memory};
 use crate::array::Array;
 use crate::element::{DType, Element, Number, Working, with_element};
 use crate::shape::Layout;
+use std::hint::select_unpredictable;
 
-/// The elements that an arg-extreme widens at a time.
+/// The elements that a search widens at a time.
 const CHUNK: usize = 1024;
+/// The elements that a search tests together.
+const BLOCK: usize = 16;
 
 /// A new array of `dtype`, with `len` results for each line of `x` along `axis`. `task` is given the
 /// bytes of some lines, and those of their results.
@@ -44,6 +47,36 @@ fn write<E: Element>(value: E, bytes: &mut [u8]) {
     value.write_bytes(bytes);
 }
 
+/// Calls `visit` with the position and the elements of each chunk of a line of `dtype`, as its working
+/// type `T`, until that returns `true`.
+#[inline(always)]
+fn for_chunks<T: Number>(
+    line: &[u8],
+    dtype: DType,
+    buffer: &mut [T; CHUNK],
+    mut visit: impl FnMut(usize, &[T]) -> bool,
+) {
+    for (n, chunk) in line.chunks(CHUNK * dtype.size()).enumerate() {
+        let values = &mut buffer[..chunk.len() / dtype.size()];
+        cast::widen(chunk, dtype, values);
+        if visit(n * CHUNK, values) {
+            return;
+        }
+    }
+}
+
+/// Whether any of `values` is NaN, or is larger or else smaller than `bar`. A search passes over most
+/// blocks with only this, which is a few vector comparisons.
+#[inline(always)]
+#[allow(clippy::neg_cmp_op_on_partial_ord)] // a NaN must count
+fn has_contender<T: Number>(values: &[T], bar: T, largest: bool) -> bool {
+    let Ok(values) = <&[T; BLOCK]>::try_from(values) else { return true };
+    match largest {
+        true => values.iter().fold(false, |found, &x| found | !(x <= bar)),
+        false => values.iter().fold(false, |found, &x| found | !(x >= bar)),
+    }
+}
+
 /// The first NaN so far, or else the first of the largest or smallest values.
 struct Extreme<T> {
     position: usize,
@@ -52,25 +85,24 @@ struct Extreme<T> {
 
 impl<T: Number> Extreme<T> {
     /// Takes in `values`, the first of which is at `start`. Returns whether it has met a NaN.
-    #[inline(always)]
-    fn search(&mut self, start: usize, values: impl Iterator<Item = T>, largest: bool) -> bool {
-        for (n, value) in values.enumerate() {
-            if value.partial_cmp(&value).is_none() {
-                self.position = start + n;
-                return true;
+    fn search(&mut self, start: usize, values: &[T], largest: bool) -> bool {
+        let Self { mut position, value: mut best } = *self;
+        for (block, start) in values.chunks(BLOCK).zip((start..).step_by(BLOCK)) {
+            if !has_contender(block, best, largest) {
+                continue;
             }
-            if if largest { value > self.value } else { value < self.value } {
-                *self = Self { position: start + n, value };
+            for (n, &value) in block.iter().enumerate() {
+                if value.partial_cmp(&value).is_none() {
+                    self.position = start + n;
+                    return true;
+                }
+                let wins = if largest { value > best } else { value < best };
+                position = select_unpredictable(wins, start + n, position);
+                best = if wins { value } else { best };
             }
         }
+        *self = Self { position, value: best };
         false
-    }
-
-    /// The position of the extreme of a whole line.
-    #[inline(always)]
-    fn position_in(mut self, line: impl Iterator<Item = T>, largest: bool) -> i64 {
-        self.search(0, line, largest);
-        self.position as i64
     }
 }
 
@@ -87,34 +119,26 @@ fn extreme_of<T: Number>(
     let size = dtype.size();
     by_lines(x, axis, 1, DType::I64, &|lines, results| {
         let mut results = results.chunks_exact_mut(size_of::<i64>());
-        let mut report =
-            |position: i64| write(position, results.next().expect("one for each line"));
-        if dtype == T::DTYPE {
-            return lines
-                .chunks_exact(len * size)
-                .for_each(|line| report(start().position_in(elements(line), largest)));
-        }
+        let mut report = |extreme: Extreme<T>| {
+            write(extreme.position as i64, results.next().expect("one for each line"))
+        };
         let mut buffer = [T::ZERO; CHUNK];
         if len <= CHUNK {
             for lines in lines.chunks(CHUNK / len * len * size) {
                 let values = &mut buffer[..lines.len() / size];
                 cast::widen(lines, dtype, values);
                 for line in values.chunks_exact(len) {
-                    report(start().position_in(line.iter().copied(), largest));
+                    let mut extreme = start();
+                    extreme.search(0, line, largest);
+                    report(extreme);
                 }
             }
             return;
         }
         for line in lines.chunks_exact(len * size) {
             let mut extreme = start();
-            for (n, chunk) in line.chunks(CHUNK * size).enumerate() {
-                let values = &mut buffer[..chunk.len() / size];
-                cast::widen(chunk, dtype, values);
-                if extreme.search(n * CHUNK, values.iter().copied(), largest) {
-                    break;
-                }
-            }
-            report(extreme.position as i64);
+            for_chunks(line, dtype, &mut buffer, |at, values| extreme.search(at, values, largest));
+            report(extreme);
         }
     })
 }
@@ -138,38 +162,58 @@ fn sort_key<E: Element>(x: E) -> i64 {
     if bits < 0 { bits ^ i64::MAX } else { bits }
 }
 
-/// A key, and its position. That breaks ties, so an unstable sort is stable.
-type Ranked = (i64, i64);
+/// A key above its position. That breaks ties, so an unstable sort is stable.
+type Ranked = i128;
 
-/// Appends the keys of the elements in `bytes`, the first of which is at position `start`.
-fn push_keys<E: Element>(bytes: &[u8], start: usize, descending: bool, list: &mut Vec<Ranked>) {
+/// `T` is the working type of `x`.
+fn arg_sort_of<T: Number>(x: &Array, axis: usize, descending: bool, count: usize) -> Array {
+    let (len, dtype) = (x.dims()[axis], x.dtype());
     let flip = -i64::from(descending);
-    let ranked = |(n, x): (usize, E)| (sort_key(x) ^ flip, (start + n) as i64);
-    list.extend(elements(bytes).enumerate().map(ranked));
+    let ranked =
+        |x: T, position: usize| Ranked::from(sort_key(x) ^ flip) << 64 | position as Ranked;
+    let position_of = |ranked: Ranked| ranked as i64;
+    // When the list has grown to this, all but its first `count` go. The last of those is then a bar
+    // that most of the line does not clear, so a top-k needs little time and memory.
+    let most = count.saturating_mul(2).max(2 * BLOCK);
+    by_lines(x, axis, count, DType::I64, &|lines, results| {
+        let mut list: Vec<Ranked> = memory::vec_with_capacity(len.min(most.saturating_add(BLOCK)));
+        let mut buffer = [T::ZERO; CHUNK];
+        let results = results.chunks_exact_mut(count * size_of::<i64>());
+        for (line, results) in lines.chunks_exact(len * dtype.size()).zip(results) {
+            list.clear();
+            let mut bar: Option<[T; 1]> = None;
+            let mut limit = Ranked::MAX;
+            for_chunks(line, dtype, &mut buffer, |start, values| {
+                for (block, start) in values.chunks(BLOCK).zip((start..).step_by(BLOCK)) {
+                    if bar.is_some_and(|[bar]| !has_contender(block, bar, descending)) {
+                        continue;
+                    }
+                    let entries = block.iter().zip(start..).map(|(&x, at)| ranked(x, at));
+                    list.extend(entries.filter(|&entry| entry < limit));
+                    if list.len() >= most {
+                        limit = *list.select_nth_unstable(count - 1).1;
+                        list.truncate(count);
+                        let element = &line[position_of(limit) as usize * dtype.size()..];
+                        cast::widen(&element[..dtype.size()], dtype, bar.insert([T::ZERO]));
+                    }
+                }
+                false
+            });
+            list.sort_unstable();
+            for (result, &entry) in results.chunks_exact_mut(size_of::<i64>()).zip(&list) {
+                write(position_of(entry), result);
+            }
+        }
+    })
 }
 
 /// The positions of the first `count` elements of each line, in sorted order.
 pub fn arg_sort(x: &Array, axis: usize, descending: bool, count: usize) -> Array {
-    let push_keys = with_element!(x.dtype(), E => push_keys::<E> as fn(&[u8], usize, bool, &mut _));
-    // After each batch only the first `count` are kept, so a top-k of a long line needs little memory.
-    let batch = PIECE.max(8 * count);
-    let size = x.dtype().size();
-    by_lines(x, axis, count, DType::I64, &|lines, results| {
-        let mut list = memory::vec_with_capacity(x.dims()[axis].min(count + batch));
-        let results = results.chunks_exact_mut(count * size_of::<i64>());
-        for (line, results) in lines.chunks_exact(x.dims()[axis] * size).zip(results) {
-            list.clear();
-            for (n, bytes) in line.chunks(batch * size).enumerate() {
-                push_keys(bytes, n * batch, descending, &mut list);
-                list.select_nth_unstable(count - 1);
-                list.truncate(count);
-            }
-            list.sort_unstable();
-            for (result, &(_, position)) in results.chunks_exact_mut(size_of::<i64>()).zip(&list) {
-                write(position, result);
-            }
-        }
-    })
+    match x.dtype().working_type() {
+        Working::F32 => arg_sort_of::<f32>(x, axis, descending, count),
+        Working::F64 => arg_sort_of::<f64>(x, axis, descending, count),
+        Working::I64 => arg_sort_of::<i64>(x, axis, descending, count),
+    }
 }
 
 /// Floats accumulate in `f64`, where a running sum does not stall.
@@ -197,7 +241,41 @@ fn scan_of<E: Element>(x: &Array, axis: usize, decay: f64, reverse: bool) -> Arr
     })
 }
 
+/// The running sums of `N` lines of `len`, side by side, since each sum waits for the one before it.
+#[inline(always)]
+fn running_sums<const N: usize>(lines: &[f32], results: &mut [f32], len: usize, reverse: bool) {
+    let mut totals = [0.0f64; N];
+    for step in 0..len {
+        let position = if reverse { len - 1 - step } else { step };
+        for (n, total) in totals.iter_mut().enumerate() {
+            *total += f64::from(lines[n * len + position]);
+            results[n * len + position] = *total as f32;
+        }
+    }
+}
+
+/// The commonest scan: of `f32`s, with no decay.
+fn cumsum(x: &Array, axis: usize, reverse: bool) -> Array {
+    let (len, layout) = (x.dims()[axis], Layout::lines(*x.dims(), axis));
+    let x = x.clone().arranged(layout, DType::F32);
+    let mut y = memory::empty(layout, DType::F32);
+    let piece = len * PIECE.div_ceil(len).next_multiple_of(2);
+    threads::for_pieces(y.elements_mut(), piece, |start, results| {
+        let pairs = x.elements()[start..].chunks(2 * len);
+        for (lines, results) in pairs.zip(results.chunks_mut(2 * len)) {
+            match results.len() > len {
+                true => running_sums::<2>(lines, results, len, reverse),
+                false => running_sums::<1>(lines, results, len, reverse),
+            }
+        }
+    });
+    y
+}
+
 /// Running totals along `axis`. With floats, each is its element plus `decay` times the last total.
 pub fn scan(x: &Array, axis: usize, decay: f64, reverse: bool) -> Array {
+    if x.dtype() == DType::F32 && decay == 1.0 {
+        return cumsum(x, axis, reverse);
+    }
     with_element!(x.dtype(), E => scan_of::<E>(x, axis, decay, reverse))
 }

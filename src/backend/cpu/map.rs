@@ -1,47 +1,8 @@
-//! Pointwise kernels.
-//!
-//! A formula is compiled as one loop over contiguous numbers of its working type. An operand that
-//! is strided, broadcast or of another type is staged through a small buffer that stays in cache.
+//! Each formula's loop over contiguous floats of its working type.
 
-use super::cast::{self, Run};
-use super::copy::Reader;
-use super::memory;
 use super::simd::{Simd, with_simd, with_simd_of};
-use super::threads::{self, PIECE, Shared};
-use crate::array::Array;
-use crate::element::{DType, Scalar, Working};
-use crate::kernel::{Binary, Evaluate, Formula, Input, Instantiate, MAX_OPERANDS, Operand};
-use crate::shape::Layout;
-use std::mem::MaybeUninit;
-use std::ops::Range;
-
-/// Elements staged at a time.
-const CHUNK: usize = 512;
-
-/// Room for `CHUNK` elements of any type. It is reached only through pointers, since it starts
-/// uninitialised.
-#[repr(align(64))]
-struct Stage(MaybeUninit<[u64; CHUNK]>);
-
-impl Stage {
-    const fn new() -> Self {
-        Self(MaybeUninit::uninit())
-    }
-
-    fn start(&mut self) -> *mut u8 {
-        self.0.as_mut_ptr().cast()
-    }
-}
-
-#[allow(clippy::large_enum_variant)] // it lives on the stack, and a box would cost an allocation
-enum Source<'a> {
-    /// Already in the output's order and the working type.
-    Direct(&'a [u8]),
-    /// Likewise, and its buffer has become the output's.
-    Output,
-    Staged(Reader<'a>),
-    Scalar(Scalar),
-}
+use crate::element::{DType, Working};
+use crate::kernel::{Evaluate, Formula, Instantiate, MAX_OPERANDS};
 
 /// One contiguous stretch of work. Each pointer is good for `len` elements, and an input may be the
 /// output.
@@ -195,109 +156,9 @@ pub fn loop_for(formula: Formula, working: DType) -> Loop {
             if self.double { doubles::<F> } else { singles::<F> }
         }
     }
-    // Naming an op compiles a loop for it alone.
-    macro_rules! integers {
-        ($op:ident: $($Op:ident)*) => {
-            match $op {
-                $(Binary::$Op => |stretch| stretch.each(2, |[a, b, ..]| Binary::$Op.on_integers(a, b)),)*
-                Binary::Fmod | Binary::Pow => unreachable!("{formula:?} is for floats"),
-            }
-        };
+    match working.working_type() {
+        Working::F32 => formula.instantiate(Floats { double: false }),
+        Working::F64 => formula.instantiate(Floats { double: true }),
+        Working::I64 => unreachable!("{formula:?} is for floats"),
     }
-    match (working.working_type(), formula) {
-        (Working::F32, _) => formula.instantiate(Floats { double: false }),
-        (Working::F64, _) => formula.instantiate(Floats { double: true }),
-        (Working::I64, Formula::Binary(op)) => {
-            integers!(op: Add Sub Mul Div Rem Maximum Minimum Less LessOrEqual Equal NotEqual)
-        }
-        (Working::I64, Formula::Select) => {
-            |stretch| stretch.each(3, |[a, b, c, _]: [i64; 4]| if a != 0 { b } else { c })
-        }
-        _ => unreachable!("{formula:?} is for floats"),
-    }
-}
-
-struct Pointwise<'a> {
-    formula: Loop,
-    sources: [Option<Source<'a>>; MAX_OPERANDS],
-    working: DType,
-    dtype: DType,
-    output: Shared<'a, u8>,
-}
-
-impl Pointwise<'_> {
-    /// # Safety
-    /// `range` is inside the output, and no other task has it.
-    unsafe fn run(&self, range: Range<usize>) {
-        let mut stages = [const { Stage::new() }; MAX_OPERANDS];
-        let stages = stages.each_mut().map(Stage::start);
-        let mut result = Stage::new();
-        let result = result.start();
-        let size = self.working.size();
-        let casts = self.dtype != self.working;
-        let mut staged = casts;
-        for (source, stage) in self.sources.iter().flatten().zip(stages) {
-            staged |= matches!(source, Source::Staged(_) | Source::Scalar(_));
-            let Source::Scalar(value) = *source else { continue };
-            let len = range.len().min(CHUNK);
-            // SAFETY: a stage holds `CHUNK` elements of any type.
-            unsafe { cast::fill(Run::contiguous(stage), len, self.working, value) };
-        }
-        let chunk = if staged { CHUNK } else { range.len() };
-        for start in range.clone().step_by(chunk) {
-            let len = chunk.min(range.end - start);
-            let output = self.output.at(start * self.dtype.size());
-            let mut inputs = stages.map(<*mut u8>::cast_const);
-            for (k, source) in self.sources.iter().flatten().enumerate() {
-                match source {
-                    Source::Direct(bytes) => inputs[k] = bytes[start * size..].as_ptr(),
-                    Source::Output => inputs[k] = output,
-                    // SAFETY: the layout is packed, so these positions land at the stage's start.
-                    Source::Staged(reader) => unsafe {
-                        reader.read(start..start + len, stages[k].wrapping_sub(start * size));
-                    },
-                    Source::Scalar(_) => {}
-                }
-            }
-            let stretch = Stretch { inputs, output: if casts { result } else { output }, len };
-            // SAFETY: each operand is an array in step with the output, or has been staged.
-            unsafe { (self.formula)(&stretch) };
-            if casts {
-                let cast = cast::between(self.working, self.dtype);
-                // SAFETY: `len` results have been staged, and the range is this task's.
-                unsafe { cast(Run::contiguous(output), Run::contiguous(result), len) };
-            }
-        }
-    }
-}
-
-pub fn map(
-    formula: Formula,
-    operands: &mut [Operand<'_>],
-    working: DType,
-    layout: Layout,
-    dtype: DType,
-) -> Array {
-    let direct = |array: &Array| array.dtype() == working && array.layout().steps_like(&layout);
-    let reused =
-        operands.iter().position(|operand| dtype == working && operand.spent().is_some_and(direct));
-    let mut output = match reused {
-        Some(k) => operands[k].take(),
-        None => memory::empty(layout, dtype),
-    };
-    let mut sources = [const { None }; MAX_OPERANDS];
-    for (k, operand) in operands.iter().enumerate() {
-        sources[k] = Some(match operand.read() {
-            _ if reused == Some(k) => Source::Output,
-            Input::Array(array) if direct(array) => Source::Direct(array.host()),
-            Input::Array(array) => Source::Staged(Reader::new(array, &layout, working)),
-            Input::Scalar(value) => Source::Scalar(value),
-        });
-    }
-    let formula = loop_for(formula, working);
-    let kernel =
-        Pointwise { formula, sources, working, dtype, output: Shared::of(output.host_mut()) };
-    // SAFETY: the ranges are disjoint, and inside the output.
-    threads::for_ranges(layout.dims.count(), PIECE, |range| unsafe { kernel.run(range) });
-    output
 }

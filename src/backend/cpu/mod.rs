@@ -11,6 +11,7 @@ mod arrange;
 mod attention;
 mod cast;
 mod channel_norm;
+mod columns;
 mod conv;
 mod copy;
 mod exact;
@@ -23,8 +24,11 @@ mod map;
 mod matmul;
 mod max_pool;
 mod memory;
+mod own_width;
+mod pointwise;
 pub(super) mod prepared;
 mod random;
+mod rearrange;
 mod recurrence;
 mod reduce;
 mod resample;
@@ -51,6 +55,7 @@ use crate::kernel::{Update, arrays, broadcast_layout};
 use crate::shape::{Dims, Layout};
 use arrange::{contiguous, image, image_of, overwritable, rows, rows_of, weight_or_ones};
 use channel_norm::Pooling;
+use columns::Columns;
 use simd::Lane;
 
 /// Gives the idle blocks, and this thread's scratch buffers, back to the system.
@@ -91,14 +96,17 @@ impl Backend for CpuBackend {
             }
             Op::Map { formula, working, dtype } => {
                 let layout = broadcast_layout(operands).expect("it was checked");
-                map::map(formula, operands, working, layout, dtype)
+                pointwise::map(formula, operands, working, layout, dtype)
             }
             Op::Reduce { reduction, axes } => reduce::reduce(reduction, input(0), axes),
             Op::ArgExtreme { axis, largest } => lines::arg_extreme(input(0), axis, largest),
             Op::ArgSort { axis, descending, count } => {
                 lines::arg_sort(input(0), axis, descending, count)
             }
-            Op::Scan { axis, decay, reverse } => lines::scan(input(0), axis, decay, reverse),
+            Op::Scan { axis, decay, reverse } => match Columns::of(input(0), axis) {
+                Some(columns) => columns.scan(input(0), decay, reverse),
+                None => lines::scan(input(0), axis, decay, reverse),
+            },
             Op::LinearScan { axis, reverse } => {
                 let x = operands.get(1).and_then(Operand::array);
                 running::linear_scan(input(0), x, axis, reverse)
@@ -121,6 +129,17 @@ impl Backend for CpuBackend {
             Op::Update { rule, ref coefficients } => {
                 update::update(rule, &mut Update::each(rule, coefficients, operands));
                 return Ok(Some(Outputs::default()));
+            }
+            Op::Flip { axis } => rearrange::flip(input(0), axis),
+            Op::Triangle { lower, diagonal } => rearrange::triangle(input(0), lower, diagonal),
+            Op::MapSum { formula } => {
+                let layout = broadcast_layout(operands).expect("it was checked");
+                // A small map stays in cache anyway, and a compiled step chains it to its neighbours.
+                let is_small = layout.dims.count() <= 4 * threads::PIECE;
+                if is_small || input(0).dtype().working() != DType::F32 {
+                    return Ok(None);
+                }
+                pointwise::map_sum(formula, operands, layout)
             }
             _ => return fused(op, operands),
         };
@@ -176,6 +195,9 @@ fn fused_in<T: Lane>(op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
         }
         _ => Pooling { parts: 1, group: 1 },
     };
+    if let Some(y) = columns::softmax_of(op, operands) {
+        return Ok(Some(y.into()));
+    }
     Ok(Some(match *op {
         Op::Softmax { log } => softmax::softmax::<T>(&contiguous(first), log).into(),
         Op::SoftmaxGradient { log } => {

@@ -62,6 +62,17 @@ struct Uniforms<'a> {
     turn: &'a [f32],
 }
 
+/// Fills the parts of [`Uniforms`] for the draws from `start` on.
+#[inline(always)]
+fn draw_uniforms(start: usize, key: Key, far: &mut [f32], near: &mut [f32], turn: &mut [f32]) {
+    for (n, ((far, near), turn)) in far.iter_mut().zip(near).zip(turn).enumerate() {
+        let [distance, angle] = key.pair((start + n) as u64);
+        *far = distance as f32;
+        *near = (1.0 - distance) as f32;
+        *turn = (angle - 0.5) as f32;
+    }
+}
+
 /// Box and Muller's transform.
 #[inline(always)]
 fn to_normal<S: Simd>(simd: S, from: &Uniforms<'_>, mean: f64, std: f64, draws: &mut [f32]) {
@@ -77,12 +88,7 @@ fn to_normal<S: Simd>(simd: S, from: &Uniforms<'_>, mean: f64, std: f64, draws: 
 /// `Distribution::at` for the normal distribution, with the functions taken on vectors.
 fn normals(start: usize, piece: &mut [f32], mean: f64, std: f64, key: Key) {
     with_scratch([piece.len(); 3], |[far, near, turn]| {
-        for n in 0..piece.len() {
-            let [distance, angle] = key.pair((start + n) as u64);
-            far[n] = distance as f32;
-            near[n] = (1.0 - distance) as f32;
-            turn[n] = (angle - 0.5) as f32;
-        }
+        with_simd!(simd => draw_uniforms(start, key, far, near, turn));
         let uniforms = Uniforms { far, near, turn };
         with_simd!(simd => to_normal(simd, &uniforms, mean, std, piece));
     });

@@ -5,14 +5,15 @@
 //! that is narrower than its working type is widened one task's share at a time.
 
 use super::copy::Reader;
+use super::own_width::with_width;
 use super::simd::{Lane, Simd, with_simd, with_simd_of};
 use super::threads::{self, PIECE, Shared};
 use super::{cast, memory};
 use crate::array::Array;
-use crate::element::{DType, Number, Working};
+use crate::element::{DType, Element, Number, Working};
 use crate::kernel::Reduction;
 use crate::shape::{Axes, Dims, Layout};
-use std::ops::Range;
+use std::ops::{BitXor, Range};
 
 /// The terms that one running sum takes.
 const DEPTH: usize = 128;
@@ -133,12 +134,38 @@ fn fold_floats<T: Lane>(reduction: Reduction, rows: &[T], inner: usize, totals: 
     with_simd_of!(T, simd => fold_vectors(simd, reduction, rows, inner, totals));
 }
 
+/// Folds `rows`, which are `inner` apart, to the elements that are the largest once the bits of `mask`
+/// are inverted. Inverting all of them reverses the order, so this finds minima too.
+#[inline(always)]
+fn masked_maxima<T>(rows: &[T], inner: usize, totals: &mut [T], mask: T)
+where
+    T: Copy + Ord + BitXor<Output = T>,
+{
+    if inner == 1 {
+        totals[0] = rows.iter().fold(rows[0] ^ mask, |best, &x| best.max(x ^ mask)) ^ mask;
+        return;
+    }
+    totals.copy_from_slice(&rows[..totals.len()]);
+    for row in rows.chunks(inner).skip(1) {
+        for (total, &x) in totals.iter_mut().zip(row) {
+            *total = (*total ^ mask).max(x ^ mask) ^ mask;
+        }
+    }
+}
+
 /// The first pass of a sum of all elements, for terms that arrive a stretch at a time.
 pub struct RunningSum([f32; WIDTH]);
 
 impl RunningSum {
     /// The terms in one of the pass's blocks.
     pub const TERMS: usize = DEPTH * WIDTH;
+
+    /// The total of a whole block, or of what is left at the end.
+    pub fn of_block(terms: &[f32]) -> f32 {
+        let mut total = [0.0];
+        fold_floats(Reduction::Sum, terms, 1, &mut total);
+        total[0]
+    }
 
     /// Takes the `terms` from position `start` on, and gives the block's total if they end it. Only
     /// the last stretch may be no multiple of 32.
@@ -182,7 +209,8 @@ pub struct Pass {
     /// The rows in a full block.
     block: usize,
     blocks: usize,
-    /// The strips of `COLUMNS` across `inner`.
+    /// The columns in a full strip, and the strips across `inner`.
+    columns: usize,
     strips: usize,
 }
 
@@ -204,20 +232,34 @@ impl Pass {
             inner,
             block,
             blocks: len.div_ceil(block),
+            columns: COLUMNS,
             strips: inner.div_ceil(COLUMNS),
         }
     }
 
+    /// For extremes, which go along each row and not down the columns, and so want more of it.
+    fn with_wide_strips(self) -> Self {
+        let columns = 4 * COLUMNS;
+        Self { columns, strips: self.inner.div_ceil(columns), ..self }
+    }
+
+    /// For integer extremes, which lose nothing in a long run, and get through a short one faster than
+    /// they find it.
+    fn with_long_runs(self) -> Self {
+        let block = if self.inner == 1 { 4 * PIECE } else { self.block };
+        Self { block, blocks: self.len.div_ceil(block), ..self }
+    }
+
     #[inline(always)]
     fn unit(&self, n: usize) -> Unit {
-        let Self { len, inner, block, blocks, strips, .. } = *self;
-        let (row, column) = (n / strips, n % strips * COLUMNS);
+        let Self { len, inner, block, blocks, columns, strips, .. } = *self;
+        let (row, column) = (n / strips, n % strips * columns);
         let skipped = row % blocks * block;
         let start = row * inner + column;
         Unit {
             first: (row / blocks * len + skipped) * inner + column,
             rows: block.min(len - skipped),
-            totals: start..start + COLUMNS.min(inner - column),
+            totals: start..start + columns.min(inner - column),
         }
     }
 
@@ -236,7 +278,7 @@ impl Pass {
 
     /// The most terms in a unit.
     fn unit_len(&self) -> usize {
-        self.block.min(self.len) * self.inner.min(COLUMNS)
+        self.block.min(self.len) * self.inner.min(self.columns)
     }
 
     fn for_units(&self, task: impl Fn(Range<usize>) + Sync) {
@@ -279,6 +321,21 @@ impl Pass {
         });
     }
 
+    /// The maxima or minima of the packed integers or `bool`s `x`, in their own width.
+    fn integer_extremes(&self, reduction: Reduction, x: &Array) -> Array {
+        let dims = Dims::new(&[self.outer, self.blocks, self.inner]);
+        let mut folded = memory::empty(Layout::contiguous(dims), x.dtype());
+        // Bytes are compared as `u8`s, so an `i8` needs its sign bit inverted.
+        let sign = if x.dtype() == DType::I8 { 0x80 } else { 0 };
+        let mask: i64 = if reduction == Reduction::Max { sign } else { !sign };
+        with_width!(x.dtype(), T => {
+            self.fold_directly(x.elements::<T>(), folded.elements_mut(), |rows, inner, totals| {
+                with_simd!(simd => masked_maxima(rows, inner, totals, mask.to()))
+            })
+        });
+        folded
+    }
+
     /// Each task reads its terms into a buffer of `T`s, and casts its totals to the type of `folded`.
     fn fold_widened<T: Number>(
         &self,
@@ -297,7 +354,7 @@ impl Pass {
         };
         let dtype = folded.dtype();
         let folded = Shared::of(folded.host_mut::<u8>());
-        let stride = self.inner.min(COLUMNS);
+        let stride = self.inner.min(self.columns);
         self.for_units(|units| {
             let (head, tail) = (self.unit(units.start), self.unit(units.end - 1));
             let results = head.totals.start..tail.totals.end;
@@ -334,8 +391,9 @@ pub fn reduce(reduction: Reduction, x: &Array, axes: Axes) -> Array {
     let (dtype, working) = (x.dtype(), x.dtype().working());
     let order = x.layout().order();
     let mut layout = Layout::ordered(*x.dims(), &order);
+    let keeps_width = !dtype.is_float() && reduction != Reduction::Sum;
     // A pass that widens can read any layout.
-    let widens = dtype != working && dims.count() < x.count();
+    let widens = dtype != working && !keeps_width && dims.count() < x.count();
     let mut partial = if widens { x.clone() } else { x.clone().arranged(layout, dtype) };
     // Only a sum of floats loses anything when its partial results have the narrow type.
     let rounds = dtype.is_float() && matches!(reduction, Reduction::Sum);
@@ -348,6 +406,11 @@ pub fn reduce(reduction: Reduction, x: &Array, axes: Axes) -> Array {
         outer /= len;
         while axes.contains(group[0]) && len > 1 {
             let pass = Pass::new(outer, len, inner);
+            let pass = match reduction {
+                _ if keeps_width => pass.with_wide_strips().with_long_runs(),
+                Reduction::Max | Reduction::Min if !widens => pass.with_wide_strips(),
+                _ => pass,
+            };
             let is_last = outer * pass.blocks * inner == dims.count();
             let output = if rounds && !is_last { working } else { dtype };
             partial = match dtype.working_type() {
@@ -361,8 +424,9 @@ pub fn reduce(reduction: Reduction, x: &Array, axes: Axes) -> Array {
                         fold_floats(reduction, rows, stride, totals)
                     })
                 }
+                Working::I64 if keeps_width => pass.integer_extremes(reduction, &partial),
                 Working::I64 => pass.run(&partial, &layout, output, |rows, stride, totals| {
-                    fold(reduction, rows, stride, totals, i64::wrapping_add)
+                    fold_with(rows, stride, totals, i64::wrapping_add)
                 }),
             };
             layout = *partial.layout();

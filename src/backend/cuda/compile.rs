@@ -131,7 +131,7 @@ mod tests {
     use super::*;
     use crate::array::Place;
     use crate::element::DType::{self, *};
-    use crate::kernel::{Argument, Binary, Call, Formula, Op, Region, Rule, Unary};
+    use crate::kernel::{Argument, Binary, Call, Formula, Loss, Op, Region, Rule, Unary};
     use crate::shape::{Dims, Layout};
     use rayon::prelude::*;
 
@@ -186,7 +186,9 @@ mod tests {
                 Unary::ALL.iter().flat_map(|&op| [Formula::Unary(op), Formula::Gradient(op)]);
             let floats = [Formula::Binary(Fmod), Formula::Binary(Pow), Formula::MulAdd];
             let special = crate::kernel::Special::ALL.map(Formula::Special);
+            let losses = Loss::ALL.map(|loss| [Formula::Loss(loss), Formula::LossGradient(loss)]);
             let formulas = unary.chain(floats).chain(special).chain(shared.clone());
+            let formulas = formulas.chain(losses.into_iter().flatten());
             all.extend(formulas.map(|formula| map(Some(formula), dtype, dtype, 1)));
             let rules = [Rule::Sgd, Rule::Momentum, Rule::Nesterov, Rule::Adam, Rule::Adagrad];
             let rms = [0, 1, 2, 3].map(|n| Rule::RmsProp { momentum: n % 2 == 1, centered: n > 1 });

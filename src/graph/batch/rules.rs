@@ -52,12 +52,16 @@ pub fn apply(mut call: BatchedCall<'_>) -> Result<Vec<Stack>> {
         Op::Gather { axis } => along(axis, &|axis| Op::Gather { axis })?,
         Op::ScatterAdd { axis } => along(axis, &|axis| Op::ScatterAdd { axis })?,
         Op::ScatterMax { axis } => along(axis, &|axis| Op::ScatterMax { axis })?,
+        Op::Flip { axis } => along(axis, &|axis| Op::Flip { axis })?,
+        // Only a sample that is large enough to be worth a call of its own gets this op.
+        Op::MapSum { .. } => None,
 
         // The rules below need a new axis.
         _ if call.rank() == MAX_RANK => None,
         Op::Matmul => Some(vec![matmul(&call)?]),
         Op::Host(_) => run(op, call.stacks().map(Stack::all))?,
         Op::Softmax { .. } | Op::SoftmaxGradient { .. } => run(op, call.stacks().map(Stack::all))?,
+        Op::Triangle { .. } => run(op, call.stacks().map(Stack::all))?,
         Op::RowNorm { .. } => norms::row_norm(&call)?,
         Op::RowNormGradient { epsilon, .. } => norms::row_norm_gradient(&call, epsilon)?,
         Op::BatchNorm { .. } => norms::channel_norm(&call, op)?,

@@ -113,11 +113,11 @@ impl<P: Pairs> Format for Paired<P> {
 
     #[inline(always)]
     unsafe fn read_along(self, from: *const bf16, len: usize) -> Lanes<Self> {
-        // SAFETY: the caller's promise, and a padded copy holds a vector of pairs.
+        // SAFETY: the caller's promise.
         unsafe {
             match len >= 2 * Self::LANES {
                 true => self.0.read_pairs(from),
-                false => self.0.read_pairs(padded(from, 1, len).as_ptr()),
+                false => self.0.read_first_pairs(from, len),
             }
         }
     }

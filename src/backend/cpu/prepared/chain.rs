@@ -11,7 +11,8 @@ use crate::array::Array;
 use crate::backend::buffers::{Buffers, Prepared};
 use crate::backend::cpu::cast::{self, Cast, Run};
 use crate::backend::cpu::copy::Transfer;
-use crate::backend::cpu::map::{self, Loop, Stretch};
+use crate::backend::cpu::map::{Loop, Stretch};
+use crate::backend::cpu::own_width::{Kernel, Typed};
 use crate::backend::cpu::reduce::{self, RunningSum};
 use crate::backend::cpu::scratch::with_scratch;
 use crate::backend::cpu::threads::{self, PIECE};
@@ -223,26 +224,31 @@ impl Builder {
         match *call.op {
             Op::Map { formula, working, dtype } => {
                 require(y.dtype == dtype, WRONG_RESULT)?;
+                let typed = |input: &Argument| match input {
+                    Argument::Region(x) => Typed::Array(x.dtype),
+                    Argument::Scalar(value) => Typed::Number(*value),
+                };
+                let types: Vec<_> = call.inputs.iter().map(typed).collect();
+                let kernel = Kernel::new(formula, working, dtype, &types);
                 let mut inputs = [Address::default(); MAX_OPERANDS];
-                for (address, input) in inputs.iter_mut().zip(call.inputs) {
-                    *address = self.operand(call, input, working, &mut borrowed)?;
+                for (k, input) in call.inputs.iter().enumerate() {
+                    inputs[k] = self.operand(call, input, kernel.inputs[k], &mut borrowed)?;
                 }
                 let to = self.output(y)?;
-                let output = if dtype == working { to } else { self.stage() };
-                match as_arithmetic(formula, inputs).filter(|_| working == DType::F32) {
+                let overwrites = inputs[..types.len()].contains(&to);
+                let casts = dtype != kernel.output || overwrites && !kernel.suits_overwriting;
+                let output = if casts { self.stage() } else { to };
+                match as_arithmetic(formula, inputs).filter(|_| kernel.output == DType::F32) {
                     Some(op) => self.add_arithmetic(op, output, later),
                     None => {
-                        let formula = map::loop_for(formula, working);
-                        self.links.instructions.push(Instruction::Evaluate {
-                            formula,
-                            inputs,
-                            output,
-                        });
+                        let evaluate =
+                            Instruction::Evaluate { formula: kernel.run, inputs, output };
+                        self.links.instructions.push(evaluate);
                     }
                 }
-                if dtype != working {
+                if casts {
                     borrowed.push(output);
-                    let cast = cast::between(working, dtype);
+                    let cast = cast::between(kernel.output, dtype);
                     self.links.instructions.push(Instruction::Cast { cast, from: output, to });
                 }
             }

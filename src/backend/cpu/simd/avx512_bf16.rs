@@ -87,6 +87,14 @@ impl Pairs for Avx512Bf16 {
     }
 
     #[inline(always)]
+    unsafe fn read_first_pairs(self, from: *const bf16, len: usize) -> Vector<Avx512> {
+        // SAFETY: the token, and the caller's promise. Masked lanes are not accessed.
+        let register =
+            unsafe { _mm512_castsi512_ps(_mm512_maskz_loadu_epi16((1 << len) - 1, from.cast())) };
+        Vector { simd: self.simd, register }
+    }
+
+    #[inline(always)]
     unsafe fn interleave(self, first: *const bf16, second: *const bf16) -> Vector<Avx512> {
         // SAFETY: the token, and the caller's promise.
         let register = unsafe {

@@ -147,6 +147,16 @@ pub trait Pairs: Copy {
     /// `LANES` pairs are readable at `from`.
     unsafe fn read_pairs(self, from: *const bf16) -> Vector<Self::Simd>;
 
+    /// The `len` numbers at `from`, which do not fill a vector of pairs, and then zeros.
+    ///
+    /// # Safety
+    /// Those numbers are readable.
+    #[inline(always)]
+    unsafe fn read_first_pairs(self, from: *const bf16, len: usize) -> Vector<Self::Simd> {
+        // SAFETY: the caller's promise, and a padded copy holds a vector of pairs.
+        unsafe { self.read_pairs(padded(from, 1, len).as_ptr()) }
+    }
+
     /// Pairs each number at `first` with the one that is as far from `second`.
     ///
     /// # Safety

@@ -1,7 +1,7 @@
 //! The number in a lane: `f32` or `f64`. A kernel that is generic over it serves both types.
 
 use super::doubles::{self, Doubles};
-use super::{Simd, Vector, WIDEST, functions};
+use super::{Simd, Vector, WIDEST, functions, power};
 use crate::element::Float;
 
 /// Declares the functions of a vector whose steps differ between the types. With a module, it
@@ -48,6 +48,11 @@ pub trait Lane: Float<Working = Self> + num_traits::Float + num_traits::NumAssig
     fn token<S: Doubles>(simd: S) -> Self::Token<S>;
 
     elementary!();
+
+    #[inline(always)]
+    fn vector_pow<S: Simd<Self>>(x: Vector<S, Self>, y: Vector<S, Self>) -> Vector<S, Self> {
+        x.by_lane(y, Self::powf)
+    }
 }
 
 /// Implements the part of `Lane` that the standard library has for each type.
@@ -88,6 +93,11 @@ macro_rules! scalars {
 impl Lane for f32 {
     scalars!(f32, u32);
     elementary!(functions);
+
+    #[inline(always)]
+    fn vector_pow<S: Simd>(x: Vector<S>, y: Vector<S>) -> Vector<S> {
+        power::pow(x, y)
+    }
 
     type Token<S: Doubles> = S;
 

@@ -17,6 +17,7 @@ mod lane;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
+mod power;
 #[cfg(any(target_arch = "aarch64", target_arch = "wasm32"))]
 mod quad;
 #[cfg(target_arch = "wasm32")]

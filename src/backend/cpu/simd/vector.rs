@@ -170,7 +170,7 @@ impl<T: Lane, S: Simd<T>> Real for Vector<S, T> {
         fn cos(x) -> Self = T::vector_cos(x);
         fn tanh(x) -> Self = T::vector_tanh(x);
         fn erf(x) -> Self = T::vector_erf(x);
-        fn pow(x, y: Self) -> Self = x.by_lane(y, T::powf);
+        fn pow(x, y: Self) -> Self = T::vector_pow(x, y);
         fn fmod(x, y: Self) -> Self = x.by_lane(y, |x, y| x % y);
     }
 

@@ -1,11 +1,12 @@
 //! Cross-entropy, against labels or probabilities.
 
-use super::terms::{Reduce, at_temperature, expected, require, total};
+use super::fused::Fused;
+use super::terms::{Reduce, at_temperature, require, total};
 use crate::array::Array;
 use crate::autodiff::{Record, Save, Var, share_tape};
 use crate::element::DType;
 use crate::error::{Error, OrPanic, Result};
-use crate::kernel::{Binary, Op, Outputs};
+use crate::kernel::{Binary, Loss, Op, Outputs};
 use crate::ops::{checks::same_device, index::gather};
 use crate::shape::{Axes, Dims};
 
@@ -203,5 +204,6 @@ impl CrossEntropy {
 fn weighted_nll(probabilities: Var, logarithms: Var, weights: Option<Var>) -> Var {
     let probabilities =
         if let Some(weights) = weights { probabilities * weights } else { probabilities };
-    -expected(probabilities, logarithms).sum(Axes::one(1)).squeeze(Axes::one(1))
+    let terms = Fused { name: "cross_entropy", loss: Loss::LogLikelihood, delta: None };
+    terms.each(logarithms, probabilities).sum(Axes::one(1)).squeeze(Axes::one(1))
 }

@@ -1,8 +1,10 @@
 //! The losses between two arrays of one shape.
 
-use super::terms::{Reduce, equals, expected, require, total};
+use super::fused::Fused;
+use super::terms::{Reduce, require};
 use crate::autodiff::{Var, share_tape};
 use crate::error::{Error, Result};
+use crate::kernel::Loss;
 use crate::ops::checks::same_device;
 
 /// A loss that compares each element `x` of a prediction with the element `y` of a target.
@@ -32,11 +34,6 @@ pub enum ElementLoss {
     KlDiv,
 }
 
-fn huber(difference: Var, delta: f64) -> Var {
-    let limited = difference.clone().clamp(-delta, delta);
-    (difference - limited.clone() * 0.5) * limited
-}
-
 impl ElementLoss {
     fn name(self) -> &'static str {
         match self {
@@ -49,50 +46,54 @@ impl ElementLoss {
         }
     }
 
-    /// The separate losses, in the working type of the float `x`.
-    fn terms(self, x: Var, target: Var) -> Result<Var> {
+    /// The formula, and what to divide its values by.
+    fn fused(self) -> Result<(Fused, f64)> {
+        let name = self.name();
+        let (loss, delta, scale) = match self {
+            Self::Squared => (Loss::Squared, None, 1.0),
+            Self::Absolute | Self::SmoothL1(0.0) => (Loss::Absolute, None, 1.0),
+            Self::Huber(delta) => {
+                let is_valid = delta > 0.0 && delta.is_finite();
+                require(is_valid, name, "delta", delta, "finite and above 0")?;
+                (Loss::Huber, Some(delta), 1.0)
+            }
+            Self::SmoothL1(beta) => {
+                let is_valid = beta > 0.0 && beta.is_finite();
+                require(is_valid, name, "beta", beta, "finite and at least 0")?;
+                (Loss::Huber, Some(beta), beta)
+            }
+            Self::BceWithLogits => (Loss::BceWithLogits, None, 1.0),
+            Self::KlDiv => (Loss::KlDiv, None, 1.0),
+        };
+        Ok((Fused { name, loss, delta }, scale))
+    }
+
+    /// The sum of the losses over `divisor`, or with none the separate losses, in the working type of
+    /// the float `x`.
+    fn over(self, x: Var, target: Var, divisor: Option<f64>) -> Result<Var> {
         let op = self.name();
         same_device(op, &x, &target)?;
         if x.dims() != target.dims() {
             return Err(Error::mismatch(op, x.dims(), target.dims()));
         }
         let [x, y] = share_tape(op, [x, target.into_target(op)]);
-        let x = x.widen();
-        let y = y.cast(x.dtype());
-        Ok(match self {
-            Self::Squared => (x - y).square(),
-            Self::Absolute | Self::SmoothL1(0.0) => (x - y).abs(),
-            Self::Huber(delta) => {
-                require(
-                    delta > 0.0 && delta.is_finite(),
-                    op,
-                    "delta",
-                    delta,
-                    "finite and above 0",
-                )?;
-                huber(x - y, delta)
-            }
-            Self::SmoothL1(beta) => {
-                require(beta > 0.0 && beta.is_finite(), op, "beta", beta, "finite and at least 0")?;
-                huber(x - y, beta) / beta
-            }
-            Self::BceWithLogits => {
-                let no = expected(-y.clone() + 1.0, (-x.clone()).log_sigmoid());
-                -(expected(y, x.log_sigmoid()) + no)
-            }
-            Self::KlDiv => -expected(y.clone(), x - equals(&y, 0.0).fill_where(y, 1).ln()),
+        let (fused, scale) = self.fused()?;
+        Ok(match divisor {
+            Some(divisor) => fused.total(x, y, divisor * scale),
+            None if scale == 1.0 => fused.each(x, y),
+            None => fused.each(x, y) / scale,
         })
     }
 
     /// `x` is a float, and the result has its type.
     pub(crate) fn run(self, x: Var, target: Var, reduce: Reduce) -> Result<Var> {
-        let dtype = x.dtype();
-        Ok(reduce.of(self.terms(x, target)?).cast(dtype))
+        let (dtype, divisor) = (x.dtype(), reduce.divisor(x.dims().count()));
+        Ok(self.over(x, target, divisor)?.cast(dtype))
     }
 }
 
 /// The divergence along the last axis, averaged over the others.
 pub fn kl_div(x: Var, target: Var) -> Result<Var> {
     let (dtype, rows) = (x.dtype(), x.dims().iter().rev().skip(1).product::<usize>());
-    Ok(total(ElementLoss::KlDiv.terms(x, target)?, rows as f64).cast(dtype))
+    Ok(ElementLoss::KlDiv.over(x, target, Some(rows as f64))?.cast(dtype))
 }

@@ -2,6 +2,7 @@
 
 mod classes;
 mod elements;
+mod fused;
 mod terms;
 
 pub use classes::{CrossEntropy, Scores};

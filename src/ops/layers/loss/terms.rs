@@ -36,12 +36,19 @@ pub(super) fn total(x: Var, divisor: f64) -> Var {
 }
 
 impl Reduce {
-    pub(super) fn of(self, losses: Var) -> Var {
-        let count = losses.dims().count() as f64;
+    /// What the sum of `count` losses is divided by, if they are summed.
+    pub(super) fn divisor(self, count: usize) -> Option<f64> {
         match self {
-            Self::Each => losses,
-            Self::Sum => total(losses, 1.0),
-            Self::Mean => total(losses, count),
+            Self::Each => None,
+            Self::Sum => Some(1.0),
+            Self::Mean => Some(count as f64),
+        }
+    }
+
+    pub(super) fn of(self, losses: Var) -> Var {
+        match self.divisor(losses.dims().count()) {
+            Some(divisor) => total(losses, divisor),
+            None => losses,
         }
     }
 }
