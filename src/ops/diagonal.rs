@@ -32,6 +32,17 @@ pub fn diagonal(x: Var, offset: isize) -> Result<Var> {
     Ok(gather(x, &index, last)?.squeeze(Axes::one(last)))
 }
 
+/// The main [`diagonal`] of matrices that must be square.
+pub fn diagonal_of_square(x: Var) -> Result<Var> {
+    match x.dims()[..] {
+        [.., rows, columns] if rows != columns => Err(Error::Shape(format!(
+            "diagonal: the matrices of {:?} are not square. Use `diagonal_at(0)`",
+            x.dims()
+        ))),
+        _ => diagonal(x, 0),
+    }
+}
+
 /// Square matrices with the last axis of `x` on their diagonals, and zeros elsewhere.
 pub fn diag_embed(x: Var) -> Result<Var> {
     let Some(&len) = x.dims().last() else {

@@ -34,13 +34,13 @@ impl<N: Axis, E: Element, D: Device, T: Tape> Tensor<(N,), E, D, T> {
 }
 
 impl<M: Axis, N: Axis, E: Element, D: Device, T: Tape> Tensor<(M, N), E, D, T> {
-    /// The [`diagonal`](Self::diagonal) of this matrix.
+    /// The [`diagonal`](Self::diagonal) of this square matrix.
     #[track_caller]
     pub fn diag(self) -> Tensor<(M,), E, D, T>
     where
         (M,): SameShape<(N,)>,
     {
-        self.apply(diagonal::diag)
+        self.apply(diagonal::diagonal_of_square)
     }
 }
 
@@ -59,7 +59,7 @@ impl<S: Shape, E: Element, D: Device, T: Tape> Tensor<S, E, D, T> {
     where
         S: Split + HasAxis<-2, After: SameShape<(At<S, -2>,)>>,
     {
-        self.apply(|x| diagonal::diagonal(x, 0))
+        self.apply(diagonal::diagonal_of_square)
     }
 
     /// The elements of each matrix in the last two axes where `column - row = offset`. There are none

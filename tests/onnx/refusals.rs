@@ -27,6 +27,7 @@ fn assert_function_refused(words: &[&str], function: fn(Matrix) -> Result<Matrix
 fn an_op_that_onnx_lacks_is_named_with_its_line() {
     assert_function_refused(&["`random`", "refusals.rs"], |x| Ok(x.sample_normal_like() + x));
     assert_function_refused(&["item", "refusals.rs"], |x| Ok(&x * x.clone().sum().item()));
+    assert_function_refused(&["`nonzero_static`", "refusals.rs"], |x| Ok(x.nonzero().cast()));
 }
 
 #[test]

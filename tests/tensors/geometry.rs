@@ -118,7 +118,7 @@ fn randperm_draws_each_order_equally_often_and_afresh_in_a_replay() -> Result<()
 }
 
 #[test]
-fn a_value_of_the_wrong_shape_is_an_error() {
+fn a_wrong_shape_is_an_error() {
     let (vector, matrix) = (|| ones(&[2]), || ones(&[2, 3]));
     for (op, result) in [
         ("outer", matrix().outer(vector())),
@@ -134,4 +134,6 @@ fn a_value_of_the_wrong_shape_is_an_error() {
     ] {
         assert_fails(&[op], result.into_result());
     }
+    let wide = Cpu::default().zeros_shaped::<_, f32>((2, 3)).unwrap();
+    assert_panics(&["[2, 3]", "not square", "diagonal_at"], || wide.diagonal());
 }
