@@ -97,6 +97,7 @@ impl<T: Lane> Product<'_, T> {
     /// # Safety
     /// `part` is inside the product, no other thread has its rectangle of `c`, and the buffers are
     /// what `pack_a` and `pack_b` left for it.
+    #[inline(never)]
     unsafe fn multiply(&self, part: Subproduct<'_>, packed_a: &[T], packed_b: &[T]) {
         let Subproduct { rows, terms, columns } = part;
         let width = panel_width_of::<T>();

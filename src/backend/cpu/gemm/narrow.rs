@@ -18,6 +18,7 @@ impl<T: Lane> Product<'_, T> {
 
     /// # Safety
     /// See [`Product`]. It [`is_narrow`](Self::is_narrow).
+    #[inline(never)]
     pub(super) unsafe fn run_narrow(&self) {
         let (Self { m, k, n, .. }, width) = (*self, panel_width_of::<T>());
         let packed_len = if self.a.row_stride == 1 { 0 } else { k * width };

@@ -96,6 +96,7 @@ unsafe fn deal_rows<T: Lane, S: Simd<T>>(
 ///
 /// # Safety
 /// `b` has `rows` and `columns`.
+#[inline(never)]
 pub unsafe fn pack_columns<T: Lane>(
     b: Matrix<'_, T>,
     rows: usize,
@@ -136,6 +137,7 @@ pub unsafe fn pack_columns<T: Lane>(
 ///
 /// # Safety
 /// `a` has `rows` and `columns`.
+#[inline(never)]
 pub unsafe fn pack_rows<T: Lane>(a: Matrix<'_, T>, rows: usize, columns: usize, packed: &mut [T]) {
     let packed = &mut packed[..rows.next_multiple_of(TILE_ROWS) * columns];
     let packed = MatrixMut::new(packed, TILE_ROWS);

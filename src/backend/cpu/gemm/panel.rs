@@ -188,6 +188,10 @@ impl Panel<'_> {
     #[inline]
     pub unsafe fn run_and_fetch(&self, next: *const f32) {
         unsafe fn run<F: Format>(panel: &Panel<'_>, format: F, next: *const f32) {
+            if const { !F::Simd::PREFETCHES } {
+                // SAFETY: the caller's promise.
+                return unsafe { panel.choose_width(format) };
+            }
             let share = (4 * F::TILE_VECTORS * F::LANES).div_ceil(panel.rows);
             let fetch = Fetch { next: next.cast(), share };
             // SAFETY: the caller's promise.
@@ -220,6 +224,7 @@ impl<T: Lane> Panel<'_, T> {
 
     /// # Safety
     /// As for `run`, and so for all the methods below.
+    #[inline(never)]
     unsafe fn choose_width<F: Format<T>>(&self, format: F) {
         // SAFETY: the caller's promise.
         unsafe {

@@ -35,6 +35,7 @@ impl<T: Lane> Product<'_, T> {
 
     /// # Safety
     /// See [`Product`]. It [`suits_streaming`](Self::suits_streaming).
+    #[inline(never)]
     pub(super) unsafe fn run_streaming(&self) {
         // SAFETY: the caller's promise.
         with_simd_of!(T, token simd => unsafe { self.stream(Single::new(simd)) });

@@ -4,16 +4,17 @@ use super::ports::{OVERLAP, Port, Verdict, WRONG_RESULT, require};
 use crate::backend::buffers::{Buffers, Prepared};
 use crate::backend::cpu::copy::Transfer;
 use crate::backend::cpu::gemm::{self, Matrix, MatrixMut};
+use crate::backend::cpu::simd::Lane;
 use crate::element::{DType, Scalar};
 use crate::error::Result;
 use crate::kernel::{Argument, Call, DynamicArguments, Op, Region};
 use crate::shape::{Dims, Layout};
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
-/// Whether a copy takes an `f32` matrix from columns to rows.
+/// Whether a copy takes an `f32` or `f64` matrix from columns to rows.
 pub fn is_transposition(call: &Call<'_>) -> bool {
     let (x, y) = (call.input(0), &call.outputs[0]);
-    [x.dtype, y.dtype] == [DType::F32; 2]
+    matches!([x.dtype, y.dtype], [DType::F32, DType::F32] | [DType::F64, DType::F64])
         && matches!(x.layout.strides[..], [1, _])
         && y.layout.is_contiguous()
 }
@@ -21,6 +22,7 @@ pub fn is_transposition(call: &Call<'_>) -> bool {
 pub struct Transposition {
     x: Port,
     y: Port,
+    dtype: DType,
     rows: usize,
     columns: usize,
     column_stride: usize,
@@ -35,21 +37,30 @@ impl Transposition {
         Ok(Self {
             x: Port::of(x)?,
             y: Port::of(y)?,
+            dtype: x.dtype,
             rows: dims[0],
             columns: dims[1],
             column_stride: strides[1],
         })
     }
+
+    /// `T` is the type of both matrices.
+    fn transpose<T: Lane>(&self, buffers: &mut Buffers) {
+        // SAFETY: both matrices have these sizes, inside two different buffers.
+        unsafe {
+            let y = from_raw_parts_mut(self.y.for_writing::<T>(buffers), self.y.len::<T>());
+            let x = from_raw_parts(self.x.for_reading(buffers), self.x.len::<T>());
+            let x = Matrix::strided(x, 1, self.column_stride);
+            gemm::transpose(x, MatrixMut::new(y, self.columns), self.rows, self.columns);
+        }
+    }
 }
 
 impl Prepared for Transposition {
     fn run(&self, buffers: &mut Buffers, _: &DynamicArguments) -> Result<()> {
-        // SAFETY: both matrices have these sizes, inside two different buffers.
-        unsafe {
-            let y = from_raw_parts_mut(self.y.for_writing::<f32>(buffers), self.y.len::<f32>());
-            let x = from_raw_parts(self.x.for_reading(buffers), self.x.len::<f32>());
-            let x = Matrix::strided(x, 1, self.column_stride);
-            gemm::transpose(x, MatrixMut::new(y, self.columns), self.rows, self.columns);
+        match self.dtype {
+            DType::F64 => self.transpose::<f64>(buffers),
+            _ => self.transpose::<f32>(buffers),
         }
         Ok(())
     }

@@ -33,6 +33,7 @@ impl Simd for Avx2 {
     type Mask = __m256;
     const LANES: usize = 8;
     const TILE_VECTORS: usize = 2;
+    const PREFETCHES: bool = true;
 
     #[inline(always)]
     fn enable<R>(self, body: impl FnOnce() -> R) -> R {

@@ -26,6 +26,7 @@ impl Simd for Avx512 {
     type Mask = __mmask16;
     const LANES: usize = 16;
     const TILE_VECTORS: usize = 4;
+    const PREFETCHES: bool = true;
 
     #[inline(always)]
     fn enable<R>(self, body: impl FnOnce() -> R) -> R {

@@ -48,6 +48,8 @@ pub trait Simd<T: Lane = f32>: Copy + Send + Sync + 'static {
     const TILE_VECTORS: usize;
     /// Whether `mul_add` rounds once.
     const FUSES: bool = true;
+    /// Whether `prefetch` does anything.
+    const PREFETCHES: bool = false;
 
     /// Runs `body` in a function that is compiled for this instruction set.
     fn enable<R>(self, body: impl FnOnce() -> R) -> R;

@@ -56,13 +56,14 @@ impl<T: Lane> Simd<T> for Portable<T> {
         unsafe { *to.cast() = a }
     }
 
-    #[inline(always)]
+    /// This and `store_first` are calls: inlined, their tests would be much of each kernel's code.
+    #[inline(never)]
     unsafe fn load_first(self, from: *const T, len: usize) -> Register<T> {
         // SAFETY: the caller's promise.
         std::array::from_fn(|n| if n < len { unsafe { *from.add(n) } } else { T::ZERO })
     }
 
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn store_first(self, to: *mut T, len: usize, a: Register<T>) {
         for n in (0..LANES).filter(|&n| n < len) {
             // SAFETY: the caller's promise.

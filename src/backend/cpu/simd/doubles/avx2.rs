@@ -29,6 +29,7 @@ impl Simd<f64> for Avx2Doubles {
     type Mask = __m256d;
     const LANES: usize = 4;
     const TILE_VECTORS: usize = 2;
+    const PREFETCHES: bool = true;
 
     #[inline(always)]
     fn enable<R>(self, body: impl FnOnce() -> R) -> R {

@@ -26,6 +26,7 @@ impl Simd<f64> for Avx512Doubles {
     type Mask = __mmask8;
     const LANES: usize = 8;
     const TILE_VECTORS: usize = 4;
+    const PREFETCHES: bool = true;
 
     #[inline(always)]
     fn enable<R>(self, body: impl FnOnce() -> R) -> R {
