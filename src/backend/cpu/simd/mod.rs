@@ -339,7 +339,7 @@ macro_rules! with_simd_of {
                 $body
             }
             #[cfg(target_arch = "aarch64")]
-            Isa::Neon(simd) if const { !<$T as Lane>::IS_DOUBLE } => {
+            Isa::Neon(simd) => {
                 let $simd = <$T as Lane>::token(simd);
                 $body
             }

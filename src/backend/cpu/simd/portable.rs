@@ -29,8 +29,8 @@ impl<T: Lane> Simd<T> for Portable<T> {
     type Register = Register<T>;
     type Mask = Mask;
     const LANES: usize = LANES;
-    // Four `f64`s take two registers, of which only Arm has 32.
-    const TILE_VECTORS: usize = if T::IS_DOUBLE && !cfg!(target_arch = "aarch64") { 1 } else { 2 };
+    // Four `f64`s take two registers.
+    const TILE_VECTORS: usize = if T::IS_DOUBLE { 1 } else { 2 };
     // Without the instruction, `mul_add` is a slow library call.
     const FUSES: bool = cfg!(any(target_arch = "aarch64", target_feature = "fma"));
 

@@ -5,6 +5,8 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 pub(super) mod functions;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 
 use super::{Portable, Simd};
 
@@ -28,7 +30,5 @@ macro_rules! plain_arrays {
     };
 }
 plain_arrays!(Portable);
-#[cfg(target_arch = "aarch64")]
-plain_arrays!(super::neon::Neon);
 #[cfg(target_arch = "wasm32")]
 plain_arrays!(super::simd128::Simd128);
