@@ -25,6 +25,7 @@
 //! | --- | --- |
 //! | `cuda` | the `Cuda` device, and captured training steps |
 //! | `fft` | Fourier transforms |
+//! | `linalg` | linear systems and matrix decompositions |
 //! | `mpi` | training across processes and machines |
 //! | `ndarray` | conversion to and from `ndarray` |
 //! | `npy` | `.npy` and `.npz` files |
@@ -65,6 +66,9 @@ pub mod value;
 
 #[cfg(feature = "fft")]
 pub mod fft;
+
+#[cfg(feature = "linalg")]
+pub mod linalg;
 
 pub mod distributions;
 

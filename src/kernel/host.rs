@@ -23,6 +23,8 @@ pub struct HostOp {
 pub enum Routine {
     #[cfg(feature = "fft")]
     Fourier(Fourier),
+    #[cfg(feature = "linalg")]
+    Linalg(Linalg),
 }
 
 impl HostOp {
@@ -57,4 +59,38 @@ pub enum FourierKind {
     FromReal,
     /// `re, im → x`: `Inverse`, where the other frequencies are the conjugates of those given.
     ToReal,
+}
+
+/// A routine on `f64` matrices. It refuses a matrix `a` that is not finite, unless it says otherwise.
+#[cfg(feature = "linalg")]
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Linalg {
+    /// `a → l`, of the symmetric part.
+    Cholesky,
+    /// `a → q, r`. An element of the diagonal that is at most `rounding` times the length of its
+    /// column becomes 0.
+    Qr { rounding: f64 },
+    /// `a → u, s, vᵀ`
+    Svd,
+    /// `a → values, vectors`, of the symmetric part.
+    Eigh,
+    /// `a → factors, order of the rows, sign, ln |det|`. A singular matrix that is not refused has
+    /// factors of NaN.
+    Lu { refuse_singular: bool },
+    /// `factors, order, b → a⁻¹ b`, or `a⁻ᵀ b`.
+    LuSolve { transposed: bool },
+    /// `a, b → a⁻¹ b`
+    TriangularSolve(Triangle),
+    /// `a → exp(a)`, which is NaN if `a` is not finite.
+    Exp,
+}
+
+/// One half of a square matrix, with the diagonal.
+#[cfg(feature = "linalg")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Triangle {
+    /// On and below the diagonal.
+    Lower,
+    /// On and above the diagonal.
+    Upper,
 }

@@ -24,6 +24,8 @@ pub use formula::{Binary, Evaluate, Formula, Instantiate, Loss, MAX_OPERANDS, Un
 #[cfg(feature = "fft")]
 pub use host::{Fourier, FourierKind};
 pub use host::{HostOp, Routine};
+#[cfg(feature = "linalg")]
+pub use host::{Linalg, Triangle};
 pub use op::{Op, Reduction};
 pub use operand::{Input, Normalized, Operand, Outputs, arrays, broadcast_layout, lend};
 pub use program::{Instruction, Program};

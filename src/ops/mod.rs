@@ -13,10 +13,12 @@ pub mod einsum;
 #[cfg(feature = "fft")]
 pub mod fft;
 pub mod geometry;
-#[cfg(feature = "fft")]
+#[cfg(any(feature = "fft", feature = "linalg"))]
 mod host;
 pub mod index;
 pub mod layers;
+#[cfg(feature = "linalg")]
+pub mod linalg;
 pub mod logic;
 pub mod matmul;
 pub mod movement;

@@ -43,6 +43,8 @@ pub use trace::{trace, traced};
 
 pub(crate) use device::sealed::OnPlace;
 pub(crate) use operand::check_dims;
+#[cfg(feature = "linalg")]
+pub(crate) use operand::check_sizes;
 
 use crate::array::Array;
 use crate::autodiff::{Id, Var};

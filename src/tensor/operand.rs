@@ -107,7 +107,7 @@ impl<E: Element, D, N: Element<Kind = E::Kind>> TensorOrNumber<E, D> for N {
 
 /// Compares the sizes that pair up from the right, after skipping the last `skip`. Only the types
 /// say which axes stretch, so a run-time size of 1 does not.
-fn check_sizes(op: &str, [a, b]: [(&[usize], &[bool]); 2], skip: usize) -> Result<()> {
+pub(crate) fn check_sizes(op: &str, [a, b]: [(&[usize], &[bool]); 2], skip: usize) -> Result<()> {
     let left = a.0.iter().zip(a.1).rev();
     let mut pairs = left.zip(b.0.iter().zip(b.1).rev()).skip(skip);
     match pairs.all(|((m, &m_stretches), (n, &n_stretches))| m == n || m_stretches || n_stretches) {

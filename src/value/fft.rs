@@ -45,17 +45,13 @@ impl Value {
     /// The inverse of [`rfft`](Self::rfft), for a signal of length `len`.
     #[track_caller]
     pub fn irfft(self, im: impl Into<Value>, len: usize) -> Value {
-        let apply = |z| Ok([irfft("irfft", z, Sides::One, len)?]);
-        let [x] = Self::of_floats("irfft", [self, im.into()], apply);
-        x
+        Self::one_of_floats("irfft", [self, im.into()], |z| irfft("irfft", z, Sides::One, len))
     }
 
     /// The inverse of [`rfft2`](Self::rfft2), for an image whose last axis is `width`.
     #[track_caller]
     pub fn irfft2(self, im: impl Into<Value>, width: usize) -> Value {
-        let apply = |z| Ok([irfft("irfft2", z, Sides::Two, width)?]);
-        let [x] = Self::of_floats("irfft2", [self, im.into()], apply);
-        x
+        Self::one_of_floats("irfft2", [self, im.into()], |z| irfft("irfft2", z, Sides::Two, width))
     }
 
     /// The short-time Fourier transform, from `[.., time]` to `[.., frequencies, frames]`.

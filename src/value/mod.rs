@@ -8,6 +8,8 @@ mod fft;
 mod geometry;
 mod images;
 mod index;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod lists;
 mod losses;
 mod mapping;
@@ -19,7 +21,7 @@ mod routing;
 mod running;
 #[cfg(feature = "serde")]
 mod serial;
-#[cfg(feature = "fft")]
+#[cfg(any(feature = "fft", feature = "linalg"))]
 mod several;
 mod slicing;
 mod special;

@@ -25,6 +25,17 @@ impl Value {
             Err(error) => std::array::from_fn(|_| Value::error(error.clone())),
         }
     }
+
+    /// The same for one result.
+    #[track_caller]
+    pub(super) fn one_of_floats<const N: usize>(
+        op: &str,
+        operands: [Value; N],
+        apply: impl Fn([Var; N]) -> Result<Var>,
+    ) -> Value {
+        let [y] = Self::of_floats(op, operands, |vars| Ok([apply(vars)?]));
+        y
+    }
 }
 
 fn results(op: &str, operands: Vec<Value>, count: usize, apply: Apply<'_>) -> Result<Vec<Value>> {

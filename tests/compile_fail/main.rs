@@ -1,6 +1,6 @@
 //! Mistakes that must not compile, and what the compiler says about them.
 //!
-//! `cargo check` sees those in `check/`, and `cargo build` those in `build/`. Each `// expect:`
+//! `cargo check` sees those in `check/` and `linalg/`, and `cargo build` those in `build/`. Each `// expect:`
 //! line of a program is something that the first line of its error must say.
 
 mod parity;
@@ -46,7 +46,8 @@ static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
 
     let scratch = tempfile::tempdir().unwrap();
     let trivial = scratch.path().join("trivial.rs");
-    fs::write(&trivial, "use shapegrad as _; fn main() {}").unwrap();
+    let needed = if cfg!(feature = "linalg") { "shapegrad::linalg" } else { "shapegrad" };
+    fs::write(&trivial, format!("use {needed} as _; fn main() {{}}")).unwrap();
     let usable = |library: &PathBuf| compile(&trivial, library, "--emit=metadata").status.success();
     libraries.into_iter().rfind(usable).expect("a library that rustc can use lies beside its tests")
 });
@@ -83,6 +84,12 @@ fn assert_each_gives_one_short_error(folder: &str, emit: &str, most_lines: usize
 #[test]
 fn a_mistake_gives_one_short_error_at_check() {
     assert_each_gives_one_short_error("check", "--emit=metadata", 26);
+}
+
+#[test]
+#[cfg(feature = "linalg")]
+fn a_mistake_in_linalg_gives_one_short_error_at_check() {
+    assert_each_gives_one_short_error("linalg", "--emit=metadata", 26);
 }
 
 /// The compiler quotes a failed const assertion twice, so these are longer.

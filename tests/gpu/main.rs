@@ -10,6 +10,8 @@ mod common;
 mod compiled;
 #[path = "../common/erased.rs"]
 mod erased;
+#[cfg(feature = "linalg")]
+mod host;
 mod kernels;
 #[path = "../op_table/suite.rs"]
 mod op_table;

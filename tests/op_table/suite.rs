@@ -9,6 +9,9 @@ mod functions;
 mod geometry;
 #[path = "layout.rs"]
 pub mod layout;
+#[cfg(feature = "linalg")]
+#[path = "linalg.rs"]
+mod linalg;
 #[path = "mapping.rs"]
 mod mapping;
 #[path = "routing.rs"]
@@ -59,6 +62,8 @@ pub fn rows<E: Float>() -> Vec<Row> {
     routing::rows(&mut table);
     #[cfg(feature = "fft")]
     fft::rows(&mut table);
+    #[cfg(feature = "linalg")]
+    linalg::rows(&mut table);
     let wanted = std::env::var("SHAPEGRAD_OP").unwrap_or_default();
     table.rows.retain(|row| row.name.contains(&wanted));
     assert!(!table.rows.is_empty(), "no row's name has {wanted:?}");

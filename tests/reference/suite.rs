@@ -9,6 +9,9 @@ mod fft;
 mod functions;
 #[path = "geometry.rs"]
 mod geometry;
+#[cfg(feature = "linalg")]
+#[path = "linalg.rs"]
+mod linalg;
 #[path = "optimizers.rs"]
 mod optimizers;
 #[path = "routing.rs"]
@@ -190,6 +193,8 @@ pub fn replay<E: Float>(line: &str) -> Result<Replayed, String> {
     let optional: &[fn(&Call<E>) -> Option<Any>] = &[
         #[cfg(feature = "fft")]
         fft::apply,
+        #[cfg(feature = "linalg")]
+        linalg::apply,
     ];
     if !through(&|call| families.iter().chain(optional).find_map(|apply| apply(call)))? {
         return Err(format!("unknown op `{op}`"));
@@ -204,7 +209,7 @@ pub fn replay<E: Float>(line: &str) -> Result<Replayed, String> {
 /// False for a case that names a feature which this build lacks.
 fn has_its_feature(line: &str) -> bool {
     let case: Json = serde_json::from_str(line).unwrap_or_default();
-    let features = [("fft", cfg!(feature = "fft"))];
+    let features = [("fft", cfg!(feature = "fft")), ("linalg", cfg!(feature = "linalg"))];
     features.iter().all(|&(name, is_on)| is_on || case["feature"] != name)
 }
 

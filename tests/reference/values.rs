@@ -21,6 +21,8 @@ pub fn apply<E: Float>(call: &Call<E>) -> Option<Any> {
     let optional: &[fn(&Call<E>, &[Value]) -> Option<Value>] = &[
         #[cfg(feature = "fft")]
         super::fft::on_values,
+        #[cfg(feature = "linalg")]
+        super::linalg::on_values,
     ];
     let output = [
         super::functions::values,

@@ -2,7 +2,11 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[cfg(feature = "fft")]
+mod fft;
 mod layers;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod lists;
 mod ops;
 mod parity;
