@@ -14,8 +14,8 @@ pub use crate::element::{
 };
 pub use crate::error::Error;
 pub use crate::loss::{
-    CrossEntropy, ElementLoss, bce_with_logits, cross_entropy, huber_loss, kl_div, l1_loss,
-    mse_loss, nll_loss, smooth_l1_loss,
+    CrossEntropy, Ctc, ElementLoss, bce_with_logits, cross_entropy, ctc_loss, huber_loss, kl_div,
+    l1_loss, mse_loss, nll_loss, sigmoid_focal_loss, smooth_l1_loss,
 };
 // Without its name, which many programs have a use for.
 pub use crate::module::Weights as _;
@@ -36,6 +36,13 @@ pub use crate::nn::{
     Softplus, SquareWindow, SquaredErrorLoss, SumAll, SumAxis, Summed, Tanh,
     TransformerDecoderLayer, TransformerEncoderLayer, TransposedConvolution, Upsample, Window,
     attention, attention_with, causal_attention, masked_attention,
+};
+pub use crate::nn::{
+    AlignCorners, AvgPool3d, BatchNorm3d, BiGru, BiLstm, Bicubic, CeilMode, CircularPad1d,
+    CircularPad2d, Conv3d, ConvTranspose1d, CubeWindow, DropPath, GridSample, InstanceNorm,
+    InstanceNorm1d, InstanceNorm2d, InstanceNorm3d, MaxPool3d, MinPool3d, PixelShuffle,
+    PixelUnshuffle, ReflectionPad1d, ReflectionPad2d, ReplicationPad1d, ReplicationPad2d,
+    StackedGru, StackedLstm, StackedRecurrent,
 };
 pub use crate::nn::{Fan, Init, Lora, LoraConfig, SpectralNorm, WeightNorm};
 #[cfg(feature = "onnx")]

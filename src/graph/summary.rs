@@ -1,7 +1,7 @@
 //! What an op means, where its kernel calls would show that for one size only.
 
 use super::recorded::ValueId;
-use crate::kernel::{Recurrence, Window};
+use crate::kernel::{Curve, Recurrence, Window};
 use crate::shape::Axes;
 
 /// An op that takes other calls or other host-made tables for each size, or that a file format has
@@ -14,8 +14,8 @@ pub enum Summary {
     AveragePool(Window),
     /// `images`: at the result's size, from the pixel that holds each new one's top left corner.
     Nearest,
-    /// `images`: at the result's size, from the four pixels around each new one's centre.
-    Bilinear,
+    /// `images`: at the result's size, from the pixels around each new one's centre.
+    Interpolate(Curve),
     /// `x, weight, bias, mean, variance`: batch norm by given statistics.
     BatchNorm { epsilon: f64 },
     /// As for `Op::GroupNorm`, which a backend may decline at some sizes. There are no statistics.

@@ -31,7 +31,7 @@ pub use operand::{Input, Normalized, Operand, Outputs, arrays, broadcast_layout,
 pub use program::{Instruction, Program};
 pub use real::Real;
 pub use recurrence::{History, Recurrence, RecurrenceGradients, Step};
-pub use resampling::{Resampling, Term, Terms};
+pub use resampling::{Curve, Resampling, Term, Terms};
 pub use special::Special;
 pub use update::{Coefficients, MAX_STATE, Rule, Update};
 pub use view::View;

@@ -51,3 +51,42 @@ impl std::fmt::Debug for Resampling {
         write!(f, "{:?} to {:?}", self.image, self.size())
     }
 }
+
+/// How an interpolation weights the old positions around a new one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Curve {
+    /// Whether it is a cubic through four of them, and not a line through two.
+    pub cubic: bool,
+    /// Whether the centres of the end pixels stay in place, and not their outer edges.
+    pub align_corners: bool,
+}
+
+impl Curve {
+    /// How many old positions a new one draws on.
+    pub fn taps(self) -> usize {
+        if self.cubic { 4 } else { 2 }
+    }
+
+    /// Term number `tap` of position `n`, on the way from `old` positions to `new` ones. One that
+    /// lies outside repeats the edge.
+    pub fn term(self, [old, new]: [usize; 2], n: usize, tap: usize) -> Term {
+        let centre = match self.align_corners {
+            true => n as f64 * (old - 1) as f64 / (new - 1).max(1) as f64,
+            false => (n as f64 + 0.5) * old as f64 / new as f64 - 0.5,
+        };
+        if !self.cubic {
+            let centre = centre.max(0.0);
+            let weight = [1.0 - centre.fract(), centre.fract()][tap];
+            return ((centre as usize + tap).min(old - 1), weight);
+        }
+        // Keys' cubic convolution, with PyTorch's slope at a distance of 1.
+        const SLOPE: f64 = -0.75;
+        let position = centre.floor() - 1.0 + tap as f64;
+        let distance = (position - centre).abs();
+        let weight = match distance <= 1.0 {
+            true => ((SLOPE + 2.0) * distance - (SLOPE + 3.0)) * distance * distance + 1.0,
+            false => (((distance - 5.0) * distance + 8.0) * distance - 4.0) * SLOPE,
+        };
+        ((position.max(0.0) as usize).min(old - 1), weight)
+    }
+}

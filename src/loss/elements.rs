@@ -9,14 +9,14 @@ use crate::tensor::{Device, IntoTensor, Merge, Merged, Tape, Tensor};
 /// Gives each function a prediction `x` and a target `y` of the same shape, after its receiver and
 /// before its other parameters. The body sees both erased.
 macro_rules! losses {
-    ($($(#[$doc:meta])* fn $name:ident([$($receiver:tt)*] $x:ident, $y:ident $(, $setting:ident)?) -> $Out:ty = $body:expr;)*) => {$(
+    ($($(#[$doc:meta])* fn $name:ident([$($receiver:tt)*] $x:ident, $y:ident $(, $setting:ident: $Setting:ty)*) -> $Out:ty = $body:expr;)*) => {$(
         $(#[$doc])*
         #[track_caller]
         pub fn $name<S, E, D, T, Y>(
             $($receiver)*
             $x: impl IntoTensor<Shape = S, Element = E, Device = D, Tape = T>,
             $y: Y
-            $(, $setting: f64)?
+            $(, $setting: $Setting)*
         ) -> Tensor<$Out, E, D, Merged<T, Y::Tape>>
         where
             S: Shape + SameShape<Y::Shape>,
@@ -55,12 +55,15 @@ losses! {
     /// The mean of `|x − y|`.
     fn l1_loss([] x, y) -> () = ElementLoss::Absolute.run(x, y, Reduce::Mean);
     /// The mean of [`ElementLoss::Huber`].
-    fn huber_loss([] x, y, delta) -> () = ElementLoss::Huber(delta).run(x, y, Reduce::Mean);
+    fn huber_loss([] x, y, delta: f64) -> () = ElementLoss::Huber(delta).run(x, y, Reduce::Mean);
     /// The mean of [`ElementLoss::SmoothL1`].
-    fn smooth_l1_loss([] x, y, beta) -> () = ElementLoss::SmoothL1(beta).run(x, y, Reduce::Mean);
+    fn smooth_l1_loss([] x, y, beta: f64) -> () = ElementLoss::SmoothL1(beta).run(x, y, Reduce::Mean);
     /// The mean of [`ElementLoss::BceWithLogits`]: binary cross-entropy.
     fn bce_with_logits([] logits, chances) -> () =
         ElementLoss::BceWithLogits.run(logits, chances, Reduce::Mean);
+    /// The mean of [`ElementLoss::SigmoidFocal`]. RetinaNet has `Some(0.25)` and `2.0`.
+    fn sigmoid_focal_loss([] logits, chances, alpha: Option<f64>, gamma: f64) -> () =
+        ElementLoss::SigmoidFocal { alpha, gamma }.run(logits, chances, Reduce::Mean);
     /// The Kullback-Leibler divergence: [`ElementLoss::KlDiv`] summed along the last axis, and
     /// averaged over the others. For a matrix, that is PyTorch's `batchmean`.
     fn kl_div([] log_probabilities, chances) -> () = loss::kl_div(log_probabilities, chances);

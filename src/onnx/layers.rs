@@ -7,7 +7,7 @@ use super::sizes::Size;
 use super::template::Node;
 use super::trace::Kind;
 use crate::element::DType;
-use crate::kernel::{Op, Recurrence, Step, Window};
+use crate::kernel::{Curve, Op, Recurrence, Step, Window};
 
 fn window_settings(window: &Window) -> Vec<Attribute> {
     vec![
@@ -111,8 +111,10 @@ impl<'a> Translation<'a> {
         b.op_with("Resize", &[x, Wire::NONE, Wire::NONE, sizes], Vec::from_iter(settings))
     }
 
-    pub fn bilinear(&self, node: &Node) -> Wire {
-        self.resize(node, &[("mode", "linear"), ("coordinate_transformation_mode", "half_pixel")])
+    pub fn interpolate(&self, node: &Node, curve: Curve) -> Wire {
+        let mode = if curve.cubic { "cubic" } else { "linear" };
+        let corners = if curve.align_corners { "align_corners" } else { "half_pixel" };
+        self.resize(node, &[("mode", mode), ("coordinate_transformation_mode", corners)])
     }
 
     pub fn nearest(&self, node: &Node) -> Wire {

@@ -279,7 +279,7 @@ impl Tracer<'_> {
         let result = self.graph.values[outputs[0]];
         let dims = result.layout.dims;
         let (kind, sizes) = match work {
-            Work::Summary(summary @ (Summary::Nearest | Summary::Bilinear)) => {
+            Work::Summary(summary @ (Summary::Nearest | Summary::Interpolate(_))) => {
                 (Kind::Summary(summary.clone()), dims[2..].to_vec())
             }
             Work::Summary(summary) => (Kind::Summary(summary.clone()), Vec::new()),

@@ -84,7 +84,7 @@ impl Translation<'_> {
             Summary::Product(axes) => self.reduce(node, "ReduceProd", axes),
             Summary::AveragePool(window) => self.average_pool(node, window),
             Summary::Nearest => self.nearest(node),
-            Summary::Bilinear => self.bilinear(node),
+            Summary::Interpolate(curve) => self.interpolate(node, curve),
             Summary::BatchNorm { epsilon } => self.batch_norm(node, epsilon),
             Summary::GroupNorm { groups, epsilon } => self.group_norm(node, groups, epsilon),
             Summary::Recurrence(ref recurrence) => {

@@ -153,13 +153,16 @@ fn apply(
             Ok(op.try_run([operands[0].operand()])?.into())
         }
         Kind::ConvTranspose { window, groups, extra } => {
-            let filter = Filter { weight: &var(1), bias: None, window, sides: 2, groups };
+            let filter =
+                Filter { weight: &var(1), bias: None, window, sides: 2, depth: None, groups };
             filter.conv_transpose(var(0), extra)
         }
         Kind::Summary(Summary::Product(axes)) => reduce::prod(var(0), axes),
         Kind::Summary(Summary::AveragePool(window)) => Pooling::Mean.slide(var(0), &window, 2),
         Kind::Summary(Summary::Nearest) => Resize::Nearest.run(var(0), [sizes[0], sizes[1]]),
-        Kind::Summary(Summary::Bilinear) => Resize::Bilinear.run(var(0), [sizes[0], sizes[1]]),
+        Kind::Summary(Summary::Interpolate(curve)) => {
+            Resize::Interpolate(curve).run(var(0), [sizes[0], sizes[1]])
+        }
         Kind::Summary(Summary::BatchNorm { epsilon }) => {
             norm::batch_norm_by(var(0), &var(1), &var(2), [&var(3), &var(4)], epsilon)
         }

@@ -162,6 +162,14 @@ type Span<Kernel, Dilation> =
 pub type Slide<Size, Kernel, Stride, Padding, Dilation> =
     Resize<Size, Odd<Digits<Padding>>, Span<Kernel, Dilation>, Stride>;
 
+/// The size after a pool that rounds up, but starts no window past the end of the image.
+pub type SlideUp<Size, Kernel, Stride, Padding, Dilation> = Resize<
+    Size,
+    Digits<Padding>,
+    Excess<Span<Kernel, Dilation>, Sum<Digits<Stride>, Digits<Padding>>>,
+    Stride,
+>;
+
 /// The size after a transposed convolution that adds `Extra` positions at the end.
 pub type Spread<Size, Kernel, Stride, Padding, Dilation, Extra> = Resize<
     <<<Digits<Stride> as Nat>::High as Nat>::Positive as Bit>::IfExtent<Times<Size, Stride>, Size>,

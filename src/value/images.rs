@@ -1,6 +1,8 @@
 //! Ops on images and signals.
 
 use super::Value;
+use super::promotion::as_floats;
+use crate::ops::layers::grid_sample::GridSample;
 use crate::ops::padding::{PadMode, pad_with};
 
 impl Value {
@@ -9,5 +11,14 @@ impl Value {
     #[track_caller]
     pub fn pad_with(self, axis: isize, before: usize, after: usize, mode: PadMode) -> Value {
         self.along("pad", axis, |x, axis| pad_with(x, axis, before, after, mode))
+    }
+
+    /// [`Tensor::grid_sample`](crate::Tensor::grid_sample), as floats.
+    #[track_caller]
+    pub fn grid_sample(self, grid: impl Into<Value>, options: GridSample) -> Value {
+        Self::combine("grid_sample", [self, grid.into()], |leaves| {
+            let [x, grid] = as_floats("grid_sample", leaves)?;
+            options.run(x, grid)
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod convert;
+mod ctc;
 mod display;
 #[cfg(feature = "fft")]
 mod fft;

@@ -1,6 +1,7 @@
 //! The layers for images, the basic layers and the losses: their types, settings and errors.
 //! Their numbers are checked against PyTorch in `reference`, and by differences in `op_table`.
 
+mod architectures;
 mod basic;
 #[path = "../common/mod.rs"]
 mod common;

@@ -22,8 +22,12 @@ const FIXED: &[(&str, &str)] = &[
 ];
 
 /// The rows that draw random numbers.
-const RANDOM: &[&str] =
-    &["Dropout", "transformer encoder", "attention, with dropout and a bias for each query"];
+const RANDOM: &[&str] = &[
+    "Dropout",
+    "DropPath",
+    "transformer encoder",
+    "attention, with dropout and a bias for each query",
+];
 
 fn draw(row: &Row, size: usize) -> Vec<Any> {
     let source = Cpu::seeded(size as u64 + 100);

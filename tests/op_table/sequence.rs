@@ -6,7 +6,7 @@ use crate::{Dev, device};
 use shapegrad::{nn::Bias, prelude::*};
 
 /// Some layouts make a row constant. The default epsilon would then magnify rounding 300 times.
-const EPSILON: f64 = 0.1;
+pub const EPSILON: f64 = 0.1;
 
 pub fn rows<E: Float>(table: &mut Table<E>) {
     norms(table);

@@ -1,5 +1,7 @@
 //! The checks that each row gets, on any device.
 
+#[path = "architectures.rs"]
+mod architectures;
 #[cfg(feature = "fft")]
 #[path = "fft.rs"]
 mod fft;
@@ -57,6 +59,7 @@ pub fn rows<E: Float>() -> Vec<Row> {
     tensor::rows(&mut table);
     functions::rows(&mut table);
     vision::rows(&mut table);
+    architectures::rows(&mut table);
     sequence::rows(&mut table);
     geometry::rows(&mut table);
     routing::rows(&mut table);

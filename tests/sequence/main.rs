@@ -7,6 +7,7 @@ mod generation;
 mod norms;
 mod options;
 mod recurrent;
+mod stacked;
 
 use common::{assert_close, assert_fails, assert_panics, paths};
 use shapegrad::prelude::*;

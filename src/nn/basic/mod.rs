@@ -12,7 +12,7 @@ pub use activation::{
     Elu, Gelu, GeluTanh, LeakyReLU, LogSigmoid, ReLU, Sigmoid, Silu, Softplus, Tanh,
 };
 pub use combinators::{Branches, ProjectedResidual, Residual, Summed};
-pub use dropout::Dropout;
+pub use dropout::{DropPath, Dropout};
 pub use frozen::Frozen;
 pub use prelu::PReLU;
 pub use reshape::{Flatten, Reshape};

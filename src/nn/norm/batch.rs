@@ -55,6 +55,9 @@ pub type BatchNorm1d<const C: usize, E = f32, D = Cpu> = BatchNorm<Const<C>, 1, 
 /// A [`BatchNorm`] for `[.., C, height, width]`.
 pub type BatchNorm2d<const C: usize, E = f32, D = Cpu> = BatchNorm<Const<C>, -3, E, D>;
 
+/// A [`BatchNorm`] for `[.., C, depth, height, width]`.
+pub type BatchNorm3d<const C: usize, E = f32, D = Cpu> = BatchNorm<Const<C>, -4, E, D>;
+
 impl<C: Dim, const AXIS: isize, E: Float, D: Device> BatchNorm<C, AXIS, E, D> {
     /// A layer with this many channels, which may be a run-time number.
     pub fn new(device: &D, channels: C) -> Result<Self, Error> {

@@ -8,6 +8,7 @@ mod multi_head;
 mod options;
 mod recurrent;
 mod rotary;
+mod stacked;
 mod transformer;
 
 pub use attention::{attention, attention_with, causal_attention, masked_attention};
@@ -19,6 +20,7 @@ pub use multi_head::{
 pub use options::AttentionOptions;
 pub use recurrent::{Gru, GruCell, Lstm, LstmCell, Recurrent, RecurrentCell};
 pub use rotary::Rotary;
+pub use stacked::{BiGru, BiLstm, Directions, StackedGru, StackedLstm, StackedRecurrent};
 pub use transformer::{
     DecoderBlock, EncoderBlock, FeedForward, TransformerDecoderLayer, TransformerEncoderLayer,
 };

@@ -80,7 +80,8 @@ impl RecurrentCell for GruCell {
 ///
 /// Past a sequence's length its input is ignored and its output is zero, and the state that comes
 /// back is the one after its last real step. A state has the tape of `x`; carry it past an
-/// optimizer step as `state.detach().traced()`. Stack layers in a tuple.
+/// optimizer step as `state.detach().traced()`. [`StackedRecurrent`](super::StackedRecurrent) has
+/// several layers and both directions.
 ///
 /// ```
 /// # use shapegrad::prelude::*;
@@ -145,6 +146,20 @@ impl<K: RecurrentCell, I: Dim, H: Dim, E: Float, D: Device> Recurrent<K, I, H, E
         })
     }
 
+    /// The outputs, and each part of the last state.
+    pub(crate) fn run(
+        &self,
+        x: Var,
+        state: Option<Vec<Var>>,
+        lengths: Option<&[usize]>,
+    ) -> Result<(Var, Vec<Var>), Error> {
+        let parameters =
+            [&self.weight_ih.var, &self.bias_ih.var, &self.weight_hh.var, &self.bias_hh.var];
+        let recurrence =
+            Recurrence { step: K::STEP, reverse: self.reverse, lengths: lengths.map(Vec::from) };
+        recur(recurrence, parameters, x, state)
+    }
+
     fn unroll<B: Axis, L: Axis, X: Axis, T: Tape>(
         &self,
         x: Steps<B, L, X, E, D, T>,
@@ -152,14 +167,10 @@ impl<K: RecurrentCell, I: Dim, H: Dim, E: Float, D: Device> Recurrent<K, I, H, E
         lengths: Option<&[usize]>,
     ) -> Result<(Steps<B, L, H, E, D, T>, State<K, B, H, E, D, T>), Error> {
         const { assertions::feeds(X::SIZE, I::SIZE) };
-        let parameters =
-            [&self.weight_ih.var, &self.bias_ih.var, &self.weight_hh.var, &self.bias_hh.var];
         let erase = |state| -> Vec<Var> {
             K::into_parts(state).into_iter().map(|part: Tensor<(B, H), E, D, T>| part.var).collect()
         };
-        let recurrence =
-            Recurrence { step: K::STEP, reverse: self.reverse, lengths: lengths.map(Vec::from) };
-        let (y, mut state) = recur(recurrence, parameters, x.var, state.map(erase))?;
+        let (y, mut state) = self.run(x.var, state.map(erase), lengths)?;
         let state = K::from_parts(|| Tensor::try_wrap(Ok(state.remove(0)), x.device.clone()))?;
         Ok((Tensor::try_wrap(Ok(y), x.device)?, state))
     }

@@ -8,8 +8,12 @@ use crate::nn::{
     Addend, BatchNorm, Bias, Convolution, Dense, Dropout, Flatten, GroupedNorm, Lookup,
 };
 use crate::nn::{AvgPool, MaxPool, MinPool, PReLU, Reshape, Rotary, RowNorm, Sides};
+use crate::nn::{CeilMode, DropPath, InstanceNorm, Interpolation, TransposedConvolution, Upsample};
+use crate::nn::{CircularPad1d, CircularPad2d, ReflectionPad1d, ReflectionPad2d};
 use crate::nn::{Elu, Gelu, GeluTanh, LeakyReLU, LogSigmoid, ReLU, Sigmoid, Silu, Softplus, Tanh};
 use crate::nn::{LogSoftmax, Softmax};
+use crate::nn::{PixelShuffle, PixelUnshuffle, ReplicationPad1d, ReplicationPad2d};
+use crate::nn::{Recurrent, RecurrentCell, StackedRecurrent};
 use crate::ops::{matmul::linear, movement::reshape};
 use crate::shape::{Dim, Shape};
 use crate::tensor::Device;
@@ -43,6 +47,16 @@ takes_values! {
         |layer, x| in_type(x, E::DTYPE, &|x| linear(x, &layer.weight.var, layer.bias.var()));
     [I: Dim, O: Dim, W: Sides, E: Float, D: Device, B: Bias<O, E, D>, G: Dim] Convolution<I, O, W, E, D, B, G> =
         |layer, x| in_type(x, E::DTYPE, &|x| batched(x, W::SIDES, &|x| layer.run(x)));
+    [I: Dim, O: Dim, W: Sides, X: Shape, E: Float, D: Device, B: Bias<O, E, D>, G: Dim] TransposedConvolution<I, O, W, X, E, D, B, G> =
+        |layer, x| in_type(x, E::DTYPE, &|x| batched(x, W::SIDES, &|x| layer.run(x)));
+    [K: RecurrentCell, I: Dim, H: Dim, E: Float, D: Device] Recurrent<K, I, H, E, D> =
+        |layer, x| in_type(x, E::DTYPE, &|x| layer.run(x, None, None).map(|(y, _)| y));
+    [K: RecurrentCell, I: Dim, H: Dim, N: Dim, R: Dim, E: Float, D: Device] StackedRecurrent<K, I, H, N, R, E, D> =
+        |layer, x| in_type(x, E::DTYPE, &|x| layer.run(x, None, None).map(|(y, _)| y));
+    [const FACTOR: usize, M: Interpolation] Upsample<FACTOR, M> =
+        |layer, x| in_floats(x, &|x| batched(x, 2, &|x| layer.run(x)));
+    [const SIDES: usize] InstanceNorm<SIDES> =
+        |layer, x| in_floats(x, &|x| batched(x, SIDES, &|x| layer.run(x)));
     [V: Dim, C: Dim, E: Float, D: Device] Lookup<V, C, E, D> = |layer, x| x.map(|x| layer.run(x));
     [] Flatten = |layer, x| x.map(|x| layer.run(x));
     [R: Shape] Reshape<R> = |layer, x| x.map(|x| layer.run(x));
@@ -70,6 +84,7 @@ macro_rules! without_parameters {
 without_parameters! {
     [] ReLU, [] LeakyReLU, [] Tanh, [] Sigmoid, [] LogSigmoid, [] Softplus, [] Elu, [] Silu, [] Gelu,
     [] GeluTanh, [] Rotary, [const PERCENT: usize] Dropout<PERCENT>,
+    [const PERCENT: usize] DropPath<PERCENT>,
     [const AXIS: isize] Softmax<AXIS>, [const AXIS: isize] LogSoftmax<AXIS>
 }
 
@@ -77,10 +92,25 @@ macro_rules! pools {
     ($($Pool:ident)*) => {
         takes_values!($(
             [W: Sides] $Pool<W> = |layer, x| in_floats(x, &|x| batched(x, W::SIDES, &|x| layer.run(x)));
+            [W: Sides] CeilMode<$Pool<W>> =
+                |layer, x| in_floats(x, &|x| batched(x, W::SIDES, &|x| layer.run(x)));
         )*);
     };
 }
 pools!(MaxPool MinPool AvgPool);
+
+/// The layers that only move the pixels of `$sides` axes, and so take any element type.
+macro_rules! rearrangements {
+    ($($sides:literal: $($Layer:ident)*;)*) => {
+        takes_values!($($(
+            [const N: usize] $Layer<N> = |layer, x| x.map(|x| batched(x, $sides, &|x| layer.run(x)));
+        )*)*);
+    };
+}
+rearrangements! {
+    1: ReflectionPad1d ReplicationPad1d CircularPad1d;
+    2: ReflectionPad2d ReplicationPad2d CircularPad2d PixelShuffle PixelUnshuffle;
+}
 
 #[diagnostic::do_not_recommend]
 impl Addend<Value> for Value {

@@ -1,7 +1,7 @@
 //! Convolution, as a layer and as a method.
 
 use super::window::sealed::Geometry;
-use super::{ConstWindow, Sides, SlidesOver, SquareWindow};
+use super::{ConstWindow, CubeWindow, Sides, SlidesOver, SquareWindow};
 use crate::autodiff::Var;
 use crate::element::Float;
 use crate::error::{Error, OrPanic};
@@ -17,7 +17,7 @@ use shapegrad_derive::{Convert, Params};
 use std::marker::PhantomData;
 
 /// A convolution from `I` channels to `O`, with the [`Window`](super::Window)s `W`: one for a
-/// signal, or two for an image. It takes one item or a batch.
+/// signal, two for an image, or three for a volume. It takes one item or a batch.
 ///
 /// The channels form groups of `G` inputs, and each output sees only its own group. By default
 /// there is one group; `Const<1>` makes the layer depthwise.
@@ -87,6 +87,18 @@ pub type Conv2d<
     D = Cpu,
 > = Convolution<Const<I>, Const<O>, SquareWindow<K, S, P>, E, D>;
 
+/// A [`Convolution`] of volumes, `[channels, depth, height, width]`, from `I` channels to `O`, with
+/// a `K` × `K` × `K` kernel, stride `S` and padding `P`.
+pub type Conv3d<
+    const I: usize,
+    const O: usize,
+    const K: usize,
+    const S: usize = 1,
+    const P: usize = 0,
+    E = f32,
+    D = Cpu,
+> = Convolution<Const<I>, Const<O>, CubeWindow<K, S, P>, E, D>;
+
 /// A [`Conv2d`] without a bias, as before a batch norm.
 pub type Conv2dNoBias<
     const I: usize,
@@ -127,7 +139,9 @@ pub(super) fn parameters<S: Shape, O: Dim, E: Float, D: Device, B: Bias<O, E, D>
     groups: usize,
 ) -> Result<(Tensor<S, E, D>, B), Error> {
     check_groups("conv", whole, groups).and(check_groups("conv", divided, groups))?;
-    let kernel = &windows.erased().kernel[2 - W::SIDES..];
+    let [height, width] = windows.erased().kernel;
+    let depth = windows.depth().map_or(1, |window| window.kernel[0]);
+    let kernel = &[depth, height, width][3 - W::SIDES..];
     let dims = Dims::checked(&[&[whole, divided / groups], kernel].concat())?;
     if let Some(size) = S::SIZES[1].filter(|&size| size != dims[1]) {
         let message = format!("conv: {divided} channels are not {groups} groups of {size}");
@@ -152,7 +166,8 @@ pub(crate) fn filter<'a, W: Geometry>(
     windows: W,
     groups: usize,
 ) -> Filter<'a> {
-    Filter { weight, bias, window: windows.erased(), sides: W::SIDES, groups }
+    let (window, depth) = (windows.erased(), windows.depth());
+    Filter { weight, bias, window, sides: W::SIDES.min(2), depth, groups }
 }
 
 impl<I: Dim, O: Dim, W: Sides + Default, E: Float, D: Device, B: Bias<O, E, D>>

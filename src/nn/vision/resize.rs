@@ -1,8 +1,10 @@
 //! Adaptive pools and upsampling, as layers and as methods.
 
 use super::Image;
+use crate::autodiff::Var;
 use crate::element::Float;
 use crate::error::{Error, OrPanic};
+use crate::kernel::Curve;
 use crate::module::Module;
 use crate::ops::layers::resize::Resize;
 use crate::shape::{Axis, Const, Extent, Shape, StaticAxis, Times};
@@ -81,7 +83,8 @@ mod sealed {
     }
 }
 
-/// How an image gets new pixels: [`Nearest`] or [`Bilinear`].
+/// How an image gets new pixels: [`Nearest`], [`Bilinear`], [`Bicubic`], or one of the last two in
+/// [`AlignCorners`].
 pub trait Interpolation: sealed::Method + Copy + Debug + Default {}
 
 /// From `n` positions to `m`, position `i` copies position `⌊i·n/m⌋`.
@@ -93,14 +96,31 @@ pub struct Nearest;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Bilinear;
 
-impl Interpolation for Nearest {}
-impl sealed::Method for Nearest {
-    const RESIZE: Resize = Resize::Nearest;
+/// Each pixel is interpolated between the sixteen around its centre, as in PyTorch with
+/// `align_corners=False`. It may overshoot them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Bicubic;
+
+/// [`Bilinear`] or [`Bicubic`] with PyTorch's `align_corners=True`: the centres of the corner pixels
+/// stay in place, and not their outer corners.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AlignCorners<M>(pub M);
+
+macro_rules! interpolations {
+    ($($Method:ty = $resize:expr;)*) => {$(
+        impl Interpolation for $Method {}
+        impl sealed::Method for $Method {
+            const RESIZE: Resize = $resize;
+        }
+    )*};
 }
 
-impl Interpolation for Bilinear {}
-impl sealed::Method for Bilinear {
-    const RESIZE: Resize = Resize::Bilinear;
+interpolations! {
+    Nearest = Resize::Nearest;
+    Bilinear = Resize::Interpolate(Curve { cubic: false, align_corners: false });
+    Bicubic = Resize::Interpolate(Curve { cubic: true, align_corners: false });
+    AlignCorners<Bilinear> = Resize::Interpolate(Curve { cubic: false, align_corners: true });
+    AlignCorners<Bicubic> = Resize::Interpolate(Curve { cubic: true, align_corners: true });
 }
 
 impl<S: Shape, E: Float, D: Device, T: Tape> Tensor<S, E, D, T> {
@@ -131,6 +151,16 @@ pub struct Upsample<const FACTOR: usize = 2, M: Interpolation = Nearest>(Phantom
 
 crate::non_trainable_module!(impl<const FACTOR: usize, M: Interpolation> Upsample<FACTOR, M>);
 
+impl<const FACTOR: usize, M: Interpolation> Upsample<FACTOR, M> {
+    pub(crate) fn run(&self, x: Var) -> Result<Var, Error> {
+        // A shape that lacks these axes is refused by `run`.
+        let side =
+            |from_end| x.dims().iter().rev().nth(from_end).map_or(0, |n| n.saturating_mul(FACTOR));
+        let size = [1, 0].map(side);
+        M::RESIZE.run(x, size)
+    }
+}
+
 impl<const FACTOR: usize, M, S, E, D, T> Module<Tensor<S, E, D, T>> for Upsample<FACTOR, M>
 where
     Const<FACTOR>: Extent,
@@ -148,8 +178,6 @@ where
     >;
 
     fn try_forward(&self, x: Tensor<S, E, D, T>) -> Result<Self::Output, Error> {
-        let size =
-            [2, 1].map(|from_end| x.dims()[x.dims().len() - from_end].saturating_mul(FACTOR));
-        x.try_apply(|x| M::RESIZE.run(x, size))
+        x.try_apply(|x| self.run(x))
     }
 }

@@ -1,23 +1,23 @@
 //! Transposed convolution, as a layer and as a method.
 
 use super::conv::{filter, parameters, static_groups};
-use super::{Image, Sides, Slides, SquareWindow};
+use super::{ConstWindow, Image, Sides, Signal, Slides, SquareWindow};
 use crate::autodiff::Var;
 use crate::element::Float;
 use crate::error::{Error, OrPanic};
 use crate::module::{Build, Module};
 use crate::nn::Bias;
-use crate::shape::{At, Axis, Const, Dim, Extent, Feeds, HasAxis, Rank2, Shape};
+use crate::shape::{At, Axis, Const, Dim, Extent, Feeds, HasAxis, Rank1, Rank2, Shape};
 use crate::shape::{StaticAxis, StaticShape, Times, assertions};
 use crate::tensor::{Cpu, Device, IntoTensor, Merge, Merged, Tape, Tensor};
 use shapegrad_derive::{Convert, Params};
 use std::marker::PhantomData;
 
-/// The transpose of a [`Convolution`](super::Convolution) of images, from `I` channels to `O`.
-/// A stride makes the image larger.
+/// The transpose of a [`Convolution`](super::Convolution) of signals or images, from `I` channels
+/// to `O`. A stride makes the image larger.
 ///
 /// On each side, `n` positions become `(n − 1)·stride − 2·padding + dilation·(kernel − 1) + 1`,
-/// plus that side's output padding in the pair `X`, which must be below the stride. The channels
+/// plus that side's output padding in the tuple `X`, which must be below the stride. The channels
 /// form groups of `G` outputs.
 #[derive(Clone, Debug, Params, Convert)]
 #[non_exhaustive]
@@ -44,6 +44,19 @@ pub struct TransposedConvolution<
     #[shapegrad(skip)]
     outputs: PhantomData<O>,
 }
+
+/// A [`TransposedConvolution`] of signals from `I` channels to `O`, with kernel `K`, stride `S`,
+/// padding `P` and output padding `X`.
+pub type ConvTranspose1d<
+    const I: usize,
+    const O: usize,
+    const K: usize,
+    const S: usize = 1,
+    const P: usize = 0,
+    const X: usize = 0,
+    E = f32,
+    D = Cpu,
+> = TransposedConvolution<Const<I>, Const<O>, (ConstWindow<K, S, P>,), Rank1<X>, E, D>;
 
 /// A [`TransposedConvolution`] from `I` channels to `O`, with a `K` × `K` kernel, stride `S`,
 /// padding `P` and output padding `X`.
@@ -97,13 +110,18 @@ impl<I: Dim, O: Dim, W: Sides, X: Shape, E: Float, D: Device, B: Bias<O, E, D>, 
             parameters(device, [inputs.size(), outputs.size()], outputs, windows, groups)?;
         Ok(Self { weight, bias, windows, output_padding, groups, outputs: PhantomData })
     }
-}
 
-impl<I: Dim, O: Dim, W: Sides, M: Axis, N: Axis, E: Float, D: Device, B: Bias<O, E, D>, G: Dim>
-    TransposedConvolution<I, O, W, (M, N), E, D, B, G>
-{
     pub(crate) fn run(&self, x: Var) -> Result<Var, Error> {
-        let extra = [self.output_padding.0.size(), self.output_padding.1.size()];
+        let extra = match (W::SIDES, &self.output_padding.to_dims()[..]) {
+            (1, &[along]) => [0, along],
+            (2, &[down, across]) => [down, across],
+            (sides, extra) => {
+                return Err(Error::Argument(format!(
+                    "conv_transpose: takes 1 or 2 windows and an output padding for each, not \
+                     {sides} and {extra:?}"
+                )));
+            }
+        };
         filter(&self.weight.var, self.bias.var(), self.windows, self.groups)
             .conv_transpose(x, extra)
     }
@@ -144,6 +162,28 @@ where
     T: Tape,
 {
     type Output = Tensor<Spread<S, O, V, A, M, N>, E, D, T>;
+
+    fn try_forward(&self, x: Tensor<S, E, D, T>) -> Result<Self::Output, Error> {
+        const { assertions::feeds(<S::Channels as Axis>::SIZE, I::SIZE) };
+        x.try_apply(|x| self.run(x))
+    }
+}
+
+impl<I, O, A, N, E, D, B, G, S, T> Module<Tensor<S, E, D, T>>
+    for TransposedConvolution<I, O, (A,), (N,), E, D, B, G>
+where
+    I: Dim,
+    O: Dim,
+    A: Slides,
+    N: Extent,
+    E: Float,
+    D: Device,
+    B: Bias<O, E, D>,
+    G: Dim,
+    S: Signal<Channels: Feeds<I>, Length: Extent>,
+    T: Tape,
+{
+    type Output = Tensor<S::With<O, A::Spread<S::Length, N>>, E, D, T>;
 
     fn try_forward(&self, x: Tensor<S, E, D, T>) -> Result<Self::Output, Error> {
         const { assertions::feeds(<S::Channels as Axis>::SIZE, I::SIZE) };

@@ -1,7 +1,7 @@
 //! Sliding windows as types, and the shapes that they make of images.
 
 use crate::kernel;
-use crate::shape::extent::{Slide, Spread};
+use crate::shape::extent::{Slide, SlideUp, Spread};
 use crate::shape::{Axis, Const, Dim, Extent, Shape, StaticAxis, assertions};
 use std::fmt::Debug;
 
@@ -33,6 +33,10 @@ pub type ConstWindow<const K: usize, const S: usize = 1, const P: usize = 0, con
 pub type SquareWindow<const K: usize, const S: usize = 1, const P: usize = 0, const L: usize = 1> =
     (ConstWindow<K, S, P, L>, ConstWindow<K, S, P, L>);
 
+/// The same [`ConstWindow`] along the three sides of a volume.
+pub type CubeWindow<const K: usize, const S: usize = 1, const P: usize = 0, const L: usize = 1> =
+    (ConstWindow<K, S, P, L>, ConstWindow<K, S, P, L>, ConstWindow<K, S, P, L>);
+
 impl<K: Dim> Window<K> {
     /// A window of `kernel` taps, with stride 1, no padding and dilation 1.
     pub fn new(kernel: K) -> Self {
@@ -60,6 +64,11 @@ impl<K: Dim, S: Dim, P: Dim, L: Dim> Window<K, S, P, L> {
     pub fn square(self) -> (Self, Self) {
         (self, self)
     }
+
+    /// This window along the three sides of a volume.
+    pub fn cube(self) -> (Self, Self, Self) {
+        (self, self, self)
+    }
 }
 
 impl<K: StaticAxis, S: StaticAxis, P: StaticAxis, L: StaticAxis> Default for Window<K, S, P, L> {
@@ -80,8 +89,12 @@ pub(super) mod sealed {
 
     pub trait Geometry: Copy + Debug + Send + Sync + 'static {
         const SIDES: usize;
-        /// With one side, the vertical one is a single tap.
+        /// The last two sides. With one side, the vertical one is a single tap.
         fn erased(&self) -> kernel::Window;
+        /// The first of three sides, as the vertical one of a window that is one tap wide.
+        fn depth(&self) -> Option<kernel::Window> {
+            None
+        }
     }
 }
 use sealed::{Geometry, Settings};
@@ -97,6 +110,8 @@ pub trait Slides: Side {
     /// The axis that a convolution or a pool makes of `N`. A window that keeps the size gives `N`
     /// itself, even when that is generic.
     type Slide<N: Extent>: Extent;
+    /// The axis that a pool in [`CeilMode`](super::CeilMode) makes of `N`.
+    type SlideUp<N: Extent>: Extent;
     /// The axis that a transposed convolution with the output padding `X` makes of `N`.
     type Spread<N: Extent, X: Extent>: Extent;
 }
@@ -116,13 +131,16 @@ impl<K: Dim, S: Dim, P: Dim, L: Dim> Side for Window<K, S, P, L> {
 impl<K: Extent, S: Extent, P: Extent, L: Extent> Slides for Window<K, S, P, L> {
     type Slide<N: Extent> =
         K::IfStatic<S::IfStatic<P::IfStatic<L::IfStatic<Slide<N, K, S, P, L>>>>>;
+    type SlideUp<N: Extent> =
+        K::IfStatic<S::IfStatic<P::IfStatic<L::IfStatic<SlideUp<N, K, S, P, L>>>>>;
     type Spread<N: Extent, X: Extent> =
         K::IfStatic<S::IfStatic<P::IfStatic<L::IfStatic<X::IfStatic<Spread<N, K, S, P, L, X>>>>>>;
 }
 
-/// A [`Window`] for each side: `(along,)` for a signal, or `(down, across)` for an image.
+/// A [`Window`] for each side: `(along,)` for a signal, `(down, across)` for an image, or
+/// `(through, down, across)` for a volume.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a tuple of one or two windows",
+    message = "`{Self}` is not a tuple of one, two or three windows",
     note = "`window.square()` gives the same window for both sides of an image"
 )]
 pub trait Sides: Geometry {
@@ -152,12 +170,44 @@ impl<V: Side, A: Side> Geometry for (V, A) {
     }
 }
 
+impl<Z: Side, V: Side, A: Side> Geometry for (Z, V, A) {
+    const SIDES: usize = 3;
+
+    fn erased(&self) -> kernel::Window {
+        let (_, down, across) = *self;
+        (down, across).erased()
+    }
+
+    fn depth(&self) -> Option<kernel::Window> {
+        let (through, ..) = *self;
+        Some((through, Window::new(1)).erased())
+    }
+}
+
 impl<A: Side> Sides for (A,) {
     type Weight<M: Dim, N: Dim> = (M, N, A::Kernel);
 }
 
 impl<V: Side, A: Side> Sides for (V, A) {
     type Weight<M: Dim, N: Dim> = (M, N, V::Kernel, A::Kernel);
+}
+
+impl<Z: Side, V: Side, A: Side> Sides for (Z, V, A) {
+    type Weight<M: Dim, N: Dim> = (M, N, Z::Kernel, V::Kernel, A::Kernel);
+}
+
+/// The shape of one signal, `(C, L)`, or of a batch of them, `(B, C, L)`.
+#[diagnostic::on_unimplemented(
+    message = "shape `{Self}` is not a signal",
+    label = "expected `[channels, length]`, with or without a batch axis"
+)]
+pub trait Signal: Shape {
+    /// `C`
+    type Channels: Axis;
+    /// `L`
+    type Length: Axis;
+    /// The shape with these axes in place of its own.
+    type With<C: Axis, L: Axis>: Shape;
 }
 
 /// The shape of one image, `(C, H, W)`, or of a batch of them, `(B, C, H, W)`.
@@ -178,7 +228,7 @@ pub trait Image: Shape {
     type With<C: Axis, H: Axis, W: Axis>: Shape;
 }
 
-/// [`Sides`] that can slide over images or signals of the shape `S`.
+/// [`Sides`] that can slide over signals, images or volumes of the shape `S`.
 #[diagnostic::on_unimplemented(
     message = "this window cannot slide over shape `{S}`",
     label = "expected a batch axis or none, the channels, and one axis for each side of the window",
@@ -189,6 +239,8 @@ pub trait SlidesOver<S>: Sides {
     type Channels: Axis;
     /// The shape of the result, with `C` channels.
     type Output<C: Axis>: Shape;
+    /// The shape of the result of a pool in [`CeilMode`](super::CeilMode).
+    type RoundedUp: Shape;
     /// Fails the build if a static kernel is larger than its static image.
     #[doc(hidden)]
     const FITS: ();
@@ -209,6 +261,12 @@ const fn fits<A: Side, N: Axis>() {
 /// The impls for shapes with the batch axis `$B`, or without one.
 macro_rules! images {
     ($($B:ident)?) => {
+        impl<$($B: Axis,)? C: Axis, L: Axis> Signal for ($($B,)? C, L) {
+            type Channels = C;
+            type Length = L;
+            type With<M: Axis, N: Axis> = ($($B,)? M, N);
+        }
+
         impl<$($B: Axis,)? C: Axis, H: Axis, W: Axis> Image for ($($B,)? C, H, W) {
             type Channels = C;
             type Height = H;
@@ -221,6 +279,7 @@ macro_rules! images {
         impl<A: Slides, $($B: Axis,)? C: Axis, W: Extent> SlidesOver<($($B,)? C, W)> for (A,) {
             type Channels = C;
             type Output<O: Axis> = ($($B,)? O, A::Slide<W>);
+            type RoundedUp = ($($B,)? C, A::SlideUp<W>);
             const FITS: () = fits::<A, W>();
         }
 
@@ -230,7 +289,22 @@ macro_rules! images {
         {
             type Channels = C;
             type Output<O: Axis> = ($($B,)? O, V::Slide<H>, A::Slide<W>);
+            type RoundedUp = ($($B,)? C, V::SlideUp<H>, A::SlideUp<W>);
             const FITS: () = {
+                fits::<V, H>();
+                fits::<A, W>();
+            };
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<Z: Slides, V: Slides, A: Slides, $($B: Axis,)? C: Axis, D: Extent, H: Extent, W: Extent>
+            SlidesOver<($($B,)? C, D, H, W)> for (Z, V, A)
+        {
+            type Channels = C;
+            type Output<O: Axis> = ($($B,)? O, Z::Slide<D>, V::Slide<H>, A::Slide<W>);
+            type RoundedUp = ($($B,)? C, Z::SlideUp<D>, V::SlideUp<H>, A::SlideUp<W>);
+            const FITS: () = {
+                fits::<Z, D>();
                 fits::<V, H>();
                 fits::<A, W>();
             };

@@ -144,15 +144,17 @@ pub struct Filter<'a> {
     pub bias: Option<&'a Var>,
     /// With one side, the vertical one is a single tap.
     pub window: Window,
-    /// 1 or 2.
+    /// Of `window`: 1 or 2.
     pub sides: usize,
+    /// For a convolution of volumes: its vertical side is the third one, which comes first.
+    pub depth: Option<Window>,
     pub groups: usize,
 }
 
 impl Filter<'_> {
     /// `x`, a weight of rank 4 and the bias, all on one tape, once their channels are seen to fit.
     fn operands(&self, op: &str, x: Var, transposed: bool) -> Result<(Var, Var, Option<Var>)> {
-        let Self { weight, bias, window, sides, groups } = *self;
+        let Self { weight, bias, window, sides, groups, .. } = *self;
         bias.into_iter().chain([weight]).try_for_each(|operand| same_device(op, &x, operand))?;
         let (dims, kernel) = (weight.dims(), &window.kernel[2 - sides..]);
         if dims.get(2..) != Some(kernel) {
@@ -178,8 +180,8 @@ impl Filter<'_> {
         Ok((x.traced_if(traced, "conv", "the input"), weight, bias.map(share)))
     }
 
-    /// The cross-correlation that deep learning calls convolution.
-    pub fn conv(&self, x: Var) -> Result<Var> {
+    /// The cross-correlation that deep learning calls convolution, of signals or images.
+    pub(super) fn conv_images(&self, x: Var) -> Result<Var> {
         let Self { window, groups, .. } = *self;
         let (x, weight, bias) = self.operands("conv", x, false)?;
         on_batch("conv", x, self.sides, |x| {

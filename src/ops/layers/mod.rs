@@ -1,8 +1,10 @@
 //! The ops behind the layers and losses.
 
 pub mod attention;
+mod ceil_mode;
 pub mod conv;
 pub mod dropout;
+pub mod grid_sample;
 pub mod loss;
 pub mod norm;
 pub mod pool;
@@ -10,4 +12,6 @@ pub mod recurrent;
 mod resample;
 pub mod resize;
 pub mod rotary;
+pub mod shuffle;
+pub mod volumes;
 mod windows;

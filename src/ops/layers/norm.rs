@@ -134,6 +134,30 @@ fn composed_group_norm(inputs: &[Var], groups: usize, epsilon: f64) -> Result<Va
     Ok(y.mul_add(per_channel(weight, &dims), per_channel(bias, &dims)).cast(dtype))
 }
 
+/// Normalises each channel of each sample over the last `sides` axes. The batch axis may be missing.
+pub fn instance_norm(x: Var, sides: usize, epsilon: f64) -> Result<Var> {
+    check("instance_norm", &x, 0, [], epsilon)?;
+    let dims = *x.dims();
+    let (leading, pixels) = dims.split_at(dims.len().saturating_sub(sides));
+    let pixels = pixels.iter().product();
+    if !(1..=2).contains(&leading.len()) || pixels == 1 {
+        return Err(Error::Shape(format!(
+            "instance_norm: expected a batch axis or none, the channels, and {sides} axes with more \
+             than 1 element, not shape {dims:?}"
+        )));
+    }
+    let rows: Dims = leading.iter().copied().chain([pixels]).collect();
+    // The kernel of group norm takes a channels-last batch as it lies.
+    if let &[_, channels @ (2..)] = leading
+        && x.array().layout().strides[1] == 1
+        && !hooks::is_exporting()
+    {
+        let [ones, zeros] = [1, 0].map(|value| x.full_like(Dims::new(&[channels]), value));
+        return group_norm(x, &ones, &zeros, channels, epsilon);
+    }
+    Ok(row_norm(x.reshape(rows), &[], epsilon, true)?.reshape(dims))
+}
+
 /// What one batch says of each channel, in the working type.
 pub struct BatchStatistics {
     pub mean: Array,

@@ -29,13 +29,17 @@ impl Pooling {
     /// Pools float images of 1 or 2 `sides`. Padding never wins, and counts as zeros in a mean.
     pub fn slide(self, x: Var, window: &Window, sides: usize) -> Result<Var> {
         on_batch(self.name(), x, sides, |x| {
-            self.check(&x, window)?;
-            Ok(match self {
-                Self::Max => max_pool(x, *window),
-                Self::Min => -max_pool(-x, *window),
-                Self::Mean => avg_pool(x, window),
-            })
+            self.check_padding(window, image_of(&x), slide(self.name(), &x, window)?)?;
+            Ok(self.of_batch(x, window))
         })
+    }
+
+    pub(super) fn of_batch(self, x: Var, window: &Window) -> Var {
+        match self {
+            Self::Max => max_pool(x, *window),
+            Self::Min => -max_pool(-x, *window),
+            Self::Mean => avg_pool(x, window),
+        }
     }
 
     /// Pools each channel of whole float images, whose two axes go. Ties share the gradient.
@@ -55,10 +59,14 @@ impl Pooling {
         Ok(pooled?.reshape(dims))
     }
 
-    /// Refuses a window that, in some position, would hold nothing but padding.
-    fn check(self, x: &Var, window: &Window) -> Result<()> {
-        let (op, image) = (self.name(), image_of(x));
-        let positions = slide(op, x, window)?;
+    /// Refuses a window that, in one of its `positions`, would hold nothing but padding.
+    pub(super) fn check_padding(
+        self,
+        window: &Window,
+        image: [usize; 2],
+        positions: [usize; 2],
+    ) -> Result<()> {
+        let op = self.name();
         let Window { kernel, stride, padding, dilation } = *window;
         if (0..2).any(|side| 2 * padding[side] > window.span(side)) {
             let message = format!("{op}: padding {padding:?} is over half of kernel {kernel:?}");

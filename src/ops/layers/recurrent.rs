@@ -44,6 +44,11 @@ pub fn recur(
     x: Var,
     state: Option<Vec<Var>>,
 ) -> Result<(Var, Vec<Var>)> {
+    if x.rank() != 3 {
+        let dims = x.dims();
+        let message = format!("a recurrent layer takes [batch, length, inputs], not {dims:?}");
+        return Err(Error::Shape(message));
+    }
     let (dtype, traced, step) = (x.dtype(), x.is_traced(), recurrence.step);
     let enter = |part: &Var| {
         part.clone().traced_if(traced, "the recurrent layer", "the state or a weight").widen()

@@ -8,7 +8,7 @@ use crate::autodiff::Var;
 use crate::element::Scalar;
 use crate::error::{Error, Result};
 use crate::graph::{Summary, hooks};
-use crate::kernel::{Binary, Reduction};
+use crate::kernel::{Binary, Curve, Reduction};
 use crate::ops::index::index_select;
 use crate::shape::{Axes, Dims};
 
@@ -21,8 +21,8 @@ pub enum Resize {
     Max,
     /// The one that holds its top left corner.
     Nearest,
-    /// The four around its centre, each weighted by its nearness.
-    Bilinear,
+    /// A curve through those around its centre.
+    Interpolate(Curve),
 }
 
 impl Resize {
@@ -40,7 +40,7 @@ impl Resize {
             Dims::checked(&[x.dims()[0], x.dims()[1], height, width])?;
             let summary = match self {
                 Self::Nearest => Summary::Nearest,
-                Self::Bilinear => Summary::Bilinear,
+                Self::Interpolate(curve) => Summary::Interpolate(curve),
                 _ if hooks::is_exporting() => {
                     let narrower = self.pool_last_axis(x.widen(), size[1]).transposed();
                     return Ok(self.pool_last_axis(narrower, size[0]).transposed().cast(dtype));
@@ -94,7 +94,7 @@ impl Resize {
         match self {
             _ if old == new => 1,
             Self::Nearest => 1,
-            Self::Bilinear => 2,
+            Self::Interpolate(curve) => curve.taps(),
             Self::Mean | Self::Max => old.div_ceil(new) + usize::from(!old.is_multiple_of(new)),
         }
     }
@@ -105,11 +105,9 @@ impl Resize {
         let scaled = |n: usize| n as u64 * old as u64;
         let start = (scaled(n) / new as u64) as usize;
         match self {
+            _ if old == new => (n, 1.0),
             Self::Nearest => (start, 1.0),
-            Self::Bilinear => {
-                let centre = ((n as f64 + 0.5) * old as f64 / new as f64 - 0.5).max(0.0);
-                ((centre as usize + tap).min(old - 1), [1.0 - centre.fract(), centre.fract()][tap])
-            }
+            Self::Interpolate(curve) => curve.term(sizes, n, tap),
             // An overlap that is narrower than the taps repeats its last pixel.
             Self::Mean | Self::Max => {
                 let overlap = start..scaled(n + 1).div_ceil(new as u64) as usize;
@@ -140,7 +138,7 @@ impl Resize {
             Self::Nearest | Self::Max => {
                 (1..taps).try_fold(read(0)?, |best, tap| read(tap).map(|x| larger(best, x)))?
             }
-            Self::Mean | Self::Bilinear => line.blend(taps, term)?,
+            Self::Mean | Self::Interpolate(_) => line.blend(taps, term)?,
         })
     }
 }

@@ -1,7 +1,7 @@
 //! The losses between two arrays of one shape.
 
 use super::fused::Fused;
-use super::terms::{Reduce, require};
+use super::terms::{Reduce, require, total};
 use crate::autodiff::{Var, share_tape};
 use crate::error::{Error, Result};
 use crate::kernel::Loss;
@@ -32,6 +32,33 @@ pub enum ElementLoss {
     BceWithLogits,
     /// `y (ln y − x)`, for a log-probability `x` and a probability `y`. It is 0 where `y` is.
     KlDiv,
+    /// `BceWithLogits` times `(1 − p)ᵞ`, where `p` is the probability that `x` gives the target. So
+    /// easy examples count for little. It is torchvision's `sigmoid_focal_loss`.
+    SigmoidFocal {
+        /// If given, the weight of a positive target, from 0 to 1. A negative one has `1 − alpha`.
+        alpha: Option<f64>,
+        /// `γ`, which is at least 0.
+        gamma: f64,
+    },
+}
+
+/// What a focal loss multiplies the cross-entropy of the logit `x` and the probability `y` by.
+fn focus(op: &str, x: Var, y: Var, alpha: Option<f64>, gamma: f64) -> Result<Var> {
+    require(gamma >= 0.0 && gamma.is_finite(), op, "gamma", gamma, "finite and at least 0")?;
+    let no = -y.clone() + 1.0;
+    let miss = (-x.clone()).sigmoid().mul_add(y.clone(), x.sigmoid() * no);
+    let mut factor = if gamma == 2.0 {
+        miss.square()
+    } else {
+        // At 0 a derivative of the power may be infinite, and would meet a slope of 0.
+        let is_certain = miss.is_zero();
+        is_certain.clone().fill_where(is_certain.fill_where(miss, 1).powf(gamma), 0f64.powf(gamma))
+    };
+    if let Some(alpha) = alpha {
+        require((0.0..=1.0).contains(&alpha), op, "alpha", alpha, "from 0 to 1")?;
+        factor = factor * (y * (2.0 * alpha - 1.0) + (1.0 - alpha));
+    }
+    Ok(factor)
 }
 
 impl ElementLoss {
@@ -43,6 +70,7 @@ impl ElementLoss {
             Self::SmoothL1(_) => "smooth_l1_loss",
             Self::BceWithLogits => "bce_with_logits",
             Self::KlDiv => "kl_div",
+            Self::SigmoidFocal { .. } => "sigmoid_focal_loss",
         }
     }
 
@@ -62,7 +90,7 @@ impl ElementLoss {
                 require(is_valid, name, "beta", beta, "finite and at least 0")?;
                 (Loss::Huber, Some(beta), beta)
             }
-            Self::BceWithLogits => (Loss::BceWithLogits, None, 1.0),
+            Self::BceWithLogits | Self::SigmoidFocal { .. } => (Loss::BceWithLogits, None, 1.0),
             Self::KlDiv => (Loss::KlDiv, None, 1.0),
         };
         Ok((Fused { name, loss, delta }, scale))
@@ -78,6 +106,12 @@ impl ElementLoss {
         }
         let [x, y] = share_tape(op, [x, target.into_target(op)]);
         let (fused, scale) = self.fused()?;
+        if let Self::SigmoidFocal { alpha, gamma } = self {
+            let x = x.widen();
+            let factor = focus(op, x.clone(), y.clone().cast(x.dtype()), alpha, gamma)?;
+            let losses = fused.each(x, y) * factor;
+            return Ok(if let Some(divisor) = divisor { total(losses, divisor) } else { losses });
+        }
         Ok(match divisor {
             Some(divisor) => fused.total(x, y, divisor * scale),
             None if scale == 1.0 => fused.each(x, y),
