@@ -7,6 +7,7 @@ mod encoders;
 mod hub;
 mod images;
 mod peers;
+mod speech;
 mod tables;
 mod texts;
 
@@ -24,6 +25,7 @@ const FINETUNE: &str = env!("CARGO_BIN_EXE_finetune");
 const GENERATE: &str = env!("CARGO_BIN_EXE_generate");
 const LABEL: &str = env!("CARGO_BIN_EXE_label");
 const LORA: &str = env!("CARGO_BIN_EXE_lora");
+const TRANSCRIBE: &str = env!("CARGO_BIN_EXE_transcribe");
 
 fn fixture(name: &str) -> String {
     format!("{}/tests/models/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))

@@ -79,6 +79,20 @@ def lora(base, before, after, merged, batches, output):
     return list(whole.config.id2label.values())
 
 
+def listen(model_id, path, output):
+    """Saves the spectrogram of a WAV file at 16 kHz, and returns the tokens of its text."""
+    import soundfile
+    from transformers import WhisperForConditionalGeneration, WhisperProcessor
+
+    samples, rate = soundfile.read(path, dtype="float32")
+    processor = WhisperProcessor.from_pretrained(model_id)
+    features = processor(samples, sampling_rate=rate, return_tensors="pt").input_features
+    save_file({"0": features[0].contiguous()}, output)
+    model = WhisperForConditionalGeneration.from_pretrained(model_id, dtype=torch.float32)
+    ids = model.generate(features, task="transcribe")[0].tolist()
+    return [n for n in ids if n not in processor.tokenizer.all_special_ids]
+
+
 def run_onnx(path, inputs, output):
     """The tensor `2.0` of the file `inputs` is the first input of the third case."""
     import onnx

@@ -5,6 +5,7 @@ use image::{Rgb, RgbImage};
 use pretrained::{batcher::Batcher, bert::Bert, classifier::Classifier, tuning::Tuning};
 use pretrained::{language, repository::Repository, resnet::ResNet18, text::Writer};
 use pretrained::{picture::Preparation, sentences, table};
+use pretrained::{sound::Sound, spectrogram::log_mel, transcriber::Transcriber};
 
 const GPT2: &str = "openai-community/gpt2";
 const MINILM: &str = "sentence-transformers/all-MiniLM-L6-v2";
@@ -146,6 +147,33 @@ fn lora_takes_the_steps_of_peft_and_its_files_load_there() -> Outcome {
     agree("ten losses", &losses, &theirs.0, 1e-5);
     agree("logits of our adapters in PEFT", &logits, &theirs.1, 1e-5);
     agree("logits of our merged model in transformers", &logits, &theirs.2, 1e-5);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the network, espeak-ng, sox, and Python with transformers and soundfile"]
+fn whisper_writes_the_tokens_of_transformers() -> Outcome {
+    let (dev, folder, id) = (Cpu::default(), Folder::new()?, "openai/whisper-tiny");
+    let transcriber = Transcriber::new(&dev, &Repository::open(id)?, None)?;
+    let [spoken, plain, other, out] = ["a.wav", "b.wav", "c.wav", "out"].map(|it| folder.path(it));
+    for (voice, words) in [
+        ("en-us", "The weather is cold today, so we will stay at home and read a book."),
+        ("de", "Guten Morgen. Heute ist das Wetter sehr schön."),
+    ] {
+        run("espeak-ng", &["-v", voice, "-s", "140", "-w", &spoken, words])?;
+        run("sox", &["-R", &spoken, "-r", "16000", &plain])?;
+        let expected: Vec<u32> = serde_json::from_value(python(&["listen", id, &plain, &out])?)?;
+        let ours = log_mel(&dev, &Sound::read(plain.as_ref())?.0, 80)?;
+        let mut theirs = (ours.zeros_like(),);
+        theirs.load(&out)?;
+        agree("the spectrogram", &ours, &theirs.0, 1e-4);
+
+        run("sox", &["-R", &spoken, "-r", "44100", "-c", "2", "-b", "24", &other])?;
+        for file in [&plain, &spoken, &other] {
+            assert_eq!(transcriber.transcribe(&Sound::read(file.as_ref())?.0)?, expected, "{file}");
+        }
+        println!("{} tokens agree: {}", expected.len(), run(TRANSCRIBE, &[&other])?);
+    }
     Ok(())
 }
 
