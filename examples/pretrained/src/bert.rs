@@ -1,6 +1,6 @@
 //! BERT. Every size comes from `config.json`, so one type serves MiniLM and bert-base alike.
 
-use crate::repository::{Repository, contents, require};
+use crate::repository::{Repository, has_tensor, require};
 use serde::Deserialize;
 use serde_json::json;
 use shapegrad::prelude::*;
@@ -184,13 +184,13 @@ impl Bert {
 
     /// How `files` stores the encoder: alone, or beside the head for some task.
     pub(crate) fn layout(files: &Repository) -> Result<Safetensors, Error> {
-        let names = contents(&files.weights()?)?.extra;
-        let nested = names.iter().any(|name| name.starts_with("bert."));
+        let path = files.weights()?;
+        let nested = has_tensor(&path, |name| name.starts_with("bert."))?;
         let layout = Safetensors::new()
             .prefix(if nested { "bert" } else { "" })
             .ignore(|name| name.contains("pooler.") || name.ends_with(".position_ids"));
         // Google's own files have the names that TensorFlow gave a norm's parameters.
-        Ok(match names.iter().any(|name| name.ends_with("LayerNorm.gamma")) {
+        Ok(match has_tensor(&path, |name| name.ends_with("LayerNorm.gamma"))? {
             true => layout.rename(|path| {
                 path.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta")
             }),

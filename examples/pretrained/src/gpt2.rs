@@ -1,7 +1,7 @@
 //! GPT-2. The fields have the names of its published weights.
 
 use crate::language::{Head, Hidden, Ids, LanguageModel, Rows, head_is_tied};
-use crate::repository::{Repository, contents, require, size};
+use crate::repository::{Repository, has_tensor, require, size};
 use serde_json::{Value, json};
 use shapegrad::prelude::*;
 
@@ -100,7 +100,7 @@ impl<D: Device> Gpt2<D> {
         };
         // Some files were saved from the model with its head, and some from the model inside it.
         let path = files.weights()?;
-        let nested = contents(&path)?.extra.iter().any(|name| name.starts_with("transformer."));
+        let nested = has_tensor(&path, |name| name.starts_with("transformer."))?;
         Ok(Self::layout(if nested { "transformer." } else { "" }).load_new(path, build)?.0)
     }
 }

@@ -82,6 +82,12 @@ impl Remote {
         Ok(path.exists().then_some(path))
     }
 
+    /// Whether the cache has noted that the model has no such `file`.
+    pub fn lacks(&self, file: &str) -> bool {
+        let commit = fs::read_to_string(self.cache.join("refs/main")).unwrap_or_default();
+        self.cache.join(".no_exist").join(commit).join(file).exists()
+    }
+
     /// The head of the main branch. The hub names it in its own reply, which may be a redirect, so
     /// only a redirect within the hub, as for a renamed model, is followed.
     fn latest_commit(&self) -> Outcome<String> {
@@ -141,7 +147,7 @@ fn download(reply: ureq::Response, path: &Path) -> Outcome<()> {
         let bytes = fs::read(&draft)?;
         serde_json::from_slice::<serde::de::IgnoredAny>(&bytes).map(drop).map_err(Into::into)
     } else {
-        Safetensors::new().strict(false).load(&mut (), &draft).map(drop).map_err(Into::into)
+        SafetensorsReader::open(&draft).map(drop).map_err(Into::into)
     };
     readable.map_err(|error| format!("the download is damaged or cut short: {error}"))?;
     draft.as_file().sync_all()?;

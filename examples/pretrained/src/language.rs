@@ -1,6 +1,6 @@
 //! What the language models have in common.
 
-use crate::repository::{Repository, contents};
+use crate::repository::{Repository, has_tensor};
 use crate::{gpt2::Gpt2, smollm2::SmolLm2};
 use serde_json::Value;
 use shapegrad::prelude::*;
@@ -50,6 +50,6 @@ pub fn load<D: Device>(dev: &D, files: &Repository) -> Result<Box<dyn LanguageMo
 /// weights have one for it.
 pub(crate) fn head_is_tied(files: &Repository) -> Result<bool, Error> {
     let has_its_own =
-        contents(&files.weights()?)?.extra.iter().any(|name| name == "lm_head.weight");
+        has_tensor(&files.weights()?, |name| name == "lm_head.weight")?;
     Ok(!has_its_own && files.config::<Value>()?["tie_word_embeddings"] != false)
 }

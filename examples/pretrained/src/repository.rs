@@ -59,6 +59,17 @@ impl Repository {
         self.find(file)?.map(|path| read_json(&path)).transpose()
     }
 
+    /// [`settings`](Self::settings) that change the model's results. Offline, it is an error if the
+    /// cache cannot tell whether the model has the file.
+    pub fn vital_settings<T: DeserializeOwned>(&self, file: &str) -> Result<Option<T>, Error> {
+        match &self.remote {
+            Some(remote) if remote.is_offline() && !remote.lacks(file) => {
+                read_json(&self.file(file)?).map(Some)
+            }
+            _ => self.settings(file),
+        }
+    }
+
     /// The contents of `config.json`.
     pub fn config<T: DeserializeOwned>(&self) -> Result<T, Error> {
         read_json(&self.file("config.json")?)
@@ -109,7 +120,7 @@ pub fn size(config: &Value, key: &str) -> Result<usize, Error> {
     size.ok_or_else(|| format!("config.json has {key} = {}, but needs a size", config[key]).into())
 }
 
-/// The names and the metadata of a file of weights. To `()`, every tensor is extra.
-pub fn contents(path: &Path) -> Result<LoadReport, Error> {
-    Safetensors::new().strict(false).load(&mut (), path)
+/// Whether a file of weights has a tensor with a name that `is_wanted`.
+pub fn has_tensor(path: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<bool, Error> {
+    Ok(SafetensorsReader::open(path)?.list().iter().any(|tensor| is_wanted(&tensor.name)))
 }

@@ -14,13 +14,13 @@ pub type Embedder = Inference<Bert, Batch, Vectors>;
 
 /// The model in `files`. It takes the mean over the tokens, unless it was trained to use the first.
 pub fn embedder(dev: &Cpu, files: &Repository) -> Result<Embedder, Error> {
-    let modules: Vec<Value> = files.settings("modules.json")?.unwrap_or_default();
+    let modules: Vec<Value> = files.vital_settings("modules.json")?.unwrap_or_default();
     let mut kinds = modules.iter().filter_map(|module| module["type"].as_str()?.rsplit('.').next());
     if let Some(kind) = kinds.find(|kind| !["Transformer", "Pooling", "Normalize"].contains(kind)) {
         Err(format!("modules.json has a step `{kind}`, which this program lacks"))?;
     }
 
-    let pooling: Map<String, Value> = files.settings("1_Pooling/config.json")?.unwrap_or_default();
+    let pooling: Map<String, Value> = files.vital_settings("1_Pooling/config.json")?.unwrap_or_default();
     // The mode is either a name or a set of flags.
     let named = pooling.get("pooling_mode").map(|mode| mode.as_str().unwrap_or("several"));
     let flags = pooling.iter().filter(|(_, on)| **on == true);

@@ -1,7 +1,7 @@
 //! Names what a picture shows, with a pretrained ResNet-18.
 
 use pretrained::picture::Preparation;
-use pretrained::repository::{Repository, contents};
+use pretrained::repository::Repository;
 use pretrained::resnet::{Head, IMAGENET_CLASSES, ResNet18};
 use shapegrad::prelude::*;
 use std::io::{self, Write};
@@ -31,7 +31,7 @@ fn main() -> Result<(), Error> {
     let (classes, logits) = match &arguments.head {
         None => (IMAGENET_CLASSES.into(), model.forward(image).realize()?),
         Some(path) => {
-            let classes = contents(path)?.metadata.remove("classes");
+            let classes = SafetensorsReader::open(path)?.metadata().get("classes").cloned();
             let classes = classes.ok_or(format!("{} is not from `finetune`", path.display()))?;
             let sizes = (Const, classes.lines().count());
             let (head, _) = Safetensors::new().load_new(path, || Head::new(&dev, sizes))?;

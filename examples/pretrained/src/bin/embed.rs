@@ -36,7 +36,7 @@ fn main() -> Result<(), Error> {
 
     for sentences in sentences.chunks(BATCH) {
         for vector in model.run(batcher.batch(&dev, sentences)?)?.unstack::<0>() {
-            writeln!(io::stdout(), "{:?}", vector.to_vec()).map_err(|error| error.to_string())?;
+            writeln!(io::stdout(), "{:?}", vector.to_vec())?;
         }
     }
     Ok(())

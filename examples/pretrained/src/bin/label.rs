@@ -35,8 +35,7 @@ fn main() -> Result<(), Error> {
     for texts in texts.chunks(BATCH) {
         let (probabilities, best) = likeliest.run(batcher.batch(&dev, texts)?)?;
         for (probability, class) in probabilities.to_vec().into_iter().zip(best.to_vec()) {
-            writeln!(io::stdout(), "{probability:.4} {}", classes[class as usize])
-                .map_err(|error| error.to_string())?;
+            writeln!(io::stdout(), "{probability:.4} {}", classes[class as usize])?;
         }
     }
     Ok(())

@@ -165,6 +165,12 @@ fn offline_nothing_is_asked_of_the_hub() -> Outcome {
     let requests = hub.requests();
     assert_eq!(hub.run("owner/model", &home, &offline)?, text);
     assert_eq!(hub.requests(), requests);
+
+    // A file that was never asked for may be what says how a sentence model pools.
+    let mut embed = Command::new(EMBED);
+    embed.args(["--model", "owner/model", "b"]).env_clear().envs(offline);
+    embed.env("HF_ENDPOINT", &hub.endpoint).env("HF_HOME", home.path(".cache/huggingface"));
+    assert_fails(output(&mut embed), "no modules.json in the cache");
     Ok(())
 }
 

@@ -83,6 +83,14 @@ fn agree<S: Shape>(what: &str, ours: &Tensor<S>, theirs: &Tensor<S>, tolerance: 
     assert!(distance(ours, theirs) <= tolerance, "{what}");
 }
 
+/// The same with `tolerance` as a share of the largest value or of 1, as in the reference cases.
+/// GPT-2's logits pass 128, where neighbouring `f32`s are 1.5e-5 apart.
+#[track_caller]
+fn agree_to_scale<S: Shape>(what: &str, ours: &Tensor<S>, theirs: &Tensor<S>, tolerance: f32) {
+    let scale = distance(theirs, &theirs.zeros_like()).max(1.0);
+    agree(&format!("{what}, up to {scale:.1}"), ours, theirs, tolerance * scale);
+}
+
 #[test]
 #[ignore = "needs the network, and Python with transformers"]
 fn bert_equals_that_of_transformers_on_a_padded_batch() -> Outcome {
@@ -99,7 +107,7 @@ fn bert_equals_that_of_transformers_on_a_padded_batch() -> Outcome {
         theirs.load(folder.path("out"))?;
         println!("{id}: transformers' own rounding is {peer}");
         agree("sentence vectors", &vectors, &theirs.0, 1e-5);
-        agree("features of each token", &features, &theirs.1, 1e-5);
+        agree_to_scale("features of each token", &features, &theirs.1, 1e-5);
     }
     Ok(())
 }
@@ -193,7 +201,7 @@ fn exported<X: Params + Clone, S: Shape>(
     let mut theirs: Vec<_> = ours.iter().map(Tensor::zeros_like).collect();
     theirs.load(outputs)?;
     for (ours, theirs) in ours.iter().zip(&theirs) {
-        agree(&format!("{id} in ONNX Runtime, {:?}", ours.dims()), ours, theirs, 1e-4);
+        agree_to_scale(&format!("{id} in ONNX Runtime, {:?}", ours.dims()), ours, theirs, 1e-4);
     }
     Ok(())
 }
