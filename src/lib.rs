@@ -158,6 +158,7 @@ mod manual {
         Shipping "docs/shipping";
         Files "docs/files";
         Porting "docs/porting";
+        #[cfg(all(feature = "fft", feature = "linalg"))] Science "docs/science";
         #[cfg(feature = "cuda")] Gpu "docs/gpu";
         #[cfg(feature = "mpi")] Distributed "docs/distributed";
     }

@@ -248,7 +248,7 @@ fn a_replay_and_a_later_sample_report_their_faults() -> Result<(), Error> {
         }
         assert_fails(&["cholesky", "not positive definite"], step.run(dev.tensor(bad)));
     }
-    let batch = Value::from(dev.tensor([good, good, bad]));
-    assert_carries(&["vmap", "cholesky", "at [2]"], vmap(batch, Value::cholesky));
+    let batch = dev.tensor([good, good, bad]);
+    assert_panics(&["cholesky", "at [2]"], || vmap(batch, |a| cholesky(a).unwrap()));
     Ok(())
 }

@@ -22,7 +22,8 @@ impl Batcher {
     /// The one for the model in `files`. A sentence model may set a lower limit than its positions do.
     pub fn of(files: &Repository) -> Result<Self, Error> {
         let positions = Config::of(files)?.max_position_embeddings;
-        let sentences: Value = files.vital_settings("sentence_bert_config.json")?.unwrap_or_default();
+        let sentences: Value =
+            files.vital_settings("sentence_bert_config.json")?.unwrap_or_default();
         let wanted = sentences["max_seq_length"].as_u64().map_or(positions, |limit| limit as usize);
         let limit = wanted.min(positions);
         if limit < 3 {

@@ -49,7 +49,6 @@ pub fn load<D: Device>(dev: &D, files: &Repository) -> Result<Box<dyn LanguageMo
 /// Whether the head shares the embedding's weight. It does unless the config says otherwise, or the
 /// weights have one for it.
 pub(crate) fn head_is_tied(files: &Repository) -> Result<bool, Error> {
-    let has_its_own =
-        has_tensor(&files.weights()?, |name| name == "lm_head.weight")?;
+    let has_its_own = has_tensor(&files.weights()?, |name| name == "lm_head.weight")?;
     Ok(!has_its_own && files.config::<Value>()?["tie_word_embeddings"] != false)
 }

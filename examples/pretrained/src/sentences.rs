@@ -20,7 +20,8 @@ pub fn embedder(dev: &Cpu, files: &Repository) -> Result<Embedder, Error> {
         Err(format!("modules.json has a step `{kind}`, which this program lacks"))?;
     }
 
-    let pooling: Map<String, Value> = files.vital_settings("1_Pooling/config.json")?.unwrap_or_default();
+    let pooling: Map<String, Value> =
+        files.vital_settings("1_Pooling/config.json")?.unwrap_or_default();
     // The mode is either a name or a set of flags.
     let named = pooling.get("pooling_mode").map(|mode| mode.as_str().unwrap_or("several"));
     let flags = pooling.iter().filter(|(_, on)| **on == true);

@@ -55,7 +55,8 @@ fn decode(file: File) -> Result<(Sound, bool), Box<dyn std::error::Error>> {
         .map_err(|fault| format!("this is no WAV file that can be read ({fault})"))?;
     let track = reader.default_track(TrackType::Audio).ok_or("there is no sound")?;
     let announced = track.num_frames.unwrap_or(0);
-    let format = track.codec_params.as_ref().and_then(|it| it.audio()).ok_or("there is no sound")?;
+    let format =
+        track.codec_params.as_ref().and_then(|it| it.audio()).ok_or("there is no sound")?;
     let rate = format.sample_rate.unwrap_or(0) as usize;
     if !RATES.contains(&rate) {
         Err(format!("it has {rate} samples a second, which is outside {RATES:?}"))?;

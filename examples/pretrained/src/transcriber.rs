@@ -66,7 +66,8 @@ impl Transcriber {
             if written.is_empty() {
                 barred.extend(&self.tokens.begin_suppress_tokens);
             }
-            let next = likeliest(&logits, (0..logits.len() as i64).filter(|id| !barred.contains(id)));
+            let next =
+                likeliest(&logits, (0..logits.len() as i64).filter(|id| !barred.contains(id)));
             match next {
                 Some(next) if next != self.tokens.eos_token_id => unseen = vec![next],
                 _ => break,

@@ -102,7 +102,8 @@ fn adapters_learn_a_table_and_merge() -> Outcome {
         assert_eq!(before.to_vec::<f32>()? != after.to_vec::<f32>()?, adapted, "{}", param.path);
     }
     let adapters = folder.path("out/adapters/adapter_model.safetensors");
-    let names = pretrained::repository::contents(adapters.as_ref())?.extra;
+    let stored = shapegrad::io::SafetensorsReader::open(adapters)?.list();
+    let names: Vec<_> = stored.into_iter().map(|tensor| tensor.name).collect();
     assert_eq!(names.len(), 2 * 2 * 2 + 4, "{names:?}");
     assert_eq!(
         names[0],

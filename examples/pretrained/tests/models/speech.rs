@@ -31,7 +31,8 @@ fn read(bytes: &[u8]) -> Outcome<(Sound, bool)> {
 /// Two tones that swell and fade.
 fn tones(rate: usize) -> Sound {
     let sample = |time: f32| {
-        (TAU * time / 2.0).sin().powi(2) * ((TAU * 440.0 * time).sin() + (TAU * 2500.0 * time).sin())
+        (TAU * time / 2.0).sin().powi(2)
+            * ((TAU * 440.0 * time).sin() + (TAU * 2500.0 * time).sin())
     };
     Sound { samples: (0..rate).map(|n| sample(n as f32 / rate as f32) / 2.0).collect(), rate }
 }
@@ -71,7 +72,10 @@ fn a_long_sound_is_cut_in_its_pauses() {
     let pieces = sound.pieces(30);
     let lens: Vec<_> = pieces.iter().map(|piece| piece.samples.len()).collect();
     assert_eq!(lens, [26_050, 29_950, 14_000]);
-    assert_eq!(pieces.into_iter().flat_map(|piece| piece.samples).collect::<Vec<_>>(), sound.samples);
+    assert_eq!(
+        pieces.into_iter().flat_map(|piece| piece.samples).collect::<Vec<_>>(),
+        sound.samples
+    );
 }
 
 #[test]
@@ -109,6 +113,9 @@ fn a_transcript_has_no_barred_token() -> Outcome {
 
     // The prompt takes three of the six positions.
     assert_eq!(run(TRANSCRIBE, &["--model", folder.root(), &file])?, "yes yes yes\n");
-    assert_fails(run(TRANSCRIBE, &["--model", folder.root(), "--language", "xx", &file]), "[\"en\"]");
+    assert_fails(
+        run(TRANSCRIBE, &["--model", folder.root(), "--language", "xx", &file]),
+        "[\"en\"]",
+    );
     Ok(())
 }
