@@ -1,6 +1,6 @@
 //! The edges of linear algebra. The reference cases have its values.
 
-use crate::common::{assert_close, assert_fails, on_threads};
+use crate::common::{assert_close, assert_fails, assert_panics, on_threads};
 use crate::{assert_carries, ones};
 use shapegrad::linalg::{Triangle, cholesky};
 use shapegrad::prelude::*;
