@@ -1,7 +1,7 @@
 //! The device.
 
 use crate::array::Place;
-use crate::backend::cuda::{Gpu, Launches};
+use crate::backend::cuda::{Gpu, Launches, MemoryUse};
 use crate::element::Generator;
 use crate::error::Error;
 use crate::tensor::{Device, OnPlace};
@@ -27,7 +27,8 @@ pub struct Cuda {
 impl Cuda {
     /// The GPU with this number, and seed 0.
     ///
-    /// A missing driver, library or GPU gives an error that says what to install.
+    /// A driver, library or GPU that is missing, or of the wrong version, gives an error that says
+    /// what to install. cuDNN is not needed until the first convolution.
     pub fn new(ordinal: usize) -> Result<Self, Error> {
         Self::seeded(ordinal, 0)
     }
@@ -55,7 +56,13 @@ impl Cuda {
 
     /// The most bytes that this process has held on the GPU for tensors, its cache included.
     pub fn peak_memory(&self) -> usize {
-        self.gpu.peak_memory()
+        self.gpu.memory_use().peak_reserved
+    }
+
+    /// For the tests: how much of the cache this process has needed.
+    #[doc(hidden)]
+    pub fn memory_use(&self) -> MemoryUse {
+        self.gpu.memory_use()
     }
 
     /// For the tests: how many kernels and graphs this process has launched on the GPU.

@@ -5,6 +5,9 @@
 mod capture;
 mod device;
 mod fingerprint;
+mod nccl;
 
 pub use capture::{Captured, CudaTensors};
 pub use device::Cuda;
+#[doc(hidden)]
+pub use nccl::Nccl;

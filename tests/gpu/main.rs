@@ -1,18 +1,22 @@
 //! The CUDA device. A test that needs a GPU is ignored, so that it never seems to pass without one.
 //!
 //! `cargo test --features cuda --test gpu -- --ignored --test-threads 1` runs those. They take turns
-//! because an index out of range is reported to whichever thread next reads from the GPU.
+//! because an index out of range is reported to whichever thread next reads from the GPU. With
+//! one GPU, add `--skip two_gpus`.
 #![cfg(feature = "cuda")]
 
 mod capture;
 #[path = "../common/mod.rs"]
 mod common;
 mod compiled;
+mod emulated;
 #[path = "../common/erased.rs"]
 mod erased;
 #[cfg(feature = "linalg")]
 mod host;
 mod kernels;
+mod memory;
+mod nccl;
 #[path = "../op_table/suite.rs"]
 mod op_table;
 #[path = "../reference/suite.rs"]
@@ -30,7 +34,7 @@ fn device() -> Dev {
 #[test]
 fn a_missing_driver_or_gpu_is_an_error_that_says_what_to_do() {
     let words: &[&str] = match Cuda::count() {
-        Err(_) => &["driver", "Install", "580"],
+        Err(_) => &["driver", "Install", "525"],
         Ok(_) => &["there is no GPU 1000", "nvidia-smi"],
     };
     common::assert_fails(words, Cuda::new(1000));

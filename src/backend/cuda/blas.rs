@@ -23,10 +23,6 @@ const WORKSPACE: u64 = 32 << 20;
 /// The alignment of every block.
 const ALIGNMENT: usize = 256;
 
-impl Status for cublasStatus_t {
-    const SUCCESS: Self = Self::CUBLAS_STATUS_SUCCESS;
-}
-
 pub struct Blas {
     pub handle: Handle<sys::cublasLtContext>,
     plans: PlanCache<MatmulProblem, MatmulPlan>,
@@ -43,17 +39,22 @@ impl Blas {
     pub fn plan(&mut self, problem: MatmulProblem) -> Result<Option<Arc<MatmulPlan>>> {
         self.plans.get(problem, || problem.plan(self.handle.0))
     }
+
+    /// Notes that cuBLAS would not run its plan for `problem`.
+    pub fn give_up(&mut self, problem: MatmulProblem) {
+        self.plans.replace(problem, None);
+    }
 }
 
 /// A `[batch, rows, columns]` array, as lines of neighbouring elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Matrices {
     /// Whether the lines are columns.
-    transposed: bool,
-    lines: usize,
-    len: usize,
-    line_step: usize,
-    batch_step: usize,
+    pub transposed: bool,
+    pub lines: usize,
+    pub len: usize,
+    pub line_step: usize,
+    pub batch_step: usize,
     /// Of the first element, in bytes.
     alignment: u32,
 }
@@ -75,6 +76,10 @@ impl Matrices {
                 alignment: 1 << ((offset * x.dtype().size()) | ALIGNMENT).trailing_zeros(),
             })
         })
+    }
+
+    pub fn operation(&self) -> Operation {
+        if self.transposed { Operation::CUBLAS_OP_T } else { Operation::CUBLAS_OP_N }
     }
 }
 
@@ -152,19 +157,20 @@ impl MatmulProblem {
         }
     }
 
-    fn product(&self) -> Result<Owned<sys::cublasLtMatmulDescOpaque_t, cublasStatus_t>> {
-        let compute = match self.dtype.working_type() {
+    pub fn compute_type(&self) -> Compute {
+        match self.dtype.working_type() {
             Working::F64 => Compute::CUBLAS_COMPUTE_64F,
             Working::F32 if self.tf32 && self.dtype == DType::F32 => {
                 Compute::CUBLAS_COMPUTE_32F_FAST_TF32
             }
             Working::F32 => Compute::CUBLAS_COMPUTE_32F,
             Working::I64 => unreachable!("products are of floats"),
-        };
-        let operation = |of: Matrices| match of.transposed {
-            true => Operation::CUBLAS_OP_T as i32,
-            false => Operation::CUBLAS_OP_N as i32,
-        };
+        }
+    }
+
+    fn product(&self) -> Result<Owned<sys::cublasLtMatmulDescOpaque_t, cublasStatus_t>> {
+        let compute = self.compute_type();
+        let operation = |of: Matrices| of.operation() as i32;
         let setter = sys::cublasLtMatmulDescSetAttribute;
         // SAFETY: the operations are `int32_t`s, and the epilogue a `uint32_t`. The search looks
         // only at the alignment of the bias's pointer.
@@ -218,7 +224,7 @@ impl MatmulProblem {
             )?;
             let mut choice = std::mem::zeroed();
             let mut found = 0;
-            match sys::cublasLtMatmulAlgoGetHeuristic(
+            let status = sys::cublasLtMatmulAlgoGetHeuristic(
                 handle,
                 product.get(),
                 b.get(),
@@ -229,11 +235,9 @@ impl MatmulProblem {
                 1,
                 &mut choice,
                 &mut found,
-            ) {
-                cublasStatus_t::CUBLAS_STATUS_NOT_SUPPORTED => return Ok(None),
-                status => status.check("plan a product")?,
-            }
-            Ok((found > 0).then_some(MatmulPlan { product, a, b, result, choice }))
+            );
+            let is_found = status.accepted("plan a product")? && found > 0;
+            Ok(is_found.then_some(MatmulPlan { product, a, b, result, choice }))
         }
     }
 }

@@ -11,10 +11,6 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::{env, fs, ptr::null};
 
-impl Status for nvrtcResult {
-    const SUCCESS: Self = Self::NVRTC_SUCCESS;
-}
-
 /// A module, and the name of a kernel in it.
 pub type Kernel = (Module, &'static CStr);
 

@@ -1,15 +1,15 @@
 //! Convolution in all three directions, by cuDNN, on channels-last images and weights.
 
-use super::dnn::{Algorithm, ConvProblem, Direction, is_unsupported};
-use super::gpu::Gpu;
-use super::library::{Status, with_scales};
+use super::dnn::{ConvPlan, ConvProblem, Direction, Dnn};
+use super::gpu::{Gpu, State};
+use super::library::made_once;
 use crate::array::Array;
 use crate::element::DType;
-use crate::error::OrPanic;
+use crate::error::{OrPanic, Result};
 use crate::kernel::Window;
 use crate::shape::{Dims, Layout};
-use cudarc::cudnn::sys;
 use std::ffi::c_void;
+use std::sync::Arc;
 
 /// `x` with its channels innermost.
 pub fn arranged(x: &Array) -> Array {
@@ -43,7 +43,6 @@ pub fn convolve(
         [input, weight, output].map(|dims| std::array::from_fn(|axis| dims[axis] as i32));
     let [padding, stride, dilation] =
         [padding, stride, dilation].map(|pair| pair.map(|n| n as i32));
-    let mut state = gpu.enter().or_panic();
     let problem = ConvProblem {
         direction,
         input,
@@ -54,33 +53,32 @@ pub fn convolve(
         dilation,
         groups: groups as i32,
         dtype,
-        tf32: state.tf32,
+        tf32: gpu.enter().or_panic().tf32,
     };
-    let handle = state.dnn.handle.0;
-    let plan = state.dnn.plan(problem).or_panic()?;
-    drop(state);
-
+    let mut plan = best_plan(gpu, problem).or_panic()?;
     let [a, b] = given.map(|x| x.clone().aligned(Layout::channels_last(*x.dims())));
     let result = gpu.output_as(Layout::channels_last(dims), dtype);
-    let size = plan.workspace;
-    let scratch = gpu.output(&[size], DType::U8);
-    let mut state = gpu.enter().or_panic();
-    state.launches.library_calls += 1;
-    let [a, b, to, scratch] = [&a, &b, &result, &scratch].map(|x| state.address(x) as *mut c_void);
-    let (x, w, y, conv) = plan.descriptors.pointers();
-    // SAFETY: the descriptors describe these arrays, and the scratch memory has the size asked for.
-    let status = with_scales(dtype, |one, zero| unsafe {
-        match plan.algorithm {
-            Algorithm::Input(how) => sys::cudnnConvolutionBackwardData(
-                handle, one, w, a, y, b, conv, how, scratch, size, zero, x, to,
-            ),
-            Algorithm::Weight(how) => sys::cudnnConvolutionBackwardFilter(
-                handle, one, x, a, y, b, conv, how, scratch, size, zero, w, to,
-            ),
-            Algorithm::Output(how) => sys::cudnnConvolutionForward(
-                handle, one, x, a, w, b, conv, how, scratch, size, zero, y, to,
-            ),
+    loop {
+        let scratch = gpu.output(&[plan.workspace], DType::U8);
+        let mut state = gpu.enter().or_panic();
+        let addresses = [&a, &b, &result, &scratch].map(|x| state.address(x) as *mut c_void);
+        // SAFETY: the problem describes these arrays, and the scratch memory has the size asked for.
+        let run = |state: &mut State| unsafe { dnn(gpu, state)?.run(problem, &plan, addresses) };
+        if gpu.with_room(&mut state, run).or_panic() {
+            state.launches.library_calls += 1;
+            return Some(result);
         }
-    });
-    (!is_unsupported(status)).then(|| status.check("convolve").map(|()| result).or_panic())
+        drop(state);
+        plan = best_plan(gpu, problem).or_panic()?;
+    }
+}
+
+/// cuDNN, which is loaded for the first convolution.
+fn dnn<'a>(gpu: &Gpu, state: &'a mut State) -> Result<&'a mut Dnn> {
+    made_once(&mut state.dnn, || Dnn::new(gpu.stream.0))
+}
+
+/// `None` if cuDNN has no algorithm, or has refused them all.
+fn best_plan(gpu: &Gpu, problem: ConvProblem) -> Result<Option<Arc<ConvPlan>>> {
+    gpu.with_room(&mut *gpu.enter()?, |state| dnn(gpu, state)?.plan(problem))
 }

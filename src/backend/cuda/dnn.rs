@@ -1,9 +1,11 @@
 //! Describes a convolution to cuDNN, and keeps the algorithm that it chooses.
 
-use super::library::{Handle, Owned, PlanCache, Status, library_type, obtain};
+use super::library::{Handle, Owned, PlanCache, Status, library_type, obtain, with_scales};
+use super::versions::require_cudnn;
 use crate::element::{DType, Precision};
 use crate::error::Result;
 use cudarc::cudnn::sys::{self, cudnnMathType_t as Math, cudnnStatus_t};
+use std::ffi::c_void;
 use std::sync::Arc;
 
 /// The most scratch memory that a convolution may use.
@@ -11,17 +13,14 @@ const WORKSPACE: usize = 1 << 30;
 /// More than the algorithms of any direction, each with and without tensor cores.
 const CANDIDATES: usize = 32;
 
-impl Status for cudnnStatus_t {
-    const SUCCESS: Self = Self::CUDNN_STATUS_SUCCESS;
-}
-
 pub struct Dnn {
-    pub handle: Handle<sys::cudnnContext>,
+    handle: Handle<sys::cudnnContext>,
     plans: PlanCache<ConvProblem, ConvPlan>,
 }
 
 impl Dnn {
     pub fn new(stream: cudarc::driver::sys::CUstream) -> Result<Self> {
+        require_cudnn()?;
         // SAFETY: the library is there, the first call writes the handle, and the stream stays.
         unsafe {
             let handle = obtain("start cuDNN", |out| sys::cudnnCreate(out))?;
@@ -32,7 +31,43 @@ impl Dnn {
 
     /// `None` if cuDNN has no algorithm for `problem`.
     pub fn plan(&mut self, problem: ConvProblem) -> Result<Option<Arc<ConvPlan>>> {
-        self.plans.get(problem, || problem.plan(self.handle.0))
+        self.plans.get(problem, || problem.plan(self.handle.0, 0))
+    }
+
+    /// Queues the convolution, and says whether cuDNN has taken it. If not, the next algorithm in
+    /// its ranking becomes the plan for `problem`.
+    ///
+    /// # Safety
+    /// `plan` is for `problem`, which describes the given `a` and `b` and the result `to`. The
+    /// scratch memory has the size of the plan's workspace.
+    pub unsafe fn run(
+        &mut self,
+        problem: ConvProblem,
+        plan: &ConvPlan,
+        [a, b, to, scratch]: [*mut c_void; 4],
+    ) -> Result<bool> {
+        let handle = self.handle.0;
+        let size = plan.workspace;
+        let (x, w, y, conv) = plan.descriptors.pointers();
+        // SAFETY: the caller's promise.
+        let status = with_scales(problem.dtype, |one, zero| unsafe {
+            match plan.algorithm {
+                Algorithm::Input(how) => sys::cudnnConvolutionBackwardData(
+                    handle, one, w, a, y, b, conv, how, scratch, size, zero, x, to,
+                ),
+                Algorithm::Weight(how) => sys::cudnnConvolutionBackwardFilter(
+                    handle, one, x, a, y, b, conv, how, scratch, size, zero, w, to,
+                ),
+                Algorithm::Output(how) => sys::cudnnConvolutionForward(
+                    handle, one, x, a, w, b, conv, how, scratch, size, zero, y, to,
+                ),
+            }
+        });
+        let is_taken = status.accepted("convolve")?;
+        if !is_taken {
+            self.plans.replace(problem, problem.plan(handle, plan.rank + 1)?);
+        }
+        Ok(is_taken)
     }
 }
 
@@ -59,13 +94,13 @@ pub struct ConvProblem {
 }
 
 #[derive(Clone, Copy)]
-pub enum Algorithm {
+enum Algorithm {
     Input(sys::cudnnConvolutionBwdDataAlgo_t),
     Weight(sys::cudnnConvolutionBwdFilterAlgo_t),
     Output(sys::cudnnConvolutionFwdAlgo_t),
 }
 
-pub struct Descriptors {
+struct Descriptors {
     input: Owned<sys::cudnnTensorStruct, cudnnStatus_t>,
     weight: Owned<sys::cudnnFilterStruct, cudnnStatus_t>,
     output: Owned<sys::cudnnTensorStruct, cudnnStatus_t>,
@@ -73,8 +108,10 @@ pub struct Descriptors {
 }
 
 pub struct ConvPlan {
-    pub descriptors: Descriptors,
-    pub algorithm: Algorithm,
+    descriptors: Descriptors,
+    algorithm: Algorithm,
+    /// The algorithm's place in cuDNN's ranking.
+    rank: usize,
     pub workspace: usize,
 }
 
@@ -129,31 +166,57 @@ impl ConvProblem {
         }
     }
 
-    /// Takes the first algorithm in cuDNN's ranking that gives the same bits every time.
-    fn plan(&self, handle: sys::cudnnHandle_t) -> Result<Option<ConvPlan>> {
+    /// Takes the first algorithm in cuDNN's ranking, from the place `first` on, that gives the same
+    /// bits every time.
+    fn plan(&self, handle: sys::cudnnHandle_t, first: usize) -> Result<Option<ConvPlan>> {
         let descriptors = self.describe()?;
         let (x, w, y, conv) = descriptors.pointers();
+        let action = "plan a convolution";
         macro_rules! choose {
             ($Variant:ident, $rank:ident, $measure:ident, $a:ident, $b:ident, $result:ident) => {{
                 let mut ranking = Vec::with_capacity(CANDIDATES);
                 let mut found = 0;
                 // SAFETY: there is room for the candidates, and cuDNN says how many it wrote.
                 unsafe {
-                    match sys::$rank(handle, $a, $b, conv, $result, CANDIDATES as i32, &mut found, ranking.as_mut_ptr()) {
-                        status if is_unsupported(status) => return Ok(None),
-                        status => status.check("plan a convolution")?,
+                    let status = sys::$rank(
+                        handle,
+                        $a,
+                        $b,
+                        conv,
+                        $result,
+                        CANDIDATES as i32,
+                        &mut found,
+                        ranking.as_mut_ptr(),
+                    );
+                    if status.accepted(action)? {
+                        ranking.set_len(found as usize);
                     }
-                    ranking.set_len(found as usize);
                 }
-                ranking.iter().find_map(|candidate| {
+                let mut choice = None;
+                for (rank, candidate) in ranking.iter().enumerate().skip(first) {
+                    if candidate.status != cudnnStatus_t::SUCCESS
+                        || candidate.determinism != sys::cudnnDeterminism_t::CUDNN_DETERMINISTIC
+                    {
+                        continue;
+                    }
+                    // A candidate is an algorithm together with a math type. `f32` keeps its own
+                    // type, since another would round it to TF32 or to half.
+                    if self.dtype.precision() == Precision::Half {
+                        // SAFETY: the descriptor is alive.
+                        unsafe { sys::cudnnSetConvolutionMathType(conv, candidate.mathType) }
+                            .check(action)?;
+                    }
                     let mut size = 0;
-                    let fits = candidate.status == cudnnStatus_t::SUCCESS
-                        && candidate.determinism == sys::cudnnDeterminism_t::CUDNN_DETERMINISTIC
-                        // SAFETY: the descriptors are alive, and the call writes one size.
-                        && unsafe { sys::$measure(handle, $a, $b, conv, $result, candidate.algo, &mut size) }
-                            == cudnnStatus_t::SUCCESS;
-                    (fits && size <= WORKSPACE).then_some((Algorithm::$Variant(candidate.algo), size))
-                })
+                    // SAFETY: the descriptors are alive, and the call writes one size.
+                    let status = unsafe {
+                        sys::$measure(handle, $a, $b, conv, $result, candidate.algo, &mut size)
+                    };
+                    if status.accepted(action)? && size <= WORKSPACE {
+                        choice = Some((Algorithm::$Variant(candidate.algo), rank, size));
+                        break;
+                    }
+                }
+                choice
             }};
         }
         let choice = match self.direction {
@@ -182,17 +245,17 @@ impl ConvProblem {
                 y
             ),
         };
-        Ok(choice.map(|(algorithm, workspace)| ConvPlan { descriptors, algorithm, workspace }))
+        Ok(choice.map(|(algorithm, rank, workspace)| ConvPlan {
+            descriptors,
+            algorithm,
+            rank,
+            workspace,
+        }))
     }
 }
 
-/// cuDNN numbers its reasons for not supporting a problem from 3000.
-pub fn is_unsupported(status: cudnnStatus_t) -> bool {
-    status as u32 / 1000 == 3
-}
-
 impl Descriptors {
-    pub fn pointers(
+    fn pointers(
         &self,
     ) -> (
         sys::cudnnTensorDescriptor_t,

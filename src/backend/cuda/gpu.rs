@@ -4,8 +4,11 @@ use super::allocator::Allocator;
 use super::blas::Blas;
 use super::compile::Functions;
 use super::dnn::Dnn;
-use super::library::{Handle, Status, lock, obtain, require};
+use super::gemm::Gemm;
+use super::library::{Handle, Status, lock, obtain};
 use super::recording::Recording;
+use super::staging::Staging;
+use super::versions;
 use crate::array::Place;
 use crate::error::{Error, Result};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
@@ -14,12 +17,6 @@ use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 /// The size of the kernels' `Fault`.
 pub const FAULT_BYTES: usize = 24;
 const MAX_GPUS: usize = 64;
-/// CUDA 13.0, as the driver writes it.
-const OLDEST_DRIVER: i32 = 13_000;
-
-const NVRTC: &str = "the CUDA 13 toolkit or PyPI's nvidia-cuda-nvrtc";
-const CUBLAS: &str = "the CUDA 13 toolkit or PyPI's nvidia-cublas";
-const CUDNN: &str = "cuDNN 9 for CUDA 13, such as PyPI's nvidia-cudnn-cu13";
 
 static GPUS: [OnceLock<Gpu>; MAX_GPUS] = [const { OnceLock::new() }; MAX_GPUS];
 
@@ -38,7 +35,9 @@ pub struct State {
     pub recording: Option<Recording>,
     pub functions: Functions,
     pub blas: Blas,
-    pub dnn: Dnn,
+    /// Plain cuBLAS and cuDNN are loaded when they are first needed.
+    pub gemm: Option<Gemm>,
+    pub dnn: Option<Dnn>,
     /// Whether `f32` products may round their factors to 10 bits of mantissa.
     pub tf32: bool,
     pub launches: Launches,
@@ -54,6 +53,7 @@ pub struct Gpu {
     /// The address of the kernels' `Fault`.
     pub(super) fault: u64,
     pub(super) allocator: Mutex<Allocator>,
+    pub(super) staging: Mutex<Staging>,
     state: Mutex<State>,
     /// Signalled when a recording ends.
     pub(super) recorded: Condvar,
@@ -62,18 +62,9 @@ pub struct Gpu {
 impl Gpu {
     /// How many GPUs the driver shows to this process.
     pub fn count() -> Result<usize> {
-        let remedy = "NVIDIA's driver, version 580 or later";
-        require(sys::is_culib_present, "The NVIDIA driver (libcuda)", remedy)?;
-        // SAFETY: the library is there, and each call writes one `int`.
+        versions::newest_cuda()?;
+        // SAFETY: the library is there, and the second call writes one `int`.
         unsafe {
-            let version = obtain("tell its version", |out| sys::cuDriverGetVersion(out))?;
-            if version < OLDEST_DRIVER {
-                let major = version / 1000;
-                let minor = version % 1000 / 10;
-                let message =
-                    format!("the driver has CUDA {major}.{minor}, not 13. Install {remedy}");
-                return Err(Error::Device(message));
-            }
             match sys::cuInit(0) {
                 CUresult::CUDA_ERROR_NO_DEVICE => return Ok(0),
                 status => status.check("start")?,
@@ -95,9 +86,6 @@ impl Gpu {
                  CUDA_VISIBLE_DEVICES"
             )));
         }
-        require(cudarc::nvrtc::sys::is_culib_present, "NVRTC (libnvrtc)", NVRTC)?;
-        require(cudarc::cublaslt::sys::is_culib_present, "cuBLAS (libcublasLt)", CUBLAS)?;
-        require(cudarc::cudnn::sys::is_culib_present, "cuDNN (libcudnn)", CUDNN)?;
         let gpu = Self::start(ordinal)?;
         Ok(GPUS[ordinal].get_or_init(|| gpu))
     }
@@ -117,23 +105,32 @@ impl Gpu {
                      later is needed"
                 )));
             }
+            let architecture = 10 * major + minor;
+            versions::require_nvrtc(architecture)?;
+            versions::require_cublaslt()?;
             let context = obtain("open the GPU", |out| sys::cuDevicePrimaryCtxRetain(out, device))?;
             sys::cuCtxSetCurrent(context).check("select the GPU")?;
             let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
             let stream = obtain("make a stream", |out| sys::cuStreamCreate(out, flags))?;
             let fault = obtain("allocate memory", |out| sys::cuMemAlloc_v2(out, FAULT_BYTES))?;
             sys::cuMemsetD8Async(fault, 0, FAULT_BYTES, stream).check("clear memory")?;
-            let blas = Blas::new()?;
-            let dnn = Dnn::new(stream)?;
-            let (functions, launches) = Default::default();
-            let state = State { recording: None, functions, blas, dnn, tf32: false, launches };
+            let state = State {
+                recording: None,
+                functions: Functions::default(),
+                blas: Blas::new()?,
+                gemm: None,
+                dnn: None,
+                tf32: false,
+                launches: Launches::default(),
+            };
             Ok(Self {
                 ordinal,
                 fault,
                 context: Handle(context),
                 stream: Handle(stream),
-                architecture: 10 * major + minor,
-                allocator: Mutex::default(),
+                architecture,
+                allocator: Mutex::new(Allocator::new()),
+                staging: Mutex::default(),
                 state: Mutex::new(state),
                 recorded: Condvar::new(),
             })

@@ -52,15 +52,17 @@ impl Graph {
         let recording = state.recording.take().expect("this thread began it");
         let Recording { held, table, words, .. } = recording;
         gpu.recorded.notify_all();
-        // SAFETY: each call writes what its partner destroys.
-        let executable = unsafe {
-            let graph =
-                Owned::new(|out| sys::cuStreamEndCapture(gpu.stream.0, out), sys::cuGraphDestroy)?;
+        // SAFETY: the call writes what its partner destroys.
+        let graph = unsafe {
+            Owned::new(|out| sys::cuStreamEndCapture(gpu.stream.0, out), sys::cuGraphDestroy)
+        }?;
+        // SAFETY: likewise.
+        let executable = gpu.with_room(&mut state, |_| unsafe {
             Owned::new(
                 |out| sys::cuGraphInstantiateWithFlags(out, graph.get(), 0),
                 sys::cuGraphExecDestroy,
-            )?
-        };
+            )
+        })?;
         if words.len() > TABLE_WORDS {
             return Err(Error::Device("a graph has too many updates and random draws".into()));
         }
@@ -74,12 +76,14 @@ impl Graph {
         assert_eq!(words.len(), self.words, "a launch has the live values of its recording");
         let mut state = self.gpu.enter()?;
         state.launches.graphs += 1;
-        // SAFETY: the words fit the table, and every block that the graph touches is held.
-        unsafe {
-            if !words.is_empty() {
-                self.gpu.send(self.table.address, &words)?;
-            }
-            sys::cuGraphLaunch(self.executable.get(), self.gpu.stream.0).check("replay a graph")
+        if !words.is_empty() {
+            // SAFETY: the words fit the table.
+            unsafe { self.gpu.send(self.table.span.address, &words) }?;
         }
+        self.gpu.with_room(&mut state, |_| {
+            // SAFETY: every block that the graph touches is held.
+            unsafe { sys::cuGraphLaunch(self.executable.get(), self.gpu.stream.0) }
+                .check("replay a graph")
+        })
     }
 }

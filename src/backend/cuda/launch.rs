@@ -123,7 +123,8 @@ impl Gpu {
             ))
         })?;
         let mut state = self.enter()?;
-        let function = state.functions.get(kernel, self.architecture)?;
+        let function =
+            self.with_room(&mut state, |state| state.functions.get(kernel, self.architecture))?;
         state.launches.kernels += 1;
         let mut words = Words { list: Vec::with_capacity(64), state: &mut state };
         words.push(arguments);
@@ -138,7 +139,7 @@ impl Gpu {
         let stream = self.stream.0;
         let extra = extra.as_mut_ptr();
         // SAFETY: see the `impl`. The driver copies the words before it returns.
-        unsafe {
+        let launch = || unsafe {
             sys::cuLaunchKernel(
                 function,
                 blocks as u32,
@@ -152,7 +153,7 @@ impl Gpu {
                 null_mut(),
                 extra,
             )
-        }
-        .check("launch a kernel")
+        };
+        self.with_room(words.state, |_| launch().check("launch a kernel"))
     }
 }

@@ -3,8 +3,10 @@
 use crate::element::{DType, Working};
 use crate::error::{Error, Result};
 use cudarc::cublaslt::sys::cudaDataType_t as BlasType;
-use cudarc::cudnn::sys::cudnnDataType_t as DnnType;
+use cudarc::cudnn::sys::{cudnnDataType_t as DnnType, cudnnStatus_t};
 use cudarc::driver::sys::CUresult;
+use cudarc::nccl::sys::ncclResult_t;
+use cudarc::nvrtc::sys::nvrtcResult;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{collections::HashMap, ffi::c_void, hash::Hash, mem::MaybeUninit, ptr::from_ref};
 
@@ -24,16 +26,92 @@ unsafe impl<T> Sync for Handle<T> {}
 pub trait Status: Sized + PartialEq + std::fmt::Debug {
     const SUCCESS: Self;
 
+    fn is_out_of_memory(&self) -> bool {
+        false
+    }
+
+    /// Whether the library only will not do this in this way, and has queued nothing.
+    fn is_refusal(&self) -> bool {
+        false
+    }
+
     fn check(self, action: &str) -> Result<()> {
-        match self == Self::SUCCESS {
-            true => Ok(()),
-            false => Err(Error::Device(format!("CUDA failed to {action}: {self:?}"))),
+        if self == Self::SUCCESS {
+            return Ok(());
         }
+        let message = format!("CUDA failed to {action}: {self:?}");
+        Err(match self.is_out_of_memory() {
+            true => Error::Allocation(format!("the GPU is out of memory. {message}")),
+            false => Error::Device(message),
+        })
+    }
+
+    /// Like `check`, but a refusal is `false`.
+    fn accepted(self, action: &str) -> Result<bool> {
+        if self.is_refusal() { Ok(false) } else { self.check(action).map(|()| true) }
     }
 }
 
 impl Status for CUresult {
     const SUCCESS: Self = Self::CUDA_SUCCESS;
+
+    fn is_out_of_memory(&self) -> bool {
+        *self == Self::CUDA_ERROR_OUT_OF_MEMORY
+    }
+}
+
+/// cudarc declares cuBLAS's status once for each of its two libraries.
+macro_rules! cublas_status {
+    ($($library:ident),*) => {$(
+        impl Status for cudarc::$library::sys::cublasStatus_t {
+            const SUCCESS: Self = Self::CUBLAS_STATUS_SUCCESS;
+
+            fn is_out_of_memory(&self) -> bool {
+                *self == Self::CUBLAS_STATUS_ALLOC_FAILED
+            }
+
+            fn is_refusal(&self) -> bool {
+                matches!(self, Self::CUBLAS_STATUS_NOT_SUPPORTED | Self::CUBLAS_STATUS_INVALID_VALUE)
+            }
+        }
+    )*};
+}
+
+cublas_status!(cublas, cublaslt);
+
+impl Status for cudnnStatus_t {
+    const SUCCESS: Self = Self::CUDNN_STATUS_SUCCESS;
+
+    /// Some of the library reports the GPU's memory by the old name for the host's.
+    fn is_out_of_memory(&self) -> bool {
+        matches!(
+            self,
+            Self::CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED
+                | Self::CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED
+        )
+    }
+
+    /// Bad parameters are numbered from 2000, unsupported problems from 3000, and faults in
+    /// preparing an algorithm from 4000.
+    fn is_refusal(&self) -> bool {
+        (2000..5000).contains(&(*self as u32)) && !self.is_out_of_memory()
+    }
+}
+
+impl Status for nvrtcResult {
+    const SUCCESS: Self = Self::NVRTC_SUCCESS;
+}
+
+impl Status for ncclResult_t {
+    const SUCCESS: Self = Self::ncclSuccess;
+}
+
+/// The value in `slot`, which `make` gives at the first use.
+pub fn made_once<T>(slot: &mut Option<T>, make: impl FnOnce() -> Result<T>) -> Result<&mut T> {
+    match slot {
+        Some(value) => Ok(value),
+        None => Ok(slot.insert(make()?)),
+    }
 }
 
 /// The value that `call` writes through its argument.
@@ -100,6 +178,11 @@ impl<P: Copy + Eq + Hash, T> PlanCache<P, T> {
         }
         Ok(self.0.entry(problem).or_insert(make()?.map(Arc::new)).clone())
     }
+
+    /// For when the library has refused to run the plan that it made.
+    pub fn replace(&mut self, problem: P, plan: Option<T>) {
+        self.0.insert(problem, plan.map(Arc::new));
+    }
 }
 
 /// What cuBLAS and cuDNN call a float type.
@@ -127,17 +210,5 @@ pub fn with_scales<R>(dtype: DType, with: impl FnOnce(*const c_void, *const c_vo
         Working::F64 => with(from_ref(&1f64).cast(), from_ref(&0f64).cast()),
         Working::F32 => with(from_ref(&1f32).cast(), from_ref(&0f32).cast()),
         Working::I64 => unreachable!("products and convolutions are of floats"),
-    }
-}
-
-/// An error that says what to install, unless the library is `present`. cudarc would panic.
-pub fn require(present: unsafe fn() -> bool, library: &str, remedy: &str) -> Result<()> {
-    // SAFETY: it only tries to open one of NVIDIA's libraries.
-    match unsafe { present() } {
-        true => Ok(()),
-        false => Err(Error::Device(format!(
-            "{library} was not found. Install {remedy}, and put its folder on the library path \
-             (LD_LIBRARY_PATH on Linux)"
-        ))),
     }
 }

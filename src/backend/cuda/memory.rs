@@ -1,6 +1,6 @@
 //! The buffers behind arrays on a GPU.
 
-use super::allocator::{DeviceBlock, size_class};
+use super::allocator::{DeviceBlock, MemoryUse, block_size};
 use super::gpu::{Gpu, State};
 use super::library::{Status, lock};
 use crate::array::{Array, Memory, Place};
@@ -22,7 +22,7 @@ fn array_in(block: Arc<DeviceBlock>, layout: Layout, dtype: DType) -> Array {
 
 impl Memory for Buffer {
     fn size(&self) -> usize {
-        self.block.size
+        self.block.span.size
     }
 }
 
@@ -96,31 +96,50 @@ impl State {
         if let Some(recording) = &mut self.recording {
             recording.hold(block);
         }
-        block.address + (array.layout().offset * array.dtype().size()) as u64
+        block.span.address + (array.layout().offset * array.dtype().size()) as u64
     }
 }
 
 impl Gpu {
     /// A block of at least `bytes`, or `None` if memory has run out.
     pub(super) fn block(&self, state: &State, bytes: usize) -> Result<Option<Arc<DeviceBlock>>> {
-        let Some(size) = size_class(bytes) else { return Ok(None) };
+        let Some(size) = block_size(bytes) else { return Ok(None) };
         let allocator = &Gpu::at(self.ordinal).allocator;
-        let mut locked = lock(allocator);
-        let mut address = locked.take(size)?;
         // Freeing waits for the stream, which a recording forbids.
-        if address.is_none() && state.recording.is_none() {
-            locked.release(&self.stream)?;
-            address = locked.take(size)?;
+        let stream = state.recording.is_none().then_some(&self.stream);
+        let span = lock(allocator).take(size, stream)?;
+        Ok(span.map(|span| Arc::new(DeviceBlock { allocator, place: self.place(), span })))
+    }
+
+    /// Makes a `call` in which the driver or a library may allocate for itself. If that fails, it
+    /// hands back the cache and tries once more. Any failure counts, since a want of memory goes by
+    /// many names, such as NOT_INITIALIZED and EXECUTION_FAILED.
+    pub(super) fn with_room<T>(
+        &self,
+        state: &mut State,
+        mut call: impl FnMut(&mut State) -> Result<T>,
+    ) -> Result<T> {
+        call(state).or_else(|error| {
+            let has_freed = state.recording.is_none()
+                && lock(&self.allocator).release(&self.stream).unwrap_or(false);
+            if has_freed { call(state) } else { Err(error) }
+        })
+    }
+
+    /// Hands back the cache if fewer than `bytes` are free, before a call that cannot be repeated.
+    pub(super) fn make_room(&self, state: &State, bytes: usize) -> Result<()> {
+        let (free, _) = free_and_total();
+        if free < bytes && state.recording.is_none() {
+            lock(&self.allocator).release(&self.stream)?;
         }
-        let place = self.place();
-        Ok(address.map(|address| Arc::new(DeviceBlock { allocator, place, address, size })))
+        Ok(())
     }
 
     pub(super) fn try_empty(&self, layout: Layout, dtype: DType) -> Result<Array> {
         let bytes = layout.dims.count().saturating_mul(dtype.size());
         let mut state = self.enter()?;
         let spare =
-            state.recording.as_ref().and_then(|recording| recording.spare(size_class(bytes)?));
+            state.recording.as_ref().and_then(|recording| recording.spare(block_size(bytes)?));
         let block = match spare {
             Some(block) => block,
             None => {
@@ -147,28 +166,33 @@ impl Gpu {
 
     #[cold]
     pub(super) fn exhausted(&self, dims: &Dims, dtype: DType) -> Error {
-        let mut free = 0;
-        let mut total = 0;
-        // SAFETY: the caller has entered the GPU. On failure both stay zero.
-        unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) };
+        let (free, total) = free_and_total();
         let bytes = dims.count() as u128 * dtype.size() as u128;
-        let held = lock(&self.allocator).reserved;
+        let MemoryUse { live, reserved, .. } = self.memory_use();
         Error::Allocation(format!(
             "the GPU is out of memory: {dtype}{dims:?} needs {bytes} bytes, {free} of {total} are \
-             free, and this process holds {held}"
+             free, and this process holds {reserved}, of which tensors use {live}"
         ))
     }
 
-    /// Hands the idle blocks back to the driver.
+    /// Hands the idle segments back to the driver.
     pub fn release_memory(&self) -> Result<()> {
         let _entered = self.enter()?;
-        lock(&self.allocator).release(&self.stream)
+        lock(&self.allocator).release(&self.stream).map(drop)
     }
 
-    /// The most bytes that the allocator has held at once.
-    pub fn peak_memory(&self) -> usize {
-        lock(&self.allocator).peak
+    pub fn memory_use(&self) -> MemoryUse {
+        lock(&self.allocator).usage
     }
+}
+
+/// The bytes of the GPU that this thread has entered.
+fn free_and_total() -> (usize, usize) {
+    let mut free = 0;
+    let mut total = 0;
+    // SAFETY: the call writes two sizes. On failure both stay zero.
+    unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) };
+    (free, total)
 }
 
 impl Array {

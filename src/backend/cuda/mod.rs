@@ -12,6 +12,7 @@ mod conv;
 mod dnn;
 mod fold;
 mod fused;
+mod gemm;
 mod gpu;
 mod graph;
 mod launch;
@@ -20,19 +21,20 @@ mod lines;
 mod map;
 mod matmul;
 mod memory;
-#[cfg(feature = "mpi")]
 mod nccl;
 mod recording;
 mod running;
 mod source;
+mod staging;
 mod step;
 mod transfer;
+mod versions;
 
+pub use allocator::MemoryUse;
 pub use chain::{prepare, role};
 pub use gpu::{Gpu, Launches};
 pub use graph::Graph;
 pub use memory::Address;
-#[cfg(feature = "mpi")]
 pub use nccl::Communicator;
 pub use recording::Live;
 

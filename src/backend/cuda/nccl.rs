@@ -1,23 +1,21 @@
 //! Collective operations between GPUs, by NCCL. Each is queued on the GPU's stream.
 
 use super::gpu::Gpu;
-use super::library::{Handle, Status, obtain, require};
+use super::library::{Handle, Status, lock, obtain};
+use super::versions::require_nccl;
 use crate::array::{Array, Place};
 use crate::element::Working;
 use crate::error::{Error, Result};
 use crate::kernel::Reduction;
 use crate::shape::{Dims, Layout};
 use cudarc::nccl::sys::{self, ncclDataType_t as Type, ncclRedOp_t as Op, ncclResult_t};
+use std::collections::HashSet;
 use std::ffi::{c_char, c_void};
+use std::sync::Mutex;
 
-impl Status for ncclResult_t {
-    const SUCCESS: Self = Self::ncclSuccess;
-}
-
-fn require_nccl() -> Result<()> {
-    let remedy = "NCCL 2 with the link libnccl.so (Debian and Ubuntu: libnccl-dev)";
-    require(sys::is_culib_present, "NCCL (libnccl.so)", remedy)
-}
+/// The free memory that NCCL should find when it sets up its buffers. One rank cannot try a call
+/// again while the others go on, so the room is made first.
+const ROOM: usize = 1 << 30;
 
 /// One rank's end of a group of GPUs. All ranks must make the same calls in the same order.
 ///
@@ -26,6 +24,9 @@ pub struct Communicator {
     gpu: &'static Gpu,
     handle: Handle<sys::ncclComm>,
     size: usize,
+    /// Each collective that has run, with the logarithm of its bytes. NCCL picks an algorithm by
+    /// these, and sets up its buffers at the first use.
+    used: Mutex<HashSet<(&'static str, Option<u32>)>>,
 }
 
 impl Communicator {
@@ -45,12 +46,13 @@ impl Communicator {
         require_nccl()?;
         let gpu = Gpu::at(ordinal);
         let id = sys::ncclUniqueId { internal: id.map(|byte| byte as c_char) };
-        let _entered = gpu.enter()?;
+        let state = gpu.enter()?;
+        gpu.make_room(&state, ROOM)?;
         // SAFETY: the context is current, and the call writes the handle.
         let handle = unsafe {
             obtain("join the group", |out| sys::ncclCommInitRank(out, size as i32, id, rank as i32))
         }?;
-        Ok(Self { gpu, handle: Handle(handle), size })
+        Ok(Self { gpu, handle: Handle(handle), size, used: Mutex::default() })
     }
 
     /// The elementwise sum, maximum or minimum of all ranks' arrays.
@@ -69,10 +71,14 @@ impl Communicator {
         let count = x.count();
         let handle = self.handle.0;
         // SAFETY: both buffers hold `count` elements of that type.
-        let total =
-            self.exchange(&x.clone().cast(dtype), *x.dims(), |from, to, stream| unsafe {
+        let total = self.exchange(
+            "all_reduce",
+            &x.clone().cast(dtype),
+            *x.dims(),
+            |from, to, stream| unsafe {
                 sys::ncclAllReduce(from, to, count, element, op, handle, stream)
-            })?;
+            },
+        )?;
         Ok(total.cast(x.dtype()))
     }
 
@@ -81,7 +87,7 @@ impl Communicator {
         let bytes = x.count() * x.dtype().size();
         let handle = self.handle.0;
         // SAFETY: both buffers hold `bytes` bytes.
-        self.exchange(x, *x.dims(), |from, to, stream| unsafe {
+        self.exchange("broadcast", x, *x.dims(), |from, to, stream| unsafe {
             sys::ncclBroadcast(from, to, bytes, Type::ncclUint8, root as i32, handle, stream)
         })
     }
@@ -92,7 +98,7 @@ impl Communicator {
         let bytes = x.count() * x.dtype().size();
         let handle = self.handle.0;
         // SAFETY: the source holds `bytes` bytes, and the target as many for each rank.
-        self.exchange(x, dims, |from, to, stream| unsafe {
+        self.exchange("all_gather", x, dims, |from, to, stream| unsafe {
             sys::ncclAllGather(from, to, bytes, Type::ncclUint8, handle, stream)
         })
     }
@@ -100,6 +106,7 @@ impl Communicator {
     /// Has `call` fill a new array of `dims` from `x` in row-major order.
     fn exchange(
         &self,
+        collective: &'static str,
         x: &Array,
         dims: Dims,
         call: impl FnOnce(*const c_void, *mut c_void, sys::cudaStream_t) -> ncclResult_t,
@@ -114,6 +121,9 @@ impl Communicator {
         let source = x.clone().contiguous();
         let target = self.gpu.try_empty(Layout::contiguous(dims), x.dtype())?;
         let mut state = self.gpu.enter()?;
+        if lock(&self.used).insert((collective, (x.count() * x.dtype().size()).checked_ilog2())) {
+            self.gpu.make_room(&state, ROOM)?;
+        }
         let from = state.address(&source);
         let to = state.address(&target);
         call(from as _, to as _, self.gpu.stream.0.cast())

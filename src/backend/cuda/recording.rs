@@ -47,12 +47,12 @@ impl Recording {
     }
 
     pub fn hold(&mut self, block: &Arc<DeviceBlock>) {
-        self.held.entry(block.address).or_insert_with(|| block.clone());
+        self.held.entry(block.span.address).or_insert_with(|| block.clone());
     }
 
     pub fn own(&mut self, block: &Arc<DeviceBlock>) {
         self.hold(block);
-        self.owned.entry(block.size).or_default().push(block.address);
+        self.owned.entry(block.span.size).or_default().push(block.span.address);
     }
 
     /// One of the graph's own blocks that no array uses any more.
@@ -63,7 +63,7 @@ impl Recording {
 
     /// The address that each replay will find its own `value` at.
     pub fn enlist(&mut self, value: Live) -> u64 {
-        let address = self.table.address + size_of_val(&self.words[..]) as u64;
+        let address = self.table.span.address + size_of_val(&self.words[..]) as u64;
         value.append_to(&mut self.words);
         address
     }

@@ -2,6 +2,7 @@
 
 use super::gpu::{FAULT_BYTES, Gpu};
 use super::library::Status;
+use super::staging::Staged;
 use crate::array::Array;
 use crate::backend::fallible;
 use crate::element::DType;
@@ -25,6 +26,15 @@ pub fn upload(
     fill: &mut dyn FnMut(&mut [u8]) -> Result<()>,
 ) -> Result<Array> {
     let array = gpu.try_empty(Layout::contiguous(dims), dtype)?;
+    let staged =
+        gpu.enter().map(|_entered| Staged::new(&gpu.staging, dims.count() * dtype.size()))?;
+    if let Some(mut staged) = staged {
+        fill(staged.bytes())?;
+        let mut state = gpu.enter()?;
+        // SAFETY: the array holds this many bytes.
+        unsafe { staged.send(state.address(&array), gpu.stream.0) }?;
+        return Ok(array);
+    }
     let mut bytes = host_bytes(&dims, dtype)?;
     fill(&mut bytes)?;
     if bytes.is_empty() {

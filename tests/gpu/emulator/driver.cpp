@@ -3,7 +3,6 @@
 #include "emulator.h"
 #include <dlfcn.h>
 #include <map>
-#include <string>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <vector>
@@ -13,23 +12,27 @@ using std::string;
 
 namespace {
 
-constexpr int OUT_OF_MEMORY = 2, NOT_FOUND = 500, UNSUPPORTED_IN_CAPTURE = 900;
-constexpr size_t CAPACITY = 1ull << 30, PAGE = 1 << 16;
+constexpr int OUT_OF_MEMORY = 2, NOT_FOUND = 500, NOT_READY = 600, UNSUPPORTED_IN_CAPTURE = 900;
+constexpr size_t PAGE = 1 << 16;
+const size_t CAPACITY = fault("mebibytes", 1024) << 20;
+const bool IS_DRY = fault("dry", 0);
 
 Graph* capture;
 std::map<char*, size_t> allocations;
 size_t allocated;
+std::map<const void*, size_t> locked;
+
+// Copies from page-locked memory are put off until later work needs them, as on a busy GPU.
+Graph late_copies;
+size_t catch_ups;
+struct Event { size_t happens_after; };
+
+void catch_up() {
+    for (auto& copy : late_copies) copy();
+    late_copies.clear(), catch_ups++;
+}
 
 size_t whole_pages(size_t size) { return (size + PAGE - 1) / PAGE * PAGE; }
-
-// The folder of this library, whose symbols the kernels are from now on allowed to see.
-string folder() {
-    Dl_info self;
-    dladdr((void*)&folder, &self);
-    dlopen(self.dli_fname, RTLD_NOW | RTLD_GLOBAL);
-    string path = self.dli_fname;
-    return path.substr(0, path.rfind('/'));
-}
 
 struct Function {
     long (*invoke)(const char* packed);
@@ -40,8 +43,20 @@ struct Program { string source, library; };
 
 } // namespace
 
+// Its symbols are from now on there for the kernels to see.
+string folder() {
+    Dl_info self;
+    dladdr((void*)&whole_pages, &self);
+    dlopen(self.dli_fname, RTLD_NOW | RTLD_GLOBAL);
+    string path = self.dli_fname;
+    return path.substr(0, path.rfind('/'));
+}
+
+size_t free_memory() { return CAPACITY - allocated; }
+
 int queue(std::function<void()> work) {
-    capture ? capture->push_back(work) : work();
+    if (IS_DRY) return 0;
+    capture ? capture->push_back(work) : (catch_up(), work());
     return 0;
 }
 
@@ -62,31 +77,35 @@ unsigned short to_bf16(float x) {
 }
 
 int cuInit(unsigned) { return 0; }
-int cuDriverGetVersion(int* version) { return *version = 13000, 0; }
-int cuDeviceGetCount(int* count) { return *count = 1, 0; }
+int cuDriverGetVersion(int* version) { return *version = fault("driver", 13000), 0; }
+// Both have the same memory, so a process should use one.
+int cuDeviceGetCount(int* count) { return *count = 2, 0; }
 int cuDeviceGet(int* device, int ordinal) { return *device = ordinal, 0; }
 // 75 asks for the major compute capability, and 76 for the minor one.
-int cuDeviceGetAttribute(int* value, int attribute, int) { return *value = attribute == 75 ? 9 : 0, 0; }
+int cuDeviceGetAttribute(int* value, int attribute, int) {
+    int architecture = fault("architecture", 90);
+    return *value = attribute == 75 ? architecture / 10 : attribute == 76 ? architecture % 10 : 0, 0;
+}
 int cuDevicePrimaryCtxRetain(void** context, int) { return *context = &capture, 0; }
 int cuCtxSetCurrent(void*) { return 0; }
 int cuStreamCreate(void** stream, unsigned) { return *stream = &capture, 0; }
-int cuStreamSynchronize(void*) { return capture ? UNSUPPORTED_IN_CAPTURE : 0; }
-int cuMemGetInfo_v2(size_t* free, size_t* total) { return *free = CAPACITY - allocated, *total = CAPACITY, 0; }
+int cuStreamSynchronize(void*) { return capture ? UNSUPPORTED_IN_CAPTURE : (catch_up(), 0); }
+int cuMemGetInfo_v2(size_t* free, size_t* total) { return *free = free_memory(), *total = CAPACITY, 0; }
 
 // New memory is full of NaNs, and ends at a page that may not be touched.
 int cuMemAlloc_v2(char** address, size_t size) {
-    if (size > CAPACITY - allocated) return OUT_OF_MEMORY;
+    if (size > free_memory()) return OUT_OF_MEMORY;
     size_t span = whole_pages(size);
-    char* pages = (char*)mmap(nullptr, span + PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char* pages = (char*)mmap(nullptr, span + PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     REQUIRE(mprotect(pages, span, PROT_READ | PROT_WRITE) == 0);
     *address = pages + (span - size) / 256 * 256;
-    memset(*address, 0xff, size);
+    if (!IS_DRY) memset(*address, 0xff, size);
     allocated += allocations[*address] = size;
     return 0;
 }
 
 int cuMemFree_v2(char* address) {
-    REQUIRE(!capture);
+    REQUIRE(!capture && late_copies.empty());
     size_t size = allocations.at(address), span = whole_pages(size);
     munmap(address - (span - size) / 256 * 256, span + PAGE);
     allocations.erase(address);
@@ -94,15 +113,28 @@ int cuMemFree_v2(char* address) {
     return 0;
 }
 
+int cuMemHostAlloc(void** start, size_t size, unsigned) {
+    if (fault("refuse_locking", 0)) return say("refused to lock memory"), OUT_OF_MEMORY;
+    return *start = malloc(size), locked[*start] = size, 0;
+}
+
+int cuEventCreate(Event** event, unsigned) { return *event = new Event{0}, 0; }
+int cuEventRecord(Event* event, void*) { return event->happens_after = catch_ups + 1, 0; }
+int cuEventQuery(Event* event) { return catch_ups >= event->happens_after ? 0 : NOT_READY; }
+
 // A graph would keep the host's pointer, and not its bytes.
 int cuMemcpyHtoDAsync_v2(void* to, const void* from, size_t size, void*) {
     REQUIRE(!capture);
-    return require_allocated(to, size), memcpy(to, from, size), 0;
+    auto copy = [=] { require_allocated(to, size), memcpy(to, from, size); };
+    if (!locked.count(from)) return catch_up(), copy(), 0;
+    REQUIRE(size <= locked[from]);
+    if (!late_copies.empty()) say("queued an upload behind another");
+    return late_copies.push_back(copy), 0;
 }
 
 int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t size, void*) {
     REQUIRE(!capture);
-    return require_allocated(from, size), memcpy(to, from, size), 0;
+    return catch_up(), require_allocated(from, size), memcpy(to, from, size), 0;
 }
 
 int cuMemcpyDtoDAsync_v2(void* to, const void* from, size_t size, void*) {
@@ -118,17 +150,22 @@ int cuStreamBeginCapture_v2(void*, int) {
     return capture = new Graph, 0;
 }
 int cuStreamEndCapture(void*, Graph** graph) { return *graph = capture, capture = nullptr, 0; }
-int cuGraphInstantiateWithFlags(Graph** executable, Graph* graph, uint64_t) { return *executable = new Graph(*graph), 0; }
+int cuGraphInstantiateWithFlags(Graph** executable, Graph* graph, uint64_t) {
+    if (starves("cuGraphInstantiate")) return OUT_OF_MEMORY;
+    return *executable = new Graph(*graph), 0;
+}
 int cuGraphDestroy(Graph* graph) { return delete graph, 0; }
 int cuGraphExecDestroy(Graph* graph) { return delete graph, 0; }
 int cuGraphLaunch(Graph* graph, void*) {
     REQUIRE(!capture);
-    for (auto& work : *graph) work();
+    if (starves("cuGraphLaunch")) return OUT_OF_MEMORY;
+    for (auto& work : *graph) queue(work);
     return 0;
 }
 
 // The "machine code" is the name of a shared library in this one's folder.
 int cuModuleLoadData(void** module, const char* code) {
+    if (starves("cuModuleLoadData")) return OUT_OF_MEMORY;
     *module = dlopen((folder() + code).c_str(), RTLD_NOW);
     REQUIRE(*module || !puts(dlerror()));
     return 0;
@@ -145,11 +182,14 @@ int cuLaunchKernel(Function* function, unsigned blocks, unsigned grid_y, unsigne
     REQUIRE(shared == 0 && !parameters && extra[0] == (void*)1 && extra[2] == (void*)2 && !extra[4]);
     size_t size = *(size_t*)extra[3];
     REQUIRE(size <= 4096 && long(size) == function->invoke(nullptr));
+    if (starves("cuLaunchKernel")) return OUT_OF_MEMORY;
     std::vector<char> packed((char*)extra[1], (char*)extra[1] + size);
     return queue([=] { run_grid(blocks, threads, [&] { function->invoke(packed.data()); }); });
 }
 
-int nvrtcVersion(int* major, int* minor) { return *major = *minor = 0; }
+int nvrtcVersion(int* major, int* minor) { return *major = fault("nvrtc", 13), *minor = 0; }
+int nvrtcGetNumSupportedArchs(int* count) { return *count = 2, 0; }
+int nvrtcGetSupportedArchs(int* known) { return known[0] = 80, known[1] = 90, 0; }
 int nvrtcCreateProgram(Program** program, const char* source, ...) { return *program = new Program{source, ""}, 0; }
 int nvrtcDestroyProgram(Program** program) { return delete *program, 0; }
 int nvrtcGetCUBINSize(Program* program, size_t* size) { return *size = program->library.size() + 1, 0; }
