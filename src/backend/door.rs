@@ -44,7 +44,7 @@ fn dispatch(place: Place, op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
         Op::Pad { axis, start, step, size } => {
             Ok(Some(assemble::pad(operands, axis, [start, step, size])?.into()))
         }
-        Op::Update { .. } => backend(place).run(op, operands),
+        Op::Update { .. } | Op::MixedUpdate { .. } => backend(place).run(op, operands),
         Op::Host(ref host) => on_host(place, host, operands).map(Some),
         // The target may be an empty view of a buffer that has room.
         Op::Write { region } if region.dims.count() > 0 => backend(place).run(op, operands),

@@ -32,6 +32,7 @@ fn cases() -> Vec<(Op, &'static str)> {
     let gru = self::Recurrence { step: Step::Gru, reverse: true, lengths: None };
     let sides = [3, 4].map(only_position);
     let coefficients = vec![Coefficients::default(); 2];
+    let mixed_update = MixedUpdate { rule: Rule::Momentum, coefficients: coefficients.clone() };
     vec![
         (Empty { layout, dtype }, ""),
         (Fill { dims, dtype }, "n:"),
@@ -83,6 +84,7 @@ fn cases() -> Vec<(Op, &'static str)> {
         (Op::Recurrence(gru.clone()), "w:aX6 w:62 w:6 w:a2"),
         (RecurrenceGradient(lstm), "w:3l2 w:32 w:32 w:82 w:3l2 w:3l8 w:3l2"),
         (RecurrenceGradient(gru), "w:al2 w:a2 w:62 w:al2 w:al6 w:al2"),
+        (mixed_update, "w!:ab f:ab w!:ab f!:ab w!:c f:c w!:c f!:c"),
     ]
 }
 
@@ -160,7 +162,7 @@ fn spoiled(op: &Op, spec: &Spec, rng: &mut impl rand::Rng) -> Vec<Spec> {
         change(&mut spec);
         spec
     };
-    let is_pointwise = matches!(op, Op::Map { .. });
+    let is_pointwise = matches!(op, Op::Map { .. } | Op::MapSum { .. });
     if spec.dtype.is_none() {
         return Vec::from_iter(
             (!is_pointwise).then(|| with(&|spec| spec.dtype = Some(DType::F32))),
@@ -198,6 +200,9 @@ fn the_door_refuses_every_ill_formed_call() {
         for (op, text) in cases() {
             // Only the backend can judge this op's statistics, and it declines `f64` first.
             if float == DType::F64 && matches!(op, Op::AttentionGradient { .. }) {
+                continue;
+            }
+            if float == float.working() && matches!(op, Op::MixedUpdate { .. }) {
                 continue;
             }
             let good: Vec<Spec> =

@@ -322,7 +322,7 @@ impl Recording {
             Op::Random { key, .. } => {
                 self.draws.push((self.graph.nodes.len(), vec![std::mem::replace(key, Key(0))]));
             }
-            Op::Update { coefficients, .. } => {
+            Op::Update { coefficients, .. } | Op::MixedUpdate { coefficients, .. } => {
                 coefficients.fill(Coefficients::default());
                 dynamic = self.coefficients_used;
                 self.coefficients_used += coefficients.len();

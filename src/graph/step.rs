@@ -110,7 +110,7 @@ fn call_kernel(
 ) -> Result<()> {
     match &mut task.action {
         Action::Kernel(Op::Random { key, .. }) => *key = dynamic.keys[task.dynamic],
-        Action::Kernel(Op::Update { coefficients, .. }) => {
+        Action::Kernel(Op::Update { coefficients, .. } | Op::MixedUpdate { coefficients, .. }) => {
             let len = coefficients.len();
             coefficients.copy_from_slice(&dynamic.coefficients[task.dynamic..][..len]);
         }

@@ -6,7 +6,7 @@ use super::op::{Op, Reduction};
 use super::operand::Operand;
 use super::recurrence::Recurrence;
 use super::resampling::Resampling;
-use super::update::Rule;
+use super::update::{Rule, Update};
 use super::window::Window;
 use crate::array::{Array, Place};
 use crate::element::DType;
@@ -168,6 +168,9 @@ impl Op {
                 let dims @ [batch, _, hidden] = steps(recurrence, gates, weight)?;
                 [dy, previous, notes].iter().try_for_each(|x| has(x, &dims, weight.dtype()))?;
                 all_have(&rest[..parts], &[batch, hidden], weight.dtype())
+            }
+            Op::MixedUpdate { rule, ref coefficients } => {
+                mixed_update(rule, coefficients.len(), operands)
             }
         }
     }
@@ -332,6 +335,24 @@ fn update(rule: Rule, tensors: usize, operands: &[Operand<'_>]) -> Verdict {
             has(x, weight.dims(), weight.dtype())?;
             require(x.layout().is_contiguous(), "one is not contiguous")?;
         }
+    }
+    Ok(())
+}
+
+fn mixed_update(rule: Rule, tensors: usize, operands: &[Operand<'_>]) -> Verdict {
+    require(operands.len() == tensors * (rule.operands() + 1), NUMBER)?;
+    for tensor in operands.chunks_exact(rule.operands() + 1) {
+        let [master, gradient, state @ .., weight] = tensor else { return Err(NUMBER) };
+        let (gradient, weight) = (gradient.array().ok_or(NUMBER)?, writable(weight)?);
+        require(matches!(weight.dtype(), DType::F16 | DType::BF16), TYPE)?;
+        has(gradient, weight.dims(), weight.dtype())?;
+        let mut lie_right = Update::reads_in_place(gradient.layout());
+        for operand in state.iter().chain([master]) {
+            let x = writable(operand)?;
+            has(x, weight.dims(), DType::F32)?;
+            lie_right &= x.layout().is_contiguous();
+        }
+        require(lie_right && weight.layout().is_contiguous(), "one is not contiguous")?;
     }
     Ok(())
 }

@@ -147,6 +147,11 @@ pub enum Op {
     /// `dy, dstate.., weight, previous, gates, notes → dprojected, drecalled, dstate..`, where
     /// `drecalled` is the gradient of the hidden state's projection.
     RecurrenceGradient(Recurrence),
+    /// `(master, gradient, state.., weight).. →`: an `Update` of the `f32` masters of half-type
+    /// weights, with the casts around it. A master first takes its weight's value wherever it does
+    /// not round to that, and is afterwards rounded into the weight, which is a contiguous target. The
+    /// gradient has the weight's type, and may also be channels-last. Only a GPU serves it.
+    MixedUpdate { rule: Rule, coefficients: Vec<Coefficients<f64>> },
 }
 
 impl Op {
@@ -156,6 +161,7 @@ impl Op {
         match self {
             Self::Write { .. } => position == 0,
             Self::Update { rule, .. } => position % rule.operands() != 1,
+            Self::MixedUpdate { rule, .. } => position % (rule.operands() + 1) != 1,
             _ => false,
         }
     }

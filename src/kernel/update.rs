@@ -3,6 +3,7 @@
 use super::operand::Operand;
 use super::real::Real;
 use crate::array::Array;
+use crate::shape::Layout;
 
 /// The most numbers that a rule keeps per weight.
 pub const MAX_STATE: usize = 3;
@@ -57,12 +58,15 @@ impl<R: Copy> Coefficients<R> {
     }
 }
 
-/// One tensor's operands in an `Op::Update`, by name.
+/// One tensor's operands in an `Op::Update` or an `Op::MixedUpdate`, by name.
 pub struct Update<'a> {
     pub weight: &'a mut Array,
     pub gradient: &'a Array,
     /// An array for each of the rule's `state_names`.
     pub state: [Option<&'a mut Array>; MAX_STATE],
+    /// The half-type weight, if `weight` is its master.
+    #[cfg(feature = "cuda")]
+    pub rounded: Option<&'a mut Array>,
     pub coefficients: Coefficients<f64>,
 }
 
@@ -74,16 +78,27 @@ impl<'a> Update<'a> {
         operands: &'a mut [Operand<'_>],
     ) -> Vec<Self> {
         let named = |(operands, &coefficients): (&'a mut [Operand<'_>], _)| {
-            let [weight, gradient, state @ ..] = operands else { unreachable!("it was checked") };
-            let mut state = state.iter_mut().map(Operand::target);
+            let [weight, gradient, rest @ ..] = operands else { unreachable!("it was checked") };
+            let mut rest = rest.iter_mut().map(Operand::target);
+            let mut state = rest.by_ref().take(rule.state_names().len());
+            let state = std::array::from_fn(|_| state.next());
             Self {
                 weight: weight.target(),
                 gradient: gradient.array().expect("it was checked"),
-                state: std::array::from_fn(|_| state.next()),
+                state,
+                #[cfg(feature = "cuda")]
+                rounded: rest.next(),
                 coefficients,
             }
         };
-        operands.chunks_exact_mut(rule.operands()).zip(coefficients).map(named).collect()
+        let each = operands.len().checked_div(coefficients.len()).unwrap_or(1);
+        operands.chunks_exact_mut(each).zip(coefficients).map(named).collect()
+    }
+
+    /// Whether an `Op::MixedUpdate` can read a gradient that lies so.
+    pub fn reads_in_place(gradient: &Layout) -> bool {
+        gradient.is_contiguous()
+            || gradient.dims.len() > 2 && gradient.steps_like(&Layout::channels_last(gradient.dims))
     }
 }
 

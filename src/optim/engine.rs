@@ -182,7 +182,7 @@ impl Engine {
             if let Some(gradient) = gradient(gradients, parameter.var, self.allow_missing)? {
                 warn_of_slips(&parameter, &member.info, gradients);
                 let coefficients = coefficients(member.group, member.step);
-                tasks.push(Task::prepare(parameter, member, gradient, coefficients)?);
+                tasks.push(Task::new(parameter, member, gradient, coefficients));
             }
         }
         if hooks::is_recording() {

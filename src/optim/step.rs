@@ -2,10 +2,10 @@
 
 use super::member::Member;
 use super::parameters::Parameter;
-use crate::array::Array;
+use crate::array::{Array, Place};
 use crate::autodiff::Var;
 use crate::error::Result;
-use crate::kernel::{Coefficients, Op, Operand, Rule};
+use crate::kernel::{Coefficients, Op, Operand, Rule, Update};
 use crate::shape::Layout;
 
 /// A user's rule in place of the fused one. From a member, its weight and gradient in the working
@@ -19,6 +19,9 @@ pub(super) struct Task<'a> {
     member: &'a mut Member,
     gradient: &'a Array,
     coefficients: Coefficients<f64>,
+    /// Whether the kernel itself goes between a half type and the master. On a GPU each cast would
+    /// be a launch.
+    is_mixed: bool,
     /// The gradient as the kernel takes it, if that is a copy.
     packed_gradient: Option<Array>,
     /// A buffer for the weight, if its own cannot be written.
@@ -38,21 +41,22 @@ fn copy_unless_writable(array: &Array, holders: usize) -> Result<Option<Array>> 
 
 impl<'a> Task<'a> {
     #[inline]
-    pub fn prepare(
+    pub fn new(
         parameter: Parameter<'a>,
         member: &'a mut Member,
         gradient: &'a Array,
         coefficients: Coefficients<f64>,
-    ) -> Result<Self> {
-        Ok(Self {
-            new_master: member.caught_up_master(parameter.var)?,
+    ) -> Self {
+        Self {
+            new_master: None,
+            is_mixed: false,
             packed_gradient: None,
             new_buffer: None,
             parameter,
             member,
             gradient,
             coefficients,
-        })
+        }
     }
 
     pub fn member(&self) -> &Member {
@@ -68,11 +72,21 @@ impl<'a> Task<'a> {
 
     /// Gets all the memory that the fused kernel needs, and changes no value.
     fn reserve_all(&mut self) -> Result<()> {
+        let own = self.parameter.var.dtype();
+        self.is_mixed = self.member.master.is_some()
+            && self.gradient.place() != Place::Cpu
+            && self.gradient.dtype() == own;
+        let (dtype, lies_right) = match self.is_mixed {
+            true => (own, Update::reads_in_place(self.gradient.layout())),
+            false => {
+                self.new_master = self.member.caught_up_master(self.parameter.var)?;
+                (own.working(), self.gradient.layout().is_contiguous())
+            }
+        };
         self.reserve_weight()?;
-        let working = self.parameter.var.dtype().working();
-        if self.gradient.dtype() != working || !self.gradient.layout().is_contiguous() {
+        if self.gradient.dtype() != dtype || !lies_right {
             let layout = Layout::contiguous(*self.gradient.dims());
-            self.packed_gradient = Some(self.gradient.try_copy(layout, working)?);
+            self.packed_gradient = Some(self.gradient.try_copy(layout, dtype)?);
         }
         for state in self.member.moments.iter_mut().chain(&mut self.member.master) {
             if let Some(copy) = copy_unless_writable(state.array(), 1)? {
@@ -99,7 +113,7 @@ impl<'a> Task<'a> {
     /// Rounds the master into the weight, and counts the step.
     #[inline]
     pub fn finish(&mut self) {
-        if let Some(master) = &self.member.master {
+        if let Some(master) = self.member.master.as_ref().filter(|_| !self.is_mixed) {
             let weight = writable(self.parameter.var);
             weight.write(*weight.layout(), master.array());
         }
@@ -117,10 +131,11 @@ fn writable(var: &mut Var) -> &mut Array {
     array
 }
 
-/// One kernel call for each run of tensors that are on one device.
+/// One kernel call for each run of tensors that are on one device, and all mixed or all not.
 pub(super) fn fused_step(rule: Rule, tasks: &mut [Task<'_>]) -> Result<()> {
     tasks.iter_mut().try_for_each(Task::reserve_all)?;
-    let mut runs = tasks.chunk_by_mut(|a, b| a.gradient.place() == b.gradient.place());
+    let mut runs = tasks
+        .chunk_by_mut(|a, b| (a.gradient.place(), a.is_mixed) == (b.gradient.place(), b.is_mixed));
     let outcome = runs.try_for_each(|run| run_kernel(rule, run));
     if outcome.is_err() {
         tasks.iter_mut().for_each(|task| task.parameter.restore_ties());
@@ -130,16 +145,24 @@ pub(super) fn fused_step(rule: Rule, tasks: &mut [Task<'_>]) -> Result<()> {
 
 fn run_kernel(rule: Rule, tasks: &mut [Task<'_>]) -> Result<()> {
     let coefficients = tasks.iter().map(|task| task.coefficients).collect();
+    let op = match tasks[0].is_mixed {
+        true => Op::MixedUpdate { rule, coefficients },
+        false => Op::Update { rule, coefficients },
+    };
     let mut operands = Vec::with_capacity(tasks.len() * rule.operands());
     for task in tasks {
         task.begin_writing();
-        let Task { parameter, member, gradient, packed_gradient, .. } = task;
-        let weight = writable(member.master.as_mut().unwrap_or(parameter.var));
+        let Task { parameter, member, gradient, packed_gradient, is_mixed, .. } = task;
+        let (weight, rounded) = match &mut member.master {
+            Some(master) => (writable(master), is_mixed.then(|| writable(parameter.var))),
+            None => (writable(parameter.var), None),
+        };
         let gradient = packed_gradient.as_ref().unwrap_or(gradient);
         operands.extend([Operand::Target(weight), gradient.into()]);
         operands.extend(member.moments.iter_mut().map(|state| Operand::Target(state.array_mut())));
+        operands.extend(rounded.map(Operand::Target));
     }
-    Op::Update { rule, coefficients }.call(&mut operands).map(drop)
+    op.call(&mut operands).map(drop)
 }
 
 /// Works out every tensor before it writes any, so a rule that fails changes nothing.
@@ -149,7 +172,8 @@ pub(super) fn composed_step(rule: Composed<'_>, tasks: &mut [Task<'_>]) -> Resul
             task.reserve_weight()?;
         }
         let current = task.member.master.as_ref().unwrap_or(task.parameter.var).array();
-        let weight = task.new_master.take().unwrap_or_else(|| current.clone());
+        let caught_up = task.member.caught_up_master(task.parameter.var)?;
+        let weight = caught_up.unwrap_or_else(|| current.clone());
         let gradient = task.gradient.clone().cast(weight.dtype());
         rule(task.member, weight, gradient, task.coefficients)
     };

@@ -119,6 +119,41 @@ fn a_chain_is_one_kernel_that_rounds_at_each_link() -> Result<(), Error> {
     Ok(())
 }
 
+type Norms<E> = (RowNorm<usize, true, E, Cuda>, BatchNorm<usize, 1, E, Cuda>, Dropout<25>);
+type Matrix<E> = On<(usize, usize), E>;
+
+/// Each norm and each of their gradients is followed by pointwise ops.
+fn normalize<E: Float>(norms: &mut Norms<E>, x: Matrix<E>) -> Result<[Matrix<E>; 2], Error> {
+    let (layer, batch, dropout) = norms;
+    let hidden = dropout.forward_mut(layer.forward(x.trace()) * &batch.weight);
+    let y = (batch.forward_mut(hidden) + x.trace()).tanh();
+    Ok([y.detach(), y.square().sum().backward().get(&x)])
+}
+
+fn norms_head_chains<E: Float>(columns: usize) -> Result<(), Error> {
+    let start = |dev: &Cuda| -> Result<Norms<E>, Error> {
+        Ok((RowNorm::new(dev, columns)?, BatchNorm::new(dev, columns)?, dev.build()))
+    };
+    let (dev, normal) = (device(), Distribution::Normal { mean: 0.0, std: 1.0 });
+    let (mut plain, mut step) = (start(&device())?, compile(start(&device())?, normalize));
+    for n in 0..5 {
+        let x: Matrix<E> = dev.sample_shaped((45, columns), normal)?;
+        let expected = normalize(&mut plain, x.clone())?;
+        assert!(step.run(x)?.save_bytes()? == expected.save_bytes()?, "at step {n}");
+    }
+    for head in ["rownorm + ", "batchnorm + ", "batchnormgradient + ", "rownormgradient + "] {
+        assert!(step.kernels().iter().any(|kernel| kernel.description.starts_with(head)), "{step}");
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_norm_heads_a_chain_with_the_bits_of_separate_kernels() -> Result<(), Error> {
+    norms_head_chains::<bf16>(72)?;
+    norms_head_chains::<f32>(13)
+}
+
 #[test]
 #[ignore = "needs a GPU"]
 fn a_step_that_calls_back_is_replayed_kernel_by_kernel() -> Result<(), Error> {

@@ -110,15 +110,71 @@ fn long_reductions() {
     });
 }
 
+/// One line in several bands, lines side by side, many short lines, and lines of one step.
+const SCANNED: [(usize, usize, usize); 5] =
+    [(1, 9001, 1), (2, 300, 37), (3, 2100, 2), (70, 5, 3), (2, 1, 2)];
+
+#[test]
+#[ignore = "needs a GPU"]
+fn scans_of_long_and_of_many_lines() {
+    for dims in SCANNED {
+        alike!(0.0, ["Scan", "LinearScan", "RunningArgMax"], |dev| {
+            let x = below::<_, i64, _>(dev, dims, 1000);
+            let (peaks, positions) = (x.clone().cast::<f32>() - 0.5).sqrt().cummax::<1>();
+            [
+                read(x.clone().cumsum::<1>()),
+                read(x.clone().cast::<f32>().transpose::<0, 1>().cumsum::<0>()),
+                read(x.clone().cast::<u8>().cumsum::<1>()),
+                read((x.clone() * 2 + 1).cumprod::<1>() % 1000),
+                read(x.clone().cummax::<1>().1),
+                read(x.flip::<1>()),
+                read(peaks),
+                read(positions),
+            ]
+        });
+        alike!(1e-12, |dev| {
+            let [x, noise] = [(); 2].map(|()| normal::<_, f64, _>(dev, dims));
+            let decay = noise * 0.01 + 0.999;
+            [
+                with_gradients(x.trace().cumsum::<1>(), &[&x]),
+                with_gradients(x.trace().discounted_sum::<1>(0.999), &[&x]),
+                with_gradients(x.trace().linear_scan::<1>(decay.trace()), &[&x, &decay]),
+                with_gradients(decay.trace().cumprod::<1>(), &[&decay]),
+            ]
+            .concat()
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_scan_survives_stretches_whose_products_leave_the_range() {
+    alike!(0.0, |dev| {
+        let line = |first: f64, rest: f64| {
+            let mut values = vec![rest; 5000];
+            values[0] = first;
+            dev.tensor_from_vec(values, (5000,)).unwrap()
+        };
+        [
+            read(line(0.0, 3.0).cumprod::<0>()),
+            read(line(f64::INFINITY, 0.5).cumprod::<0>()),
+            read(line(0.5f64.powi(1000), 2.0).cumprod::<0>().slice::<0>(..2000).ln().round()),
+            read(line(0.0, 0.0).linear_scan::<0>(line(3.0, 3.0))),
+            read(line(f64::INFINITY, 1.0).linear_scan::<0>(line(0.5, 0.5))),
+        ]
+    });
+}
+
 #[test]
 #[ignore = "needs a GPU"]
 fn long_sorts_are_stable_with_nan_last() {
     alike!(0.0, |dev| {
-        let x: Tensor<_, f32, _> = below::<_, i32, _>(dev, (1300, 2), 50).cast();
+        let x: Tensor<_, f32, _> = below::<_, i32, _>(dev, (4300, 3), 50).cast();
         let x = (x - 1.0).sqrt().floor();
         [
             read(x.clone().sort::<0>().1),
             read(x.clone().sort_descending::<0>().1),
+            read(x.clone().sort::<1>().1),
             read(x.clone().argmin::<0>()),
             read(x.max_axis::<1>()),
         ]
@@ -166,6 +222,53 @@ fn long_rows_and_columns() {
         let mut results = with_gradients(norm.forward_mut(x.trace()), &[&x]);
         results.push(read(norm.running_var));
         results
+    });
+}
+
+/// Each kernel that moves 16 bytes at once, on a matrix that starts `offset` elements into its buffer.
+fn spans<E: Float, D: Device>(
+    dev: &D,
+    dims @ (rows, len): (usize, usize),
+    offset: usize,
+) -> Result<Vec<Vec<f64>>, Error> {
+    let buffer = normal::<_, E, D>(dev, (offset + rows * len,));
+    let x = || buffer.trace().slice::<0>(offset..).reshape_shaped(dims);
+    let [weight, bias] = [(); 2].map(|()| normal::<_, E, D>(dev, (len,)).trainable());
+    let mut layer = RowNorm::<usize, true, E, D>::new(dev, len)?;
+    let mut batch = BatchNorm::<usize, 1, E, D>::new(dev, len)?;
+    (layer.weight, batch.weight, batch.bias) = (weight.clone(), weight.clone(), bias.clone());
+    let labels = below::<_, i64, D>(dev, (rows,), len);
+    let results = [
+        with_gradients(x().softmax::<1>(), &[&buffer]),
+        with_gradients(x().log_softmax::<1>(), &[&buffer]),
+        with_gradients(cross_entropy(x(), labels), &[&buffer]),
+        with_gradients(layer.forward(x()), &[&buffer, &weight]),
+        with_gradients(batch.forward_mut(x()), &[&buffer, &weight, &bias]),
+    ];
+    Ok(results.concat())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn rows_that_are_whole_ragged_or_misaligned() {
+    for (dims, offset) in [((9, 64), 0), ((9, 64), 3), ((70, 37), 0), ((5, 600), 4), ((40, 3), 1)] {
+        alike!(1e-13, |dev| spans::<f64, _>(dev, dims, offset).unwrap());
+        alike!(1e-5, |dev| spans::<f32, _>(dev, dims, offset).unwrap());
+        alike!(
+            1e-2,
+            ["Softmax", "CrossEntropyGradient", "RowNormGradient", "BatchNormGradient"],
+            |dev| spans::<bf16, _>(dev, dims, offset).unwrap()
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_batch_norm_of_more_bands_than_a_block_adds_up() {
+    alike!(1e-12, ["BatchNorm", "BatchNormGradient"], |dev| {
+        let x = normal::<_, f64, _>(dev, (132_000, Const::<9>)) + 3.0;
+        let mut norm = dev.build::<BatchNorm1d<9, f64, _>>();
+        with_gradients(norm.forward_mut(x.trace()), &[&x])
     });
 }
 
@@ -222,6 +325,99 @@ fn attend<E: Float, D: Device>(dev: &D) -> Vec<Vec<f64>> {
 fn attention_on_the_tensor_cores() {
     alike!(3e-3, |dev| attend::<f16, _>(dev));
     alike!(2e-2, |dev| attend::<bf16, _>(dev));
+}
+
+/// Adds dropout to options, which only a layer that is training can do.
+#[derive(Params)]
+struct Dropping {
+    dropout: Dropout<30>,
+}
+
+impl<'a> Module<AttentionOptions<'a>> for Dropping {
+    type Output = AttentionOptions<'a>;
+
+    fn try_forward(&self, options: Self::Output) -> Result<Self::Output, Error> {
+        Ok(options.dropout(&self.dropout))
+    }
+}
+
+/// Attention of `[2, 4, 70, depth]` queries on 2 groups of 90 keys, with the gradient of its bias.
+fn attend_with<S: Shape, B: Float, D: Device>(
+    bias: Tensor<S, B, D>,
+    depth: usize,
+    options: AttentionOptions<'_>,
+) -> Vec<Vec<f64>> {
+    let dev = bias.device();
+    let [q, k, v] = [(4, 70), (2, 90), (2, 90)].map(|(heads, rows)| {
+        normal::<(usize, usize, usize, usize), f16, D>(dev, (2, heads, rows, depth))
+    });
+    assert_runs(&["Attention", "AttentionGradient"], || {
+        let y = attention_with(q.trace(), k.trace(), v.trace(), options.bias(&bias.trace()));
+        let value = y.detach();
+        let gradients = (y * normal::<_, f16, D>(dev, value.shape())).sum().backward();
+        let inputs = [q, k, v].map(|x| read(gradients.get(&x)));
+        [read(value), read(gradients.get(&bias))].into_iter().chain(inputs).collect()
+    })
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn attention_with_a_bias_and_dropout() {
+    alike!(3e-3, |dev| {
+        let (mut layer, plain) = (Dropping { dropout: dev.build() }, AttentionOptions::default);
+        let padding = dev.sample::<Rank2<2, 90>, bool>(Distribution::Bernoulli(0.3));
+        let for_each_head = || normal::<_, f32, _>(dev, (4, 70, 90));
+        // Most keys are hidden, and some queries see none.
+        let hiding = (normal::<_, f32, _>(dev, (70, 90)) - 2.0).relu().ln();
+        let mut dropping = || layer.forward_mut(plain());
+        [
+            attend_with(normal::<_, f16, _>(dev, (2, 4, 70, 90)), 16, plain()),
+            attend_with(normal::<_, f16, _>(dev, (2, One, One, 90)), 16, plain().causal()),
+            attend_with(normal::<_, f16, _>(dev, (90, 70)).transpose::<0, 1>(), 16, plain()),
+            attend_with(hiding, 16, dropping()),
+            attend_with(for_each_head(), 16, dropping().causal().padding(&padding)),
+            // At this depth the keys' gradient and the values' take a pass each.
+            attend_with(for_each_head(), 112, dropping().causal()),
+        ]
+        .concat()
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_stock_block_drops_attention_weights_in_the_kernel() {
+    alike!(3e-3, ["Attention", "AttentionGradient"], |dev| {
+        let mut layer: MultiHeadAttention<32, 2, f16, _> = dev.build();
+        layer.dropout.rate = 0.3;
+        let x = normal::<_, f16, _>(dev, (2, 80, Const::<32>));
+        with_gradients(layer.forward_mut(x.trace()), &[&x])
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_half_type_update_keeps_masters_and_follows_an_edit() {
+    alike!(0.0, ["MixedUpdate"], |dev| {
+        let mut weights: Vec<_> =
+            (0..30).map(|n| normal::<_, bf16, _>(dev, (n, 5, 3, 2)).trainable()).collect();
+        // Each step is too small to move a weight of 1, and each product is exact.
+        let config = SgdConfig { lr: 0.5f64.powi(10), momentum: None, weight_decay: None };
+        let mut sgd = Sgd::new(&weights, config);
+        for step in 0..8 {
+            if step == 4 {
+                let edited = weights[7].detach().relu();
+                weights[7].assign(&edited);
+            }
+            // The gradients lie as those of a convolution's weights do.
+            let loss = weights.iter().map(|w| {
+                let slopes = normal::<_, bf16, _>(dev, (w.shape().0, 3, 2, 5));
+                (slopes.transpose::<1, 3>().transpose::<2, 3>() * w.trace()).sum()
+            });
+            let gradients = loss.reduce(|a, b| a + b).unwrap().backward();
+            sgd.update(&mut weights, &gradients).unwrap();
+        }
+        weights.into_iter().map(read).collect::<Vec<_>>()
+    });
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod erased;
 #[cfg(feature = "linalg")]
 mod host;
 mod kernels;
+mod launches;
 mod memory;
 mod nccl;
 #[path = "../op_table/suite.rs"]

@@ -20,7 +20,7 @@ struct Buffers<'a> {
 
 impl<'a> Buffers<'a> {
     fn new(update: &'a mut Update<'_>) -> Self {
-        let Update { weight, gradient, state, coefficients } = update;
+        let Update { weight, gradient, state, coefficients, .. } = update;
         let (count, dtype) = (weight.count(), weight.dtype());
         let mut state = state.iter_mut().flatten().map(|array| array.host_mut());
         Self {

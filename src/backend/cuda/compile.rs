@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use cudarc::driver::sys as driver;
 use cudarc::nvrtc::sys::{self, nvrtcResult};
 use std::collections::HashMap;
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, c_char};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::{env, fs, ptr::null};
@@ -92,31 +92,57 @@ fn options(module: Module) -> [&'static CStr; 3] {
 }
 
 fn compile(source: &str, options: [&CStr; 3], architecture: i32) -> Result<Vec<u8>> {
-    let text = |text: &str| CString::new(text).expect("it has no NUL");
-    let source = text(source);
-    let target = text(&format!("--gpu-architecture=sm_{architecture}"));
-    let options = [options[0], options[1], options[2], &target].map(CStr::as_ptr);
-    // SAFETY: the strings outlive the calls, and each buffer has the size that NVRTC asked for.
-    unsafe {
-        let program = Owned::new(
-            |out| sys::nvrtcCreateProgram(out, source.as_ptr(), null(), 0, null(), null()),
-            |mut program| sys::nvrtcDestroyProgram(&mut program),
-        )?;
-        let status =
-            sys::nvrtcCompileProgram(program.get(), options.len() as i32, options.as_ptr());
-        let action = "give a compiled kernel";
-        if status != nvrtcResult::SUCCESS {
-            let mut log =
-                vec![0u8; obtain(action, |out| sys::nvrtcGetProgramLogSize(program.get(), out))?];
-            sys::nvrtcGetProgramLog(program.get(), log.as_mut_ptr().cast()).check(action)?;
-            let log = String::from_utf8_lossy(&log[..log.len().saturating_sub(1)]);
-            return Err(Error::Device(format!(
-                "NVRTC failed for sm_{architecture}: {status:?}\n{log}"
-            )));
+    Program::compile(source, &options, architecture)?.code()
+}
+
+struct Program(Owned<sys::_nvrtcProgram, nvrtcResult>);
+
+/// The calls that give the size of one of a program's products, and its bytes.
+type Measure = unsafe fn(sys::nvrtcProgram, *mut usize) -> nvrtcResult;
+type Fetch = unsafe fn(sys::nvrtcProgram, *mut c_char) -> nvrtcResult;
+
+impl Program {
+    fn compile(source: &str, options: &[&CStr], architecture: i32) -> Result<Self> {
+        let text = |text: &str| CString::new(text).expect("it has no NUL");
+        let source = text(source);
+        let target = text(&format!("--gpu-architecture=sm_{architecture}"));
+        let options: Vec<_> = options.iter().copied().chain([&*target]).map(CStr::as_ptr).collect();
+        // SAFETY: the strings outlive the calls.
+        unsafe {
+            let program = Self(Owned::new(
+                |out| sys::nvrtcCreateProgram(out, source.as_ptr(), null(), 0, null(), null()),
+                |mut program| sys::nvrtcDestroyProgram(&mut program),
+            )?);
+            match sys::nvrtcCompileProgram(program.0.get(), options.len() as i32, options.as_ptr())
+            {
+                nvrtcResult::SUCCESS => Ok(program),
+                status => Err(Error::Device(format!(
+                    "NVRTC failed for sm_{architecture}: {status:?}\n{}",
+                    program.log()?
+                ))),
+            }
         }
-        let mut code = vec![0u8; obtain(action, |out| sys::nvrtcGetCUBINSize(program.get(), out))?];
-        sys::nvrtcGetCUBIN(program.get(), code.as_mut_ptr().cast()).check(action)?;
-        Ok(code)
+    }
+
+    fn bytes(&self, measure: Measure, fetch: Fetch) -> Result<Vec<u8>> {
+        let action = "give a compiled kernel";
+        // SAFETY: the buffer has the size that NVRTC asked for.
+        unsafe {
+            let mut bytes = vec![0u8; obtain(action, |out| measure(self.0.get(), out))?];
+            fetch(self.0.get(), bytes.as_mut_ptr().cast()).check(action).map(|()| bytes)
+        }
+    }
+
+    fn text(&self, measure: Measure, fetch: Fetch) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.bytes(measure, fetch)?).trim_end_matches('\0').into())
+    }
+
+    fn code(&self) -> Result<Vec<u8>> {
+        self.bytes(sys::nvrtcGetCUBINSize, sys::nvrtcGetCUBIN)
+    }
+
+    fn log(&self) -> Result<String> {
+        self.text(sys::nvrtcGetProgramLogSize, sys::nvrtcGetProgramLog)
     }
 }
 
@@ -127,6 +153,7 @@ mod tests {
     use super::*;
     use crate::array::Place;
     use crate::element::DType::{self, *};
+    use crate::element::{Distribution, random::Key};
     use crate::kernel::{Argument, Binary, Call, Formula, Loss, Op, Region, Rule, Unary};
     use crate::shape::{Dims, Layout};
     use rayon::prelude::*;
@@ -155,12 +182,50 @@ mod tests {
         Code::of(&calls.collect::<Vec<_>>()).module()
     }
 
+    /// A chain that draws a mask.
+    fn dropout() -> Module {
+        let (dims, dtype) = (Dims::new(&[8]), F32);
+        let op =
+            Op::Random { dims, dtype, distribution: Distribution::Bernoulli(0.5), key: Key(0) };
+        module_of(&[(op, &[], &[Region::new(0, Layout::contiguous(dims), dtype, Place::Cpu)])])
+    }
+
+    /// `relu(batch_norm(x) + x)` for a matrix with these `columns`.
+    fn norm_chain(dtype: DType, columns: usize) -> Module {
+        let region = |buffer, dims: &[usize], dtype| {
+            Region::new(buffer, Layout::contiguous(Dims::new(dims)), dtype, Place::Cpu)
+        };
+        let [x, y, sum, output] = [0, 1, 2, 3].map(|buffer| region(buffer, &[2, columns], dtype));
+        let [mean, variance] = [4, 5].map(|buffer| region(buffer, &[columns], dtype.working()));
+        let weight = region(6, &[columns], dtype);
+        let map = |formula| Op::Map { formula, working: dtype.working(), dtype };
+        module_of(&[
+            (Op::BatchNorm { epsilon: 0.0 }, &[x, weight, weight], &[y, mean, variance]),
+            (map(Formula::Binary(Binary::Add)), &[y, x], &[sum]),
+            (map(Formula::Unary(Unary::Relu)), &[sum], &[output]),
+        ])
+    }
+
+    fn module_of(calls: &[(Op, &[Region], &[Region])]) -> Module {
+        let arguments = |inputs: &[Region]| inputs.iter().copied().map(Argument::Region).collect();
+        let inputs: Vec<Vec<_>> = calls.iter().map(|(_, inputs, _)| arguments(inputs)).collect();
+        let calls = calls.iter().zip(&inputs);
+        let calls =
+            calls.map(|((op, _, outputs), inputs)| Call { op, inputs, outputs, dynamic: 0 });
+        Code::of(&calls.collect::<Vec<_>>()).module()
+    }
+
+    fn attention_with_everything(depth: usize) -> Module {
+        Module::Attention { dtype: BF16, depth, bias: Some(F32), drops: true }
+    }
+
     /// Each file for each type, each formula and rule in both precisions, and a cast to each type.
     fn modules() -> Vec<Module> {
         use Binary::*;
         let mut all = Vec::new();
         for &dtype in DType::ALL {
             all.extend([Module::Random(dtype), Module::Lines(dtype), Module::Index(dtype)]);
+            all.push(Module::Running(dtype));
             all.extend([dtype, dtype.working()].map(|input| Module::Fold { input, output: dtype }));
             all.extend([map(None, F32, dtype, 4), map(None, dtype, I16, 1)]);
             all.extend([chain(dtype, 8), chain(dtype, 3)]);
@@ -168,11 +233,16 @@ mod tests {
         for &dtype in DType::ALL.iter().filter(|dtype| dtype.is_float()) {
             all.extend([Module::Softmax(dtype), Module::Norm(dtype), Module::Pool(dtype)]);
         }
-        all.extend(
-            [(F16, 16), (BF16, 64), (BF16, 128)]
-                .map(|(dtype, depth)| Module::Attention { dtype, depth }),
-        );
-        all.extend([F64, F32, DType::I64].map(Module::Running));
+        all.extend([F16, BF16].map(|dtype| Module::Update(dtype, Rule::Adam)));
+        // The deepest heads on either side of each limit in the kernels are the shortest of registers.
+        all.extend([(F16, 16), (BF16, 64), (BF16, 128)].map(|(dtype, depth)| Module::Attention {
+            dtype,
+            depth,
+            bias: None,
+            drops: depth > 64,
+        }));
+        all.extend([80, 96, 128].map(attention_with_everything));
+        all.extend([Module::Copies, dropout(), norm_chain(BF16, 8), norm_chain(F32, 3)]);
         let shared =
             [Add, Sub, Mul, Div, Rem, Maximum, Minimum, Less, LessOrEqual, Equal, NotEqual];
         let shared = shared.map(Formula::Binary).into_iter().chain([Formula::Select]);
@@ -193,18 +263,59 @@ mod tests {
         all
     }
 
+    /// Compiles `module`, and reads what the assembler says of it, and its PTX.
+    fn inspect(module: Module, architecture: i32) {
+        let options = [&options(module)[..], &[c"--ptxas-options=--verbose"]].concat();
+        let program = Program::compile(&module.source(), &options, architecture);
+        let program = program.unwrap_or_else(|error| panic!("{module:?}: {error}"));
+        assert!(program.code().unwrap().starts_with(b"\x7fELF"));
+
+        let log = program.log().unwrap();
+        let reports = log.matches(" bytes spill stores").count();
+        let is_clean = reports > 0 && log.matches(" 0 bytes spill stores").count() == reports;
+        assert!(is_clean, "{module:?} spills registers on sm_{architecture}:\n{log}");
+
+        let ptx = program.text(sys::nvrtcGetPTXSize, sys::nvrtcGetPTX).unwrap();
+        assert!(!ptx.contains("atom.global.add") && !ptx.contains("red.global"), "{module:?}");
+        if let Module::Softmax(_) | Module::Norm(_) | Module::NormChain(..) = module {
+            ptx.split(".entry ").skip(1).for_each(|kernel| inspect_row_kernel(module, kernel));
+        }
+    }
+
+    /// It moves 16 bytes at once, and a batch norm finds its channels with no 64-bit division.
+    fn inspect_row_kernel(module: Module, ptx: &str) {
+        let name = ptx.split('(').next().unwrap();
+        let has = |operation: &str, kinds: &[&str]| {
+            kinds.iter().any(|kind| ptx.contains(&format!("{operation}.{kind}")))
+        };
+        let wide = ["v4.u32", "v4.b32", "v4.f32", "v2.u64", "v2.b64", "v2.f64"];
+        assert!(has("ld.global", &wide), "{name} of {module:?} has no 16-byte load");
+        let only_sums =
+            ["_sums", "_moments", "cross_entropy"].iter().any(|end| name.ends_with(end));
+        assert!(only_sums || has("st.global", &wide), "{name} of {module:?} has no 16-byte store");
+        let divides = has("rem", &["s64", "u64"]) || has("div", &["s64", "u64"]);
+        assert!(!(divides && name.starts_with("batch_norm")), "{name} of {module:?} divides");
+    }
+
     #[test]
     #[ignore = "needs NVRTC on the library path"]
-    fn nvrtc_compiles_every_kernel() {
-        let check = |module, architecture| {
-            let code = cached(None, module, architecture);
-            let code = code.unwrap_or_else(|error| panic!("{module:?}: {error}"));
-            assert!(code.starts_with(b"\x7fELF"));
-        };
-        modules().into_par_iter().for_each(|module| check(module, 80));
-        for architecture in [90, 120] {
-            check(Module::Attention { dtype: BF16, depth: 32 }, architecture);
-        }
+    fn nvrtc_compiles_every_kernel_without_spills() {
+        let oldest = modules().into_iter().map(|module| (module, 80));
+        let later = [90, 120].map(|architecture| (attention_with_everything(128), architecture));
+        let all: Vec<_> = oldest.chain(later).collect();
+        all.into_par_iter().for_each(|(module, architecture)| inspect(module, architecture));
+    }
+
+    #[test]
+    #[ignore = "needs NVRTC on the library path, and takes minutes"]
+    fn attention_spills_at_no_depth() {
+        let variants = [(None, false), (None, true), (Some(BF16), false), (Some(F32), true)];
+        (1..=8).into_par_iter().for_each(|n| {
+            for (bias, drops) in variants {
+                let module = Module::Attention { dtype: BF16, depth: 16 * n, bias, drops };
+                [80, 90].into_iter().for_each(|architecture| inspect(module, architecture));
+            }
+        });
     }
 
     /// The emulator's compiler never contracts, so its tests cannot see this.

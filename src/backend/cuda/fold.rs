@@ -9,8 +9,11 @@ use crate::array::Array;
 use crate::kernel::Reduction;
 use crate::shape::{Axes, Dims, Layout};
 
-/// The terms that one thread takes.
+/// The most terms that one thread takes.
 const DEPTH: usize = 32;
+/// A norm's matrix is cut into this many bands if it can be: enough to fill a GPU, and few enough for
+/// each block of the next kernel to add up.
+pub const MOST_BANDS: usize = 128;
 
 /// The kernels' `Tiling` of `[outer, rows, columns]`.
 pub struct Tiling {
@@ -19,17 +22,27 @@ pub struct Tiling {
     columns: usize,
     width: usize,
     threads: usize,
+    /// The rows that one thread takes.
+    depth: usize,
 }
 
 impl Tiling {
     pub fn new([outer, rows, columns]: [usize; 3]) -> Self {
         let width = columns.next_power_of_two().min(32);
         let threads = (width * (rows / 4).next_power_of_two()).clamp(32, 1024);
-        Self { outer, rows, columns, width, threads }
+        Self { outer, rows, columns, width, threads, depth: DEPTH }
+    }
+
+    /// For a norm's matrix, of which a thread takes 16 bytes of each row.
+    pub fn of_spans(rows: usize, columns: usize) -> Self {
+        let width = columns.next_power_of_two().min(8);
+        let threads = (width * (rows / 4).next_power_of_two()).clamp(32, 256);
+        let depth = rows.div_ceil(threads / width * MOST_BANDS).clamp(4, DEPTH);
+        Self { outer: 1, rows, columns, width, threads, depth }
     }
 
     fn height(&self) -> usize {
-        self.threads / self.width * DEPTH
+        self.threads / self.width * self.depth
     }
 
     /// The rows that are left after one pass.

@@ -2,13 +2,12 @@
 
 use super::conv;
 use super::dnn::Direction;
-use super::fold::{self, Tiling};
 use super::launch::{Argument, Words};
-use super::{attention, gpu::Gpu, source::Module};
+use super::{attention, gpu::Gpu, norm::Norm, source::Module};
 use crate::array::Array;
 use crate::element::DType;
-use crate::kernel::{Attention, Binary, Op, Operand, Outcome, Outputs, Reduction, Window, arrays};
-use crate::shape::{Axes, Dims, Layout};
+use crate::kernel::{Attention, Binary, Op, Operand, Outcome, Window, arrays};
+use crate::shape::{Dims, Layout};
 
 /// Runs a fused op, or declines it.
 pub fn run(gpu: &Gpu, op: &Op, operands: &[Operand<'_>]) -> Outcome {
@@ -21,27 +20,17 @@ pub fn run(gpu: &Gpu, op: &Op, operands: &[Operand<'_>]) -> Outcome {
         Op::CrossEntropyGradient { ignore } => {
             Some(cross_entropy_gradient(gpu, arrays(operands), ignore).into())
         }
-        Op::RowNorm { epsilon, centre } => {
-            Some(row_norm(gpu, first, [1, 2].map(optional), epsilon, centre))
-        }
-        Op::RowNormGradient { epsilon, centre } => {
-            Some(row_norm_gradient(gpu, arrays(operands), optional(4), epsilon, centre))
-        }
-        Op::BatchNorm { epsilon } => Some(batch_norm(gpu, arrays(operands), epsilon)),
-        Op::BatchNormGradient { epsilon } => {
-            Some(batch_norm_gradient(gpu, arrays(operands), epsilon))
-        }
         Op::Attention { .. } => {
             attention::forward(gpu, Attention::of(op, operands)).map(Into::into)
         }
-        Op::AttentionGradient { .. } => {
+        Op::AttentionGradient { bias_gradient, .. } => {
             let [dy, y, statistics] = arrays(operands);
-            if statistics.dims()[..] != y.dims()[..3] {
+            if *statistics.dims() != y.dims().with(3, 2) {
                 return Err(op.refusal(operands, "the statistics are not this backend's"));
             }
             let statistics = statistics.clone().contiguous_as(DType::F32);
             let given = Attention::of(op, &operands[3..]);
-            attention::backward(gpu, given, y, &statistics, dy).map(Into::into)
+            attention::backward(gpu, given, [dy, y, &statistics], bias_gradient)
         }
         Op::Conv { ref window, groups } => {
             let [x, weight] = arrays(operands);
@@ -71,7 +60,7 @@ pub fn run(gpu: &Gpu, op: &Op, operands: &[Operand<'_>]) -> Outcome {
         Op::MaxPoolGradient { ref window, image } => {
             Some(max_pool_gradient(gpu, arrays(operands), image, window).into())
         }
-        _ => None,
+        _ => Norm::of(op, *first.dims(), first.dtype()).map(|norm| norm.run(gpu, operands)),
     })
 }
 
@@ -83,36 +72,6 @@ fn contiguous(x: &Array) -> Array {
 fn rows(x: &Array) -> [usize; 2] {
     let len = x.dims()[x.rank() - 1];
     [x.count() / len, len]
-}
-
-/// The kernels' `Statistics`.
-struct Statistics {
-    mean: Array,
-    variance: Array,
-    epsilon: f64,
-}
-
-impl Argument for Statistics {
-    fn pack(&self, words: &mut Words<'_>) {
-        words.push(&[&self.mean, &self.variance, &self.epsilon]);
-    }
-}
-
-impl Statistics {
-    /// Room for `count` of each.
-    fn new(gpu: &Gpu, count: usize, dtype: DType, epsilon: f64) -> Self {
-        let [mean, variance] = [(); 2].map(|()| gpu.output(&[count], dtype.working()));
-        Self { mean, variance, epsilon }
-    }
-
-    fn saved(mean: &Array, variance: &Array, epsilon: f64) -> Self {
-        Self { mean: contiguous(mean), variance: contiguous(variance), epsilon }
-    }
-
-    /// The results of a norm.
-    fn after(self, output: Array) -> Outputs {
-        [output, self.mean, self.variance].into()
-    }
 }
 
 /// The kernels' `Labels`.
@@ -142,36 +101,6 @@ impl Argument for WindowAxes<'_> {
             let output = self.window.output(n, input);
             [kernel[n], stride[n], padding[n], dilation[n], input, output].pack(words);
         }
-    }
-}
-
-/// The gradients of `x`, the weight and the bias, from the result of `column_sums`.
-fn with_affine(dx: Array, sums: Array) -> Outputs {
-    let columns = Dims::new(&sums.dims()[2..]);
-    let sums = sums.cast(dx.dtype());
-    let row = |n| sums.clone().slice(0, n, 1, 1).reshape(columns);
-    [dx, row(0), row(1)].into()
-}
-
-impl Gpu {
-    /// The `[2, 1, columns]` totals of a kernel that stores two sums for each tile of `x`.
-    fn column_sums(
-        &self,
-        name: &'static std::ffi::CStr,
-        x: &Array,
-        columns: usize,
-        arguments: &[&dyn Argument],
-    ) -> Array {
-        let tiling = Tiling::new([1, x.count() / columns, columns]);
-        let sums = self.output(&[2, tiling.bands(), columns], x.dtype().working());
-        let arguments = [&[x as &dyn Argument], arguments, &[&sums]].concat();
-        tiling.launch(self, (Module::Norm(x.dtype()), name), &arguments);
-        fold::reduce(self, Reduction::Sum, &sums, Axes::one(1))
-    }
-
-    /// An array like `x`, which is packed.
-    fn output_like(&self, x: &Array) -> Array {
-        self.output_as(Layout { offset: 0, ..*x.layout() }, x.dtype())
     }
 }
 
@@ -210,69 +139,6 @@ fn cross_entropy_gradient(gpu: &Gpu, operands: [&Array; 4], ignore: Option<i64>)
         &[&logits, &labels, &statistics, dy, &dy.layout().strides[0], &dx],
     );
     dx
-}
-
-fn row_norm(
-    gpu: &Gpu,
-    x: &Array,
-    affine: [Option<&Array>; 2],
-    epsilon: f64,
-    centre: bool,
-) -> Outputs {
-    let x = contiguous(x);
-    let y = gpu.output_like(&x);
-    let statistics = Statistics::new(gpu, rows(&x)[0], x.dtype(), epsilon);
-    let affine = affine.map(|parameter| parameter.map(contiguous));
-    let kernel = (Module::Norm(x.dtype()), c"row_norm");
-    gpu.launch_rows(kernel, rows(&x), &[&x, &affine, &y, &statistics, &centre]);
-    statistics.after(y)
-}
-
-fn row_norm_gradient(
-    gpu: &Gpu,
-    [dy, x, mean, variance]: [&Array; 4],
-    weight: Option<&Array>,
-    epsilon: f64,
-    centre: bool,
-) -> Outputs {
-    let [dy, x] = [dy, x].map(contiguous);
-    let weight = weight.map(contiguous);
-    let statistics = Statistics::saved(mean, variance, epsilon);
-    let dx = gpu.output_like(&x);
-    let kernel = (Module::Norm(x.dtype()), c"row_norm_gradient");
-    gpu.launch_rows(kernel, rows(&x), &[&x, &weight, &dy, &dx, &statistics, &centre]);
-    let sums = gpu.column_sums(c"affine_gradients", &x, rows(&x)[1], &[&dy, &statistics, &true]);
-    with_affine(dx, sums)
-}
-
-fn batch_norm(gpu: &Gpu, [x, weight, bias]: [&Array; 3], epsilon: f64) -> Outputs {
-    let x = conv::arranged(x);
-    let module = Module::Norm(x.dtype());
-    let channels = x.dims()[1];
-    let y = gpu.output_like(&x);
-    let statistics = Statistics::new(gpu, channels, x.dtype(), epsilon);
-    let sums = gpu.column_sums(c"column_moments", &x, channels, &[]);
-    let rows = x.count() / channels;
-    gpu.launch_each((module, c"column_statistics"), channels, &[&rows, &x, &sums, &statistics]);
-    let affine = [weight, bias].map(contiguous);
-    gpu.launch_each((module, c"batch_norm"), x.count(), &[&channels, &x, &affine, &y, &statistics]);
-    statistics.after(y)
-}
-
-fn batch_norm_gradient(gpu: &Gpu, operands: [&Array; 5], epsilon: f64) -> Outputs {
-    let [dy, x, mean, variance, weight] = operands;
-    let [dy, x] = [dy, x].map(conv::arranged);
-    let statistics = Statistics::saved(mean, variance, epsilon);
-    let channels = x.dims()[1];
-    let rows = x.count() / channels;
-    let dx = gpu.output_like(&x);
-    let sums = gpu.column_sums(c"affine_gradients", &x, channels, &[&dy, &statistics, &false]);
-    gpu.launch_each(
-        (Module::Norm(x.dtype()), c"batch_norm_gradient"),
-        x.count(),
-        &[&channels, &rows, &x, &contiguous(weight), &dy, &dx, &statistics, &sums],
-    );
-    with_affine(dx, sums)
 }
 
 fn max_pool(gpu: &Gpu, x: &Array, window: &Window) -> [Array; 2] {

@@ -1,14 +1,15 @@
-//! Kernels along one axis: arg-extremes, sorts, scans, gather and scatter.
+//! Kernels along one axis: arg-extremes, sorts, gather and scatter.
 
 use super::gpu::Gpu;
+use super::launch::THREADS;
 use super::source::Module;
 use crate::array::Array;
 use crate::element::DType;
 use crate::error::Result;
 use crate::shape::{Axes, Dims, Layout, Walk};
 
-/// The positions that are sorted by counting, before merging takes over.
-const RUN: usize = 256;
+/// The most positions that one block sorts. Each further doubling is a launch.
+const RUN: usize = 1024;
 
 /// `x` as contiguous lines along `axis`, their number, and their length.
 fn lines_of(x: &Array, axis: usize) -> (Array, usize, usize) {
@@ -28,12 +29,14 @@ pub fn arg_extreme(gpu: &Gpu, x: &Array, axis: usize, largest: bool) -> Array {
 }
 
 pub fn arg_sort(gpu: &Gpu, x: &Array, axis: usize, descending: bool) -> Array {
-    let (x, _, len) = lines_of(x, axis);
+    let (x, lines, len) = lines_of(x, axis);
     let positions = || gpu.output_as(Layout::lines(*x.dims(), axis), DType::I64);
     let module = Module::Lines(x.dtype());
     let mut order = positions();
-    let mut run = RUN;
-    gpu.launch_each((module, c"sort_runs"), x.count(), &[&len, &run, &x, &order, &descending]);
+    let mut run = len.next_power_of_two().min(RUN);
+    let threads = run.max(THREADS);
+    let grid = [(lines * len.next_multiple_of(run)).div_ceil(threads), threads];
+    gpu.launch((module, c"sort_runs"), grid, &[&lines, &len, &run, &x, &order, &descending]);
     while run < len {
         let merged = positions();
         gpu.launch_each(
@@ -44,17 +47,6 @@ pub fn arg_sort(gpu: &Gpu, x: &Array, axis: usize, descending: bool) -> Array {
         (order, run) = (merged, 2 * run);
     }
     order
-}
-
-pub fn scan(gpu: &Gpu, x: &Array, axis: usize, decay: f64, reverse: bool) -> Array {
-    let (x, lines, len) = lines_of(x, axis);
-    let output = gpu.output_as(Layout::lines(*x.dims(), axis), x.dtype());
-    gpu.launch_each(
-        (Module::Lines(x.dtype()), c"scan"),
-        lines,
-        &[&len, &x, &output, &decay, &reverse],
-    );
-    output
 }
 
 /// Where each line of `x` along `axis` starts, under `dims`.

@@ -9,6 +9,7 @@ mod blas;
 mod chain;
 mod compile;
 mod conv;
+mod copies;
 mod dnn;
 mod fold;
 mod fused;
@@ -22,6 +23,7 @@ mod map;
 mod matmul;
 mod memory;
 mod nccl;
+mod norm;
 mod recording;
 mod running;
 mod source;
@@ -82,7 +84,9 @@ impl Backend for Gpu {
             Op::ArgSort { axis, descending, count } => {
                 lines::arg_sort(self, input(0), axis, descending).slice(axis, 0, count, 1)
             }
-            Op::Scan { axis, decay, reverse } => lines::scan(self, input(0), axis, decay, reverse),
+            Op::Scan { axis, decay, reverse } => {
+                running::scan(self, input(0), axis, decay, reverse)
+            }
             Op::LinearScan { axis, reverse } => {
                 let x = operands.get(1).and_then(Operand::array);
                 running::linear_scan(self, input(0), x, axis, reverse)
@@ -97,7 +101,7 @@ impl Backend for Gpu {
             Op::Matmul => {
                 matmul::matmul(self, input(0), input(1), operands.get(2).and_then(Operand::array))
             }
-            Op::Update { rule, ref coefficients } => {
+            Op::Update { rule, ref coefficients } | Op::MixedUpdate { rule, ref coefficients } => {
                 step::update(self, rule, &Update::each(rule, coefficients, operands));
                 return Ok(Some(Outputs::default()));
             }

@@ -7,9 +7,13 @@ use crate::kernel::{Program, Rule, Unary};
 /// The numbers in a `Coefficients`.
 pub const COEFFICIENTS: usize = size_of::<Coefficients<f64>>() / size_of::<f64>();
 /// The tensors in one launch of the update. Their descriptions must fit in 4 KiB.
-pub const MEMBERS: usize = 28;
+pub const MEMBERS: usize = 25;
 /// The weights that one block of the update takes.
 pub const PIECE: usize = 1024;
+/// The copies in one launch.
+pub const COPIES: usize = 128;
+/// The steps of a scan that a thread takes one after another.
+pub const RUN: usize = 8;
 
 /// What a pointwise kernel is compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,10 +32,13 @@ pub struct Map {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Module {
     Map(Map),
-    /// With the text of its kernel.
+    /// With the text of its `Links`.
     Chain(&'static str),
+    /// The same, after a norm.
+    NormChain(DType, &'static str),
     Update(DType, Rule),
     Random(DType),
+    Copies,
     Fold {
         input: DType,
         output: DType,
@@ -45,6 +52,8 @@ pub enum Module {
     Attention {
         dtype: DType,
         depth: usize,
+        bias: Option<DType>,
+        drops: bool,
     },
 }
 
@@ -57,25 +66,42 @@ macro_rules! files {
 impl Module {
     pub fn source(self) -> String {
         let (none, prelude) = (String::new, files!("prelude", "integers"));
+        let draws = || format!("constexpr u64 GAMMA = {GAMMA}ull;\n{}", files!("draws"));
+        let linked = |links| draws() + files!("links") + links;
         let (dtype, given, kernels) = match self {
             Self::Map(map) => (map.output, map.definitions(), files!("map")),
-            Self::Chain(kernel) => return [prelude, files!("chain"), kernel].concat(),
+            Self::Chain(links) => return [prelude, &linked(links), files!("chain")].concat(),
+            Self::NormChain(dtype, links) => {
+                (dtype, linked(links) + "#define HEADS_CHAIN\n", files!("spans", "norm"))
+            }
             Self::Update(dtype, rule) => (dtype, update_definitions(rule), files!("update")),
             Self::Random(dtype) => {
                 let bits = constants(&[("FRACTION_BITS", dtype.fraction_bits() as usize)]);
-                (dtype, format!("constexpr u64 GAMMA = {GAMMA}ull;\n{bits}"), files!("random"))
+                (dtype, draws() + &bits, files!("random"))
             }
+            Self::Copies => (DType::U8, constants(&[("COPIES", COPIES)]), files!("copies")),
             Self::Fold { input, output } => {
                 (input, format!("using Output = {output};\n"), files!("fold"))
             }
             Self::Lines(dtype) => (dtype, none(), files!("lines")),
-            Self::Running(dtype) => (dtype, none(), files!("running")),
+            Self::Running(dtype) => {
+                let total = if dtype.is_float() { DType::F64 } else { DType::I64 };
+                (
+                    dtype,
+                    constants(&[("RUN", RUN)]) + &format!("using Total = {total};\n"),
+                    files!("running"),
+                )
+            }
             Self::Index(dtype) => (dtype, none(), files!("index")),
-            Self::Softmax(dtype) => (dtype, none(), files!("softmax")),
-            Self::Norm(dtype) => (dtype, none(), files!("norm")),
+            Self::Softmax(dtype) => (dtype, none(), files!("spans", "softmax")),
+            Self::Norm(dtype) => (dtype, none(), files!("spans", "norm")),
             Self::Pool(dtype) => (dtype, none(), files!("pool")),
-            Self::Attention { dtype, depth } => {
-                (dtype, constants(&[("DEPTH", depth)]), files!("tiles", "attention"))
+            Self::Attention { dtype, depth, bias, drops } => {
+                let settings =
+                    [("DEPTH", depth), ("BIASED", bias.is_some().into()), ("DROPS", drops.into())];
+                let given =
+                    constants(&settings) + &format!("using Bias = {};\n", bias.unwrap_or(dtype));
+                (dtype, given, files!("tiles", "attention"))
             }
         };
         let working = if let Self::Map(map) = self { map.working } else { dtype.working() };
@@ -83,9 +109,9 @@ impl Module {
     }
 
     /// Whether the compiler may round a product and a sum as one. In a chain it would do so across
-    /// links, which separate kernels cannot, so no pointwise kernel lets it.
+    /// links, which separate kernels cannot, so no kernel that can be part of a chain lets it.
     pub fn contracts(self) -> bool {
-        !matches!(self, Self::Map(_) | Self::Chain(_))
+        !matches!(self, Self::Map(_) | Self::Chain(_) | Self::Norm(_) | Self::NormChain(..))
     }
 }
 

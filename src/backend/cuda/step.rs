@@ -10,20 +10,34 @@ use crate::error::Result;
 use crate::kernel::{MAX_STATE, Rule, Update};
 use crate::shape::{Dims, Layout};
 
+/// The kernels' `Key`.
+impl Argument for Key {
+    fn pack(&self, words: &mut Words<'_>) {
+        words.push(&[&self.0, &Live::Key(*self)]);
+    }
+}
+
+/// A probability as `Key::trial` takes it.
+pub fn bar(probability: f64) -> u64 {
+    (probability * (1u64 << 53) as f64).ceil() as u64
+}
+
 pub fn random(gpu: &Gpu, dims: Dims, dtype: DType, from: Distribution, key: Key) -> Result<Array> {
     let output = gpu.try_empty(Layout::contiguous(dims), dtype)?;
     let (name, parameters) = match from {
-        Distribution::Uniform { low, high } => (c"uniform", [low, high, from.ceiling(dtype)]),
-        Distribution::Normal { mean, std } => (c"normal", [mean, std, 0.0]),
-        Distribution::Bernoulli(probability) => (c"bernoulli", [probability, 0.0, 0.0]),
+        Distribution::Uniform { low, high } => {
+            (c"uniform", [low, high, from.ceiling(dtype)].map(f64::to_bits))
+        }
+        Distribution::Normal { mean, std } => (c"normal", [mean, std, 0.0].map(f64::to_bits)),
+        Distribution::Bernoulli(probability) => (c"bernoulli", [bar(probability), 0, 0]),
     };
     let kernel = (Module::Random(dtype), name);
-    gpu.launch_each(kernel, dims.count(), &[&output, &key.0, &Live::Key(key), &parameters]);
+    gpu.launch_each(kernel, dims.count(), &[&output, &key, &parameters]);
     Ok(output)
 }
 
 /// The words in the kernel's `Member`.
-const MEMBER_WORDS: usize = 5 + MAX_STATE + COEFFICIENTS;
+const MEMBER_WORDS: usize = 8 + MAX_STATE + COEFFICIENTS;
 const _: () = assert!(8 * (1 + MEMBERS * MEMBER_WORDS) <= 4096, "a kernel's arguments are limited");
 
 struct Batch<'a, 'b>(&'a [Update<'b>]);
@@ -38,6 +52,12 @@ impl Argument for Batch<'_, '_> {
         for update in self.0 {
             words.push(&[&first_block, &update.weight.count(), &*update.weight, update.gradient]);
             update.state.iter().for_each(|state| state.as_deref().cloned().pack(words));
+            let gradient = update.gradient.layout();
+            let channels_and_pixels = match gradient.is_contiguous() {
+                true => [1, 1],
+                false => [gradient.dims[1], gradient.dims[2..].iter().product()],
+            };
+            words.push(&[&update.rounded.as_deref().cloned(), &channels_and_pixels]);
             let coefficients = Live::Coefficients(update.coefficients);
             coefficients.pack(words);
             coefficients.append_to(&mut words.list);
@@ -48,9 +68,9 @@ impl Argument for Batch<'_, '_> {
 }
 
 pub fn update(gpu: &Gpu, rule: Rule, updates: &[Update<'_>]) {
-    let runs = updates.chunk_by(|a, b| a.weight.dtype() == b.weight.dtype());
+    let runs = updates.chunk_by(|a, b| a.gradient.dtype() == b.gradient.dtype());
     for batch in runs.flat_map(|run| run.chunks(MEMBERS)) {
-        let kernel = (Module::Update(batch[0].weight.dtype(), rule), c"update");
+        let kernel = (Module::Update(batch[0].gradient.dtype(), rule), c"update");
         // Empty tensors are launched too, so that a graph lists the coefficients of every update.
         let blocks = batch.iter().map(blocks).sum::<usize>().max(1);
         gpu.launch(kernel, [blocks, THREADS], &[&batch.len(), &Batch(batch)]);

@@ -24,7 +24,9 @@ pub fn apply(mut call: BatchedCall<'_>) -> Result<Vec<Stack>> {
             return Ok(all.into_iter().flat_map(Outputs::into_vec).map(Stack::of).collect());
         }
         Op::Write { region } => return Ok(vec![write(call, &region)]),
-        Op::Update { .. } => return Err(Error::Argument("an optimizer cannot step here".into())),
+        Op::Update { .. } | Op::MixedUpdate { .. } => {
+            return Err(Error::Argument("an optimizer cannot step here".into()));
+        }
         // It has no operand that could differ, so it is never a sample's own.
         Op::Fill { .. } => None,
 

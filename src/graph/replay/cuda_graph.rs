@@ -59,7 +59,7 @@ impl CudaGraph {
 fn sources(task: &Task) -> Vec<Source> {
     match task.op() {
         Some(Op::Random { dims, .. }) if dims.count() > 0 => vec![Source::Key(task.dynamic)],
-        Some(Op::Update { coefficients, .. }) => {
+        Some(Op::Update { coefficients, .. } | Op::MixedUpdate { coefficients, .. }) => {
             (task.dynamic..).take(coefficients.len()).map(Source::Coefficients).collect()
         }
         _ => Vec::new(),
@@ -191,9 +191,8 @@ impl Replay {
             }
             outputs.push(address);
         }
-        for (address, target) in outputs.iter().zip(targets) {
-            target.map_or(Ok(()), |target| target.copy_from(address))?;
-        }
+        let pairs = targets.into_iter().zip(&outputs).filter_map(|(to, from)| Some([to?, from]));
+        cuda.gpu.copy_all(&pairs.collect::<Vec<_>>())?;
         Ok(outputs)
     }
 }

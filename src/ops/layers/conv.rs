@@ -2,11 +2,12 @@
 //! others, so the tuned kernels serve every order.
 
 use super::windows::{check_window, image_of, on_batch, slide, taps};
+use crate::array::Place;
 use crate::autodiff::{Record, Save, Var};
 use crate::error::{Error, Result};
 use crate::kernel::{Op, Window, lend};
 use crate::ops::checks::{check_groups, same_device};
-use crate::shape::{Axes, Dims};
+use crate::shape::{Axes, Dims, Layout};
 
 /// The geometry that the three ops share.
 #[derive(Clone, Copy)]
@@ -131,6 +132,16 @@ impl Conv {
     }
 }
 
+/// On a GPU, the weight channels-last, as its kernels read it. The backward pass then finds it so too.
+fn laid_out(weight: Var) -> Var {
+    let layout = Layout::channels_last(*weight.dims());
+    if weight.array().place() == Place::Cpu || weight.array().layout().steps_like(&layout) {
+        return weight;
+    }
+    let copy = weight.array().clone().arranged(layout, weight.dtype());
+    Record::of("conv", [&weight], Save::Nothing).finish(copy, |_, dy| [Some(dy)])
+}
+
 fn with_bias(y: Var, bias: Option<Var>) -> Var {
     let dims = Dims::new(&[y.dims()[1], 1, 1]);
     if let Some(bias) = bias { y + bias.reshape(dims) } else { y }
@@ -177,7 +188,7 @@ impl Filter<'_> {
         let share =
             |operand: &Var| operand.clone().traced_if(traced, "conv", "the weight or the bias");
         let weight = if sides == 1 { share(weight).unsqueeze(2) } else { share(weight) };
-        Ok((x.traced_if(traced, "conv", "the input"), weight, bias.map(share)))
+        Ok((x.traced_if(traced, "conv", "the input"), laid_out(weight), bias.map(share)))
     }
 
     /// The cross-correlation that deep learning calls convolution, of signals or images.

@@ -1,7 +1,7 @@
 // What NVRTC gives a kernel, for g++. The warp-wide instructions follow the PTX manual.
 
 #define __global__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __grid_constant__
 #define __shared__ static
 
@@ -30,6 +30,10 @@ UNARY(fabs) UNARY(sqrt) UNARY(floor) UNARY(rint) UNARY(exp) UNARY(exp2) UNARY(ex
 UNARY(log2) UNARY(log1p) UNARY(sin) UNARY(cos) UNARY(tanh) UNARY(erf)
 BINARY(pow) BINARY(fmod) BINARY(fmax)
 template <class V> V rsqrt(V x) { return 1 / sqrt(x); }
+inline float fmaf(float x, float y, float z) { return double(x) * y + z; }
+inline double frexp(double x, int* exponent) { return __builtin_frexp(x, exponent); }
+inline double ldexp(double x, int exponent) { return __builtin_ldexp(x, exponent); }
+inline int min(int x, int y) { return x < y ? x : y; }
 }
 using namespace math;
 
@@ -48,6 +52,13 @@ template <class V> V __shfl_xor_sync(unsigned, V x, int apart) {
     __builtin_memcpy(&post, &x, sizeof x);
     __builtin_memcpy(&x, &exchange(post)[threadIdx.x % 32 ^ apart], sizeof x);
     return x;
+}
+
+inline unsigned __ballot_sync(unsigned, bool vote) {
+    const Post* votes = exchange({{vote}});
+    unsigned bits = 0;
+    for (int lane = 0; lane < 32; lane++) bits |= votes[lane].words[0] << lane;
+    return bits;
 }
 
 template <bool transposed> void load_matrices(unsigned (&m)[4], const void* row) {

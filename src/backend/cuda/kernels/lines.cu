@@ -1,4 +1,4 @@
-// Arg-extremes, sorts and scans of contiguous lines of `len` elements. Given: T and W.
+// Arg-extremes and sorts of contiguous lines of `len` elements. Given: T and W.
 
 // Whether position `i` of `line` sorts before position `j`. NaN is the largest value, and ties keep
 // their order, so no two positions are level.
@@ -22,37 +22,39 @@ KERNEL(1024) arg_extreme(i64 len, const T* x, i64* output, i64 largest) {
     if (threadIdx.x == 0) output[blockIdx.x] = best;
 }
 
-// Sorts each stretch of `run` positions: an element's rank is the number that precede it.
-KERNEL(256) sort_runs(i64 count, i64 len, i64 run, const T* x, i64* order, i64 descending) {
-    i64 n = thread_number();
-    if (n >= count) return;
-    i64 i = n % len, line = n - i, start = i - i % run, rank = start;
-    for (i64 j = start; j < start + run && j < len; j++) rank += precedes(x + line, j, i, descending);
-    order[line + rank] = i;
+// Where `order[i]` goes when the sorted stretches of `run` positions among `len` are merged in pairs.
+// It moves up by the number in the other stretch that precede it.
+template <class Index>
+inline Index merged_place(const T* line, const Index* order, Index i, Index len, Index run, bool descending) {
+    Index other = (i & ~(run - 1)) ^ run, low = other, high = other + run < len ? other + run : len;
+    while (low < high) {
+        Index middle = (low + high) / 2;
+        if (precedes(line, order[middle], order[i], descending)) low = middle + 1;
+        else high = middle;
+    }
+    return (i & ~run) + low - other;
 }
 
-// Merges sorted stretches in pairs: an element moves up by the number in the other that precede it.
+// Sorts each stretch of `run` positions, which is a power of two, with as many threads of one block.
+KERNEL(1024) sort_runs(i64 lines, i64 len, i64 run, const T* x, i64* order, i64 descending) {
+    __shared__ int positions[1024];
+    i64 runs = (len + run - 1) / run, stretch = thread_number() / run, line = stretch / runs, start = stretch % runs * run;
+    int count = line >= lines ? 0 : len - start < run ? len - start : run;
+    int position = threadIdx.x % u32(run), place = position;
+    int* sorted = positions + threadIdx.x - position;
+    for (int width = 1; width < run; width *= 2) {
+        __syncthreads();
+        if (place < count) sorted[place] = position;
+        __syncthreads();
+        if (place < count) place = merged_place(x + line * len + start, sorted, place, count, width, descending);
+    }
+    if (place < count) order[line * len + start + place] = start + position;
+}
+
+// A thread for each element.
 KERNEL(256) merge_runs(i64 count, i64 len, i64 run, const T* x, const i64* order, i64* merged, i64 descending) {
     i64 n = thread_number();
     if (n >= count) return;
-    i64 i = n % len, line = n - i, other = (i / run ^ 1) * run;
-    i64 low = other, high = other + run < len ? other + run : len;
-    while (low < high) {
-        i64 middle = (low + high) / 2;
-        if (precedes(x + line, order[line + middle], order[n], descending)) low = middle + 1;
-        else high = middle;
-    }
-    merged[line + i - i % (2 * run) + i % run + low - other] = order[n];
-}
-
-// A thread for each line. Floats accumulate in f64, where a running sum does not stall.
-KERNEL(256) scan(i64 lines, i64 len, const T* x, T* output, f64 decay, i64 reverse) {
-    i64 line = thread_number(), whole = 0;
-    if (line >= lines) return;
-    f64 total = 0;
-    for (i64 step = 0; step < len; step++) {
-        i64 n = line * len + (reverse ? len - 1 - step : step);
-        if constexpr (same<W, i64>) output[n] = cast<T>(whole = add(whole, cast<i64>(x[n])));
-        else output[n] = cast<T>(total = widen(x[n]) + decay * total);
-    }
+    i64 i = n % len, line = n - i;
+    merged[line + merged_place(x + line, order + line, i, len, run, descending)] = order[n];
 }

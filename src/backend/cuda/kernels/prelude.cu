@@ -144,7 +144,7 @@ struct Tiling {
     i64 outer() const { return u32(result()) / u32(bands); }
     i64 top() const { return u32(result()) % u32(bands) * height; }
     i64 column() const { return blockIdx.x % u32(strips) * width + threadIdx.x % u32(width); }
-    // Whether this thread has its column's result after `fold`.
+    // Whether this thread is the one that writes its column's result.
     bool leads() const { return threadIdx.x < width && column() < columns; }
 
     // Calls `visit` with this thread's share of the rows.
@@ -155,8 +155,9 @@ struct Tiling {
         for (i64 row = top() + threadIdx.x / u32(width); row < end; row += step) visit(row);
     }
 
-    template <class V, class Combine> V fold(V x, Combine combine) const {
-        __shared__ V partial[1024];
+    // Every thread of a column gets the fold of their `x`s.
+    template <int MOST_THREADS = 1024, class V, class Combine> V fold(V x, Combine combine) const {
+        __shared__ V partial[MOST_THREADS];
         u32 thread = threadIdx.x;
         __syncthreads();
         partial[thread] = x;
@@ -164,6 +165,7 @@ struct Tiling {
             __syncthreads();
             if (thread < half) partial[thread] = combine(partial[thread], partial[thread + half]);
         }
-        return partial[thread];
+        __syncthreads();
+        return partial[thread % u32(width)];
     }
 };

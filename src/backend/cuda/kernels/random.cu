@@ -1,17 +1,4 @@
-// The draws of `Distribution::at`, a thread for each. Given: T, W, GAMMA and FRACTION_BITS.
-
-// A graph's key changes between replays, so there it is read from `live`.
-struct Key {
-    u64 fixed;
-    const u64* live;
-
-    f64 fraction(u64 index, int bits) const {
-        u64 word = (live ? *live : fixed) + (index + 1) * GAMMA;
-        word = (word ^ word >> 30) * 0xbf58476d1ce4e5b9ull;
-        word = (word ^ word >> 27) * 0x94d049bb133111ebull;
-        return f64((word ^ word >> 31) >> (64 - bits)) * (1.0 / f64(1ull << bits));
-    }
-};
+// The draws of `Distribution::at`, a thread for each. Given: T, W and FRACTION_BITS.
 
 inline T element(f64 draw) { return cast<T>(cast<W>(same<W, i64> ? floor(draw) : draw)); }
 
@@ -22,9 +9,9 @@ KERNEL(256) uniform(i64 count, T* output, Key key, f64 low, f64 high, f64 ceilin
     output[n] = element(draw > ceiling ? ceiling : draw);
 }
 
-KERNEL(256) bernoulli(i64 count, T* output, Key key, f64 probability, f64, f64) {
+KERNEL(256) bernoulli(i64 count, T* output, Key key, u64 bar, u64, u64) {
     i64 n = thread_number();
-    if (n < count) output[n] = element(key.fraction(n, 53) < probability);
+    if (n < count) output[n] = element(key.trial(n, bar));
 }
 
 KERNEL(256) normal(i64 count, T* output, Key key, f64 mean, f64 deviation, f64) {

@@ -3,17 +3,15 @@
 // `log(sum(exp(x)))` in two parts, which keeps its precision when the peak is large.
 struct Normalizer {
     W peak, log_total;
-    W log_share(T x) const { return widen(x) - peak - log_total; }
+    W log_share(W x) const { return x - peak - log_total; }
 };
 
 inline Normalizer normalizer(const T* row, i64 len) {
     W peak = -infinity(), total = 0;
-#pragma unroll 4
-    for (i64 n = threadIdx.x; n < len; n += blockDim.x) peak = fmax(peak, widen(row[n]));
+    each_value(row, len, [&](W x) { peak = fmax(peak, x); });
     peak = across_block(peak, [](W a, W b) { return fmax(a, b); });
     if (fabs(peak) == infinity()) peak = 0;
-#pragma unroll 4
-    for (i64 n = threadIdx.x; n < len; n += blockDim.x) total += exp(widen(row[n]) - peak);
+    each_value(row, len, [&](W x) { total += exp(x - peak); });
     return {peak, log(block_sum(total))};
 }
 
@@ -21,22 +19,24 @@ KERNEL(1024) softmax(i64 len, const T* x, T* y, i64 logarithm) {
     x += blockIdx.x * len, y += blockIdx.x * len;
     Normalizer row = normalizer(x, len);
     W scale = exp(-row.log_total);
-    for (i64 n = threadIdx.x; n < len; n += blockDim.x) {
-        y[n] = cast<T>(logarithm ? row.log_share(x[n]) : exp(widen(x[n]) - row.peak) * scale);
-    }
+    each_span(len, [&](Span span) {
+        Values values = span.load(x);
+        span.store(y, [&](int k) { return logarithm ? row.log_share(values[k]) : exp(values[k] - row.peak) * scale; });
+    });
 }
 
 KERNEL(1024) softmax_gradient(i64 len, const T* y, const T* dy, T* dx, i64 logarithm) {
     y += blockIdx.x * len, dy += blockIdx.x * len, dx += blockIdx.x * len;
     W total = 0;
-    for (i64 n = threadIdx.x; n < len; n += blockDim.x) {
-        total += widen(dy[n]) * (logarithm ? W(1) : widen(y[n]));
-    }
+    each_span(len, [&](Span span) {
+        Values values = span.load_or(logarithm ? nullptr : y, 1), slopes = span.load(dy);
+        span.each([&](int k) { total += slopes[k] * values[k]; });
+    });
     total = block_sum(total);
-    for (i64 n = threadIdx.x; n < len; n += blockDim.x) {
-        W value = widen(y[n]), slope = widen(dy[n]);
-        dx[n] = cast<T>(logarithm ? slope - exp(value) * total : (slope - total) * value);
-    }
+    each_span(len, [&](Span span) {
+        Values values = span.load(y), slopes = span.load(dy);
+        span.store(dx, [&](int k) { return logarithm ? slopes[k] - exp(values[k]) * total : (slopes[k] - total) * values[k]; });
+    });
 }
 
 struct Labels {
@@ -56,7 +56,7 @@ KERNEL(1024) cross_entropy(i64 len, const T* logits, Labels labels, W* losses, N
     Normalizer row = normalizer(logits, len);
     if (threadIdx.x > 0) return;
     i64 label = labels.here(len);
-    losses[blockIdx.x] = label < 0 ? W(0) : -row.log_share(logits[label]);
+    losses[blockIdx.x] = label < 0 ? W(0) : -row.log_share(widen(logits[label]));
     rows[blockIdx.x] = row;
 }
 
@@ -66,8 +66,8 @@ KERNEL(1024) cross_entropy_gradient(i64 len, const T* logits, Labels labels, con
     i64 label = labels.here(len);
     Normalizer row = rows[blockIdx.x];
     W slope = dy[blockIdx.x * dy_step];
-#pragma unroll 4
-    for (i64 n = threadIdx.x; n < len; n += blockDim.x) {
-        dx[n] = cast<T>(label < 0 ? W(0) : (exp(row.log_share(logits[n])) - W(n == label)) * slope);
-    }
+    each_span(len, [&](Span span) {
+        Values values = span.load(logits);
+        span.store(dx, [&](int k) { return label < 0 ? W(0) : (exp(row.log_share(values[k])) - W(span.start + k == label)) * slope; });
+    });
 }

@@ -93,30 +93,30 @@ template <int COLUMNS> struct Sums {
         for (int n = 0; n < COLUMNS / 2; n++) visit(n / 4, n % 4, n / 2 % 2, n / 4 * 8 + lane() % 4 * 2 + n % 2);
     }
 
-    // Adds `left` times the transpose of `tile`.
-    void add_dots(const Left& left, const Tile& tile) {
+    // Adds `left` times the transpose of the rows of `tile` from `first` on.
+    void add_dots(const Left& left, const Tile& tile, int first) {
 #pragma unroll
         for (int k = 0; k < DEPTH / 16; k++) {
 #pragma unroll
-            for (int n = 0; n < TILE / 16; n++) {
+            for (int n = 0; n < COLUMNS / 16; n++) {
                 u32 b[4];
-                load_matrices<false>(b, &tile.rows[16 * n + lane() / 16 * 8 + lane() % 8][16 * k + lane() / 8 % 2 * 8]);
+                load_matrices<false>(b, &tile.rows[first + 16 * n + lane() / 16 * 8 + lane() % 8][16 * k + lane() / 8 % 2 * 8]);
                 multiply_add<T>(parts[2 * n], left.parts[k], b[0], b[1]);
                 multiply_add<T>(parts[2 * n + 1], left.parts[k], b[2], b[3]);
             }
         }
     }
 
-    // Adds `weights`, rounded to T, times `tile`.
-    void add_product(const Sums<TILE>& weights, const Tile& tile) {
+    // Adds `weights`, rounded to T, times the rows of `tile` from `first` on.
+    template <int ROWS> void add_product(const Sums<ROWS>& weights, const Tile& tile, int first) {
 #pragma unroll
-        for (int k = 0; k < TILE / 16; k++) {
+        for (int k = 0; k < ROWS / 16; k++) {
             const f32 *near = weights.parts[2 * k], *far = weights.parts[2 * k + 1];
             u32 a[] = {pair(near[0], near[1]), pair(near[2], near[3]), pair(far[0], far[1]), pair(far[2], far[3])};
 #pragma unroll
             for (int n = 0; n < DEPTH / 16; n++) {
                 u32 b[4];
-                load_matrices<true>(b, &tile.rows[16 * k + lane() % 16][16 * n + lane() / 16 * 8]);
+                load_matrices<true>(b, &tile.rows[first + 16 * k + lane() % 16][16 * n + lane() / 16 * 8]);
                 multiply_add<T>(parts[2 * n], a, b[0], b[1]);
                 multiply_add<T>(parts[2 * n + 1], a, b[2], b[3]);
             }
