@@ -310,8 +310,8 @@ inline void group_gradients(const Problem& p, Tile (&tiles)[2], Notes& notes, He
 KERNEL(128) key_value_gradients(Problem p, Heads dy, const Normalizer* normalizers, const f32* dots, Heads dkey, Heads dvalue) {
     __shared__ Tile tiles[2];
     __shared__ Notes notes;
-    // With deep heads and a bias, the registers hold only one of the gradients at a time.
-    constexpr bool at_once = DEPTH <= 96 || !BIASED;
+    // With deep heads and a bias or dropout, the registers hold only one of the gradients at a time.
+    constexpr bool at_once = DEPTH <= 96 || !(BIASED || DROPS);
     group_gradients<true, at_once>(p, tiles, notes, dy, normalizers, dots, dkey, dvalue);
     if constexpr (!at_once) group_gradients<false, true>(p, tiles, notes, dy, normalizers, dots, dkey, dvalue);
 }
