@@ -30,6 +30,7 @@ import os
 import platform
 import re
 import shutil
+import signal
 import statistics
 import subprocess
 import sys
@@ -243,6 +244,8 @@ def main():
     args = parse_arguments()
     if args.build:
         return build(args.build)
+    # Each command has a process group of its own, which only an orderly exit ends.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("gpu.py was told to stop"))
     report = Report(args.report, ["machine", *PARTS])
     report.put("machine", time.strftime("%Y-%m-%d"), describe_machine())
     failed = []
