@@ -31,6 +31,7 @@
 //! | `npy` | `.npy` and `.npz` files |
 //! | `onnx` | export of a model to an ONNX file |
 //! | `serde` | `Serialize` and `Deserialize` for `Value` |
+//! | `full` | all of these but `mpi`, which needs a system library |
 
 // The derives name this crate by its public name.
 extern crate self as shapegrad;
@@ -146,6 +147,7 @@ mod manual {
 
     pages! {
         Readme "README";
+        Start "docs/start";
         Shapes "docs/shapes";
         Gradients "docs/gradients";
         Functions "docs/functions";
@@ -161,5 +163,6 @@ mod manual {
         #[cfg(all(feature = "fft", feature = "linalg"))] Science "docs/science";
         #[cfg(feature = "cuda")] Gpu "docs/gpu";
         #[cfg(feature = "mpi")] Distributed "docs/distributed";
+        Released "tests/released/manual";
     }
 }

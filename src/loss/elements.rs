@@ -59,12 +59,12 @@ losses! {
     /// The mean of [`ElementLoss::SmoothL1`].
     fn smooth_l1_loss([] x, y, beta: f64) -> () = ElementLoss::SmoothL1(beta).run(x, y, Reduce::Mean);
     /// The mean of [`ElementLoss::BceWithLogits`]: binary cross-entropy.
-    fn bce_with_logits([] logits, chances) -> () =
-        ElementLoss::BceWithLogits.run(logits, chances, Reduce::Mean);
+    fn bce_with_logits([] logits, probabilities) -> () =
+        ElementLoss::BceWithLogits.run(logits, probabilities, Reduce::Mean);
     /// The mean of [`ElementLoss::SigmoidFocal`]. RetinaNet has `Some(0.25)` and `2.0`.
-    fn sigmoid_focal_loss([] logits, chances, alpha: Option<f64>, gamma: f64) -> () =
-        ElementLoss::SigmoidFocal { alpha, gamma }.run(logits, chances, Reduce::Mean);
+    fn sigmoid_focal_loss([] logits, probabilities, alpha: Option<f64>, gamma: f64) -> () =
+        ElementLoss::SigmoidFocal { alpha, gamma }.run(logits, probabilities, Reduce::Mean);
     /// The Kullback-Leibler divergence: [`ElementLoss::KlDiv`] summed along the last axis, and
     /// averaged over the others. For a matrix, that is PyTorch's `batchmean`.
-    fn kl_div([] log_probabilities, chances) -> () = loss::kl_div(log_probabilities, chances);
+    fn kl_div([] log_probabilities, probabilities) -> () = loss::kl_div(log_probabilities, probabilities);
 }
