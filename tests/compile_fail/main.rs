@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 use std::{env, fs};
 
 /// The compiler that wrote the `.stderr` files. To move on, change this and run the tests with
-/// `TRYBUILD=overwrite`.
+/// `SHAPEGRAD_RECORD=1`.
 const RECORDED_WITH: &str = "rustc 1.95.";
 
 fn rustc() -> Command {
@@ -98,6 +98,17 @@ fn a_calculated_mismatch_gives_one_short_error_at_build() {
     assert_each_gives_one_short_error("build", "--emit=llvm-bc", 40);
 }
 
+/// `text` without what changes when code moves: folders, line numbers and the margin that they take.
+fn without_places(text: &str) -> String {
+    let plain = |line: &str| match line.trim_start().split_once(' ') {
+        Some((arrow @ ("-->" | ":::"), place)) => {
+            format!("{arrow} {}\n", place.rsplit('/').next().unwrap().split(':').next().unwrap())
+        }
+        _ => format!("{}\n", line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit())),
+    };
+    text.lines().take_while(|line| !line.starts_with("error: aborting")).map(plain).collect()
+}
+
 /// Each compiler words its notes differently, so only one can be held to the whole text.
 #[test]
 fn the_errors_read_as_recorded() {
@@ -107,5 +118,12 @@ fn the_errors_read_as_recorded() {
         let notice = format!("SKIPPED the_errors_read_as_recorded: it needs {RECORDED_WITH}x");
         return writeln!(io::stderr(), "{notice}").unwrap();
     }
-    trybuild::TestCases::new().compile_fail("tests/compile_fail/check/*.rs");
+    for program in files(Path::new("tests/compile_fail/check"), "rs") {
+        let found = without_places(&diagnostics(&program, "--emit=metadata"));
+        let record = program.with_extension("stderr");
+        if env::var_os("SHAPEGRAD_RECORD").is_some() {
+            fs::write(&record, &found).unwrap();
+        }
+        assert!(found == fs::read_to_string(&record).unwrap(), "{record:?} is now:\n{found}");
+    }
 }

@@ -4,7 +4,7 @@ use crate::*;
 use pretrained::sound::Sound;
 use pretrained::spectrogram::log_mel;
 use pretrained::whisper::Whisper;
-use std::f32::consts::TAU;
+use std::f64::consts::TAU;
 
 const PCM: u16 = 1;
 const FLOAT: u16 = 3;
@@ -30,11 +30,11 @@ fn read(bytes: &[u8]) -> Outcome<(Sound, bool)> {
 
 /// Two tones that swell and fade.
 fn tones(rate: usize) -> Sound {
-    let sample = |time: f32| {
+    let sample = |time: f64| {
         (TAU * time / 2.0).sin().powi(2)
             * ((TAU * 440.0 * time).sin() + (TAU * 2500.0 * time).sin())
     };
-    Sound { samples: (0..rate).map(|n| sample(n as f32 / rate as f32) / 2.0).collect(), rate }
+    Sound { samples: (0..rate).map(|n| sample(n as f64 / rate as f64) as f32 / 2.0).collect(), rate }
 }
 
 #[test]
