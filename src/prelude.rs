@@ -63,5 +63,5 @@ pub use crate::transform::{
     hessian, jacobian, jvp, value_and_grad, value_and_grad_aux, vjp, vmap,
 };
 pub use crate::{data::*, io::*, optim::*, train::*, value::*};
-pub use crate::{einsum, non_differentiable, non_trainable_module, trainable_module};
-pub use shapegrad_derive::{Build, Convert, Params, Sequential};
+pub use crate::{non_differentiable, non_trainable_module, trainable_module};
+pub use shapegrad_derive::{Build, Convert, Params, Sequential, einsum};

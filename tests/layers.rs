@@ -14,7 +14,8 @@ fn sources(path: &Path) -> Vec<(PathBuf, String)> {
     }
     let path = path.with_extension("rs");
     let text = fs::read_to_string(&path).unwrap();
-    let lines = text.lines().filter(|line| !line.starts_with("#[derive("));
+    let lines =
+        text.lines().filter(|line| !line.starts_with("#[derive(") && !line.contains("#[doc = "));
     let code = lines.map(|line| line.split("//").next().unwrap_or(line));
     vec![(path, code.collect::<Vec<_>>().join("\n"))]
 }
@@ -96,8 +97,11 @@ const MUTUAL: &[(&str, &str, &str)] = &[
     // `Params` shows its fields to a visitor, which takes fields that are `Params`.
     ("src/module", "visitor", "params"),
     ("src/module", "visitor", "mode"),
-    // A vector's methods are the functions, which are written in its other methods.
-    ("src/backend/cpu/simd", "vector", "functions"),
+    // A type of lane names its vectors and their functions, which are generic over the lane.
+    ("src/backend/cpu/simd", "lane", "doubles"),
+    ("src/backend/cpu/simd", "lane", "functions"),
+    ("src/backend/cpu/simd", "lane", "power"),
+    ("src/backend/cpu/simd", "lane", "vector"),
 ];
 
 /// Here the traits name each other in their bounds.

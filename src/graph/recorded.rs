@@ -1,7 +1,7 @@
 //! What a recording holds.
 
 use super::host::{Callback, Change, Effect, NumberSource, Stream};
-use super::summary::Summarized;
+use super::summary::Summary;
 use crate::array::Array;
 use crate::backend::Extent;
 use crate::element::Scalar;
@@ -12,6 +12,17 @@ use std::collections::HashSet;
 
 /// A position in [`Graph::values`].
 pub type ValueId = usize;
+
+/// Says that the nodes between `inputs` and `outputs` amount to `summary`.
+#[cfg_attr(not(feature = "onnx"), allow(dead_code))]
+#[derive(Clone)]
+pub struct Summarized {
+    pub summary: Summary,
+    pub inputs: Vec<ValueId>,
+    pub outputs: Vec<ValueId>,
+    /// How many nodes there were when the op had ended.
+    pub position: usize,
+}
 
 #[derive(Clone, PartialEq)]
 #[allow(clippy::large_enum_variant)] // most are kernels

@@ -5,8 +5,8 @@
 //! from the step's inputs, and is a constant.
 
 use super::host::{Advance, Callback, Change, Counter, Effect, Function, NumberSource, Stream};
-use super::recorded::{Action, Graph, Node, NumberUse, Source, Storage, ValueId};
-use super::summary::{Summarized, Summary};
+use super::recorded::{Action, Graph, Node, NumberUse, Source, Storage, Summarized, ValueId};
+use super::summary::Summary;
 use crate::array::Array;
 use crate::backend::Extent;
 use crate::backend::observer::{Labels, Observer, observe};

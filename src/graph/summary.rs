@@ -1,6 +1,5 @@
 //! What an op means, where its kernel calls would show that for one size only.
 
-use super::recorded::ValueId;
 use crate::kernel::{Curve, Recurrence, Window};
 use crate::shape::Axes;
 
@@ -22,15 +21,4 @@ pub enum Summary {
     GroupNorm { groups: usize, epsilon: f64 },
     /// The same for `Op::Recurrence`. There is no history.
     Recurrence(Recurrence),
-}
-
-/// Says that the nodes between `inputs` and `outputs` amount to `summary`.
-#[cfg_attr(not(feature = "onnx"), allow(dead_code))]
-#[derive(Clone)]
-pub struct Summarized {
-    pub summary: Summary,
-    pub inputs: Vec<ValueId>,
-    pub outputs: Vec<ValueId>,
-    /// How many nodes there were when the op had ended.
-    pub position: usize,
 }

@@ -134,7 +134,10 @@ fn attention_functions<E: Float>(table: &mut Table<E>) {
         // Each call draws the same mask.
         let mut dropout = Dropout::<0>::new(&device(), 0.25).unwrap();
         let options = dropout.training(|dropout| AttentionOptions::default().dropout(dropout));
-        with_options(given, options.bias(&given.get::<(usize, One)>(3)))
+        // Such a bias cancels in the softmax. Without a second use, its derivatives are only rounding.
+        let bias = given.get::<(usize, One)>(3);
+        let [query, key, value] = [0, 1, 2].map(|n| given.get::<Dyn4>(n));
+        (attention_with(query, key, value, options.bias(&bias)) * bias).into()
     });
     let inputs = |n| vec![real(&[2, 1, n, 2]), index(2, &[3]), real(&[3, 1, 1, 2])];
     table.op("attention's cache, reordered", inputs, |given| {

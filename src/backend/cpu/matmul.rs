@@ -1,5 +1,6 @@
 //! Batched matrix products, cut into rectangles for the threads.
 
+use super::gemm::cost::{WORTH_A_TASK, is_worth_threads, work};
 use super::gemm::{Epilogue, Finish, Format, Matrix, MatrixMut, Product, Single, panel_width};
 use super::simd::{Lane, WIDEST, with_simd};
 use super::{memory, threads, weights};
@@ -8,8 +9,6 @@ use crate::element::{DType, Float, bf16, f16};
 use crate::kernel::Binary;
 use crate::shape::{Dims, Layout, Walk};
 
-/// Multiply-adds that repay a second thread.
-const WORTH_A_TASK: usize = 1 << 17;
 /// Multiply-adds from which a thread's share is cut further, so that a slow thread can be helped.
 const WORTH_SPLITTING: usize = 1 << 28;
 
@@ -76,16 +75,6 @@ fn batch_layout(layout: &Layout) -> Layout {
         strides: Dims::new(&layout.strides[..rank]),
         offset: 0,
     }
-}
-
-/// Whether a product is worth cutting up for the threads.
-pub fn is_worth_threads(m: usize, k: usize, n: usize) -> bool {
-    work(m, k, n) >= 2 * WORTH_A_TASK
-}
-
-/// Reading an operand costs about as much as using it for eight rows or columns.
-fn work(m: usize, k: usize, n: usize) -> usize {
-    m.max(8).saturating_mul(k).saturating_mul(n.max(8))
 }
 
 /// Calls `task` with parts that cover each element of `c` once.

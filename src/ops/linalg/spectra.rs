@@ -25,7 +25,7 @@ pub fn eigh(a: Var) -> Result<[Var; 2]> {
         let left = match dv {
             None => v.clone() * dw,
             Some(dv) => {
-                let gaps = Spectrum::new(w, usage(&dv), dtype).gaps();
+                let gaps = Spectrum::new(w, usage(&dw) + usage(&dv), dtype).gaps();
                 let turn = skew_part(v.clone().transposed().matmul(dv)) / gaps;
                 v.clone().matmul(diagonal(&v, n).select(dw, turn))
             }
@@ -50,7 +50,7 @@ pub fn svd(a: Var) -> Result<[Var; 3]> {
         let (u_leaves_span, v_leaves_span) = (du.is_some() && m > k, dvt.is_some() && n > k);
         let (v, du, dv) =
             (vt.clone().transposed(), or_zeros(du, &u), or_zeros(dvt, &vt).transposed());
-        let spectrum = Spectrum::new(s, usage(&du) + usage(&dv), dtype);
+        let spectrum = Spectrum::new(s, usage(&ds) + usage(&du) + usage(&dv), dtype);
         let along_u = u.clone().transposed().matmul(du.clone());
         let along_v = vt.clone().matmul(dv.clone());
         let turn = skew_part(along_u.clone() + along_v.clone()) / spectrum.gaps()
@@ -69,7 +69,7 @@ pub fn svd(a: Var) -> Result<[Var; 3]> {
     Ok(all(results).map(|y| y.cast(dtype)))
 }
 
-/// `[.., 1, k]`, which is 0 for each vector whose gradient is.
+/// `[.., 1, k]`, which is 0 for each column of `gradient` that is.
 fn usage(gradient: &Var) -> Var {
     gradient.detach().abs().sum(Axes::one(gradient.rank() - 2))
 }
@@ -118,8 +118,8 @@ impl Spectrum {
         diagonal(&x, sizes(&self.values)[1]).fill_where(x, 1)
     }
 
-    /// `divisor`, with NaN where it is lost in rounding. A gradient of 0 has no rounding of its own, so
-    /// where `usage` is 0 only that of `f64` counts.
+    /// `divisor`, with NaN where it is lost in rounding. Where neither a value nor its vectors get a
+    /// gradient, `usage` is 0, and only the rounding of `f64` counts.
     fn resolved(&self, divisor: Var, usage: Var) -> Var {
         let [fine, coarse] = [DType::F64, self.dtype].map(|it| usage.scalar_like(resolution(it)));
         let least = usage.is_zero().select(fine, coarse) * largest(&self.values);

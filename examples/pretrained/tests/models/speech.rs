@@ -34,7 +34,10 @@ fn tones(rate: usize) -> Sound {
         (TAU * time / 2.0).sin().powi(2)
             * ((TAU * 440.0 * time).sin() + (TAU * 2500.0 * time).sin())
     };
-    Sound { samples: (0..rate).map(|n| sample(n as f64 / rate as f64) as f32 / 2.0).collect(), rate }
+    Sound {
+        samples: (0..rate).map(|n| sample(n as f64 / rate as f64) as f32 / 2.0).collect(),
+        rate,
+    }
 }
 
 #[test]

@@ -6,6 +6,7 @@
 //! A batch of tiny ones goes to `tiny.rs`.
 
 mod blocks;
+pub mod cost;
 mod dots;
 mod format;
 mod halves;

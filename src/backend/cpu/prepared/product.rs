@@ -4,7 +4,7 @@ use super::address::{Bases, FIRST_BUFFER};
 use super::chain::Links;
 use super::ports::{OVERLAP, Port, Verdict, WRONG_RESULT, require};
 use crate::backend::buffers::{Buffers, Prepared};
-use crate::backend::cpu::gemm::{Epilogue, Finish, Matrix, MatrixMut, Product};
+use crate::backend::cpu::gemm::{Epilogue, Finish, Matrix, MatrixMut, Product, cost};
 use crate::backend::cpu::matmul;
 use crate::backend::cpu::simd::Lane;
 use crate::backend::cpu::weights::PackedMatrix;
@@ -137,7 +137,7 @@ impl Head {
         dynamic: &DynamicArguments,
     ) -> Result<()> {
         let Self { m, k, n, .. } = *self;
-        let Some(links) = self.links.as_ref().filter(|_| matmul::is_worth_threads(m, k, n)) else {
+        let Some(links) = self.links.as_ref().filter(|_| cost::is_worth_threads(m, k, n)) else {
             multiply(&|_, _| {});
             return self.links.as_ref().map_or(Ok(()), |links| links.run(buffers, dynamic));
         };

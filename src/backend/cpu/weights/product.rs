@@ -3,8 +3,8 @@
 use super::Packing;
 use super::int8::{self, Int8Matrix};
 use crate::array::Array;
+use crate::backend::cpu::gemm::cost::is_worth_threads;
 use crate::backend::cpu::gemm::{Epilogue, Finish, Matrix, MatrixMut, Packed, panel_width};
-use crate::backend::cpu::matmul::is_worth_threads;
 use crate::backend::cpu::threads::{self, PIECE};
 use crate::backend::cpu::{arrange, memory};
 use crate::element::DType;
