@@ -4,7 +4,8 @@
 
 use super::checks::same_device;
 use super::host::{all, on_host};
-use super::slicing::{flip, pad};
+use super::padding::{PadMode, pad_with};
+use super::slicing::pad;
 use crate::autodiff::{Record, Save, Var, share_tape};
 use crate::error::{Error, Result};
 use crate::kernel::{Fourier, FourierKind, FourierKind::*, Routine};
@@ -101,21 +102,10 @@ pub fn stft(x: Var, window: Var, StftOptions { hop, center }: StftOptions) -> Re
             "stft: a window of {size} needs a signal of at least {least} samples, but it has {len}"
         )));
     }
-    let dtype = x.dtype();
+    let (dtype, time) = (x.dtype(), x.rank() - 1);
     let [x, window] = share_tape("stft", [x, window]).map(Var::widen);
-    let frames = frames(mirrored(x, margin)?, size, hop)?;
+    let frames = frames(pad_with(x, time, margin, margin, PadMode::Reflect)?, size, hop)?;
     Ok(rfft("stft", frames * window, Sides::One)?.map(|part| part.transposed().cast(dtype)))
-}
-
-/// The last axis with `margin` more samples at each end, reflected about the end's own sample.
-fn mirrored(x: Var, margin: usize) -> Result<Var> {
-    if margin == 0 {
-        return Ok(x);
-    }
-    let (axis, len) = (x.rank() - 1, width(&x));
-    let [before, after] =
-        [1, len - 1 - margin].map(|start| flip(x.clone().slice(axis, start, margin, 1), axis));
-    Ok(Var::concat(vec![before?, x, after?], axis))
 }
 
 /// `[.., frames, size]`: each stretch of the last axis that starts at a multiple of `hop`.
