@@ -118,7 +118,7 @@ macro_rules! with_integer {
                 type $T = $Type;
                 $body
             })*
-            other => unreachable!("{other} is no integer"),
+            DType::F16 | DType::BF16 | DType::F32 | DType::F64 => unreachable!("it is a float"),
         }
     };
 }
