@@ -102,7 +102,12 @@ impl Value {
     fn searched(&self, values: Value, right: bool) -> Value {
         Self::combine("searchsorted", [self.clone(), values], |leaves| {
             let leaves = leaves.map(|leaf| Leaf { var: leaf.var.detach(), ..leaf });
-            let dtype = common_type(&leaves);
+            // Promotion alone would wrap one number to the type of narrower integers.
+            let dtype = match common_type(&leaves) {
+                dtype if leaves.iter().all(|leaf| leaf.var.dtype() == dtype) => dtype,
+                dtype if dtype.is_float() => dtype,
+                _ => DType::I64,
+            };
             let [sorted, values] = unify_pair("searchsorted", leaves, dtype)?;
             search::searchsorted(&sorted, &values, right)
         })

@@ -115,6 +115,17 @@ fn gradients_follow_lists_and_promotion() -> Result<(), Error> {
 }
 
 #[test]
+fn a_search_does_not_wrap_an_integer_to_the_other_side_s_type() -> Result<(), Error> {
+    let sorted = Value::from(vec![10u8, 100, 200]);
+    for (number, expected) in [(300i64, 3), (-1, 0), (101, 2)] {
+        assert_eq!(sorted.searchsorted(number).item::<i64>()?, expected);
+        assert_eq!(sorted.searchsorted_right(number).item::<i64>()?, expected);
+        assert_eq!(sorted.searchsorted(Value::from_slice(&[number], &[])).item::<i64>()?, expected);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_plain_number_is_a_tensor_to_the_tape() -> Result<(), Error> {
     let (x, late) = (Value::from(3.0), Value::from(2.0));
     let gradients = (x.trace() * &x * &late + late.trace()).backward()?;
