@@ -44,7 +44,9 @@ where
 ///
 /// For one tensor the result has its axes twice. For several, it has the structure of the inputs
 /// twice: `result.0.1` has the axes of the first and then of the second. A module cannot be an
-/// input; for a product with its Hessian, differentiate [`Tensor::grad`] of its parameters.
+/// input: pass its [vector](crate::module::Weights::to_vector), and call
+/// [`with_weights`](crate::module::Duplicate::with_weights) in `f`. For only a product with its
+/// Hessian, differentiate [`Tensor::grad`] of its parameters.
 ///
 /// ```
 /// # use shapegrad::prelude::*;
@@ -72,7 +74,8 @@ where
 /// A frame that `B` can fill with the blocks of a matrix.
 #[diagnostic::on_unimplemented(
     message = "no tensor can hold these derivatives",
-    label = "they would have over 8 axes, or `hessian` is given a module"
+    label = "they would have over 8 axes, or `hessian` is given a module",
+    note = "for a module, pass `model.to_vector(&dev)?`, and run the model on it with `with_weights`"
 )]
 pub trait Blocks<B> {
     type Output;
