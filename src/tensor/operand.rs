@@ -63,7 +63,8 @@ impl Erased {
 /// reference, or a plain number of the same kind.
 #[diagnostic::on_unimplemented(
     message = "a tensor of `{E}` does not combine with `{Self}`",
-    label = "expected a tensor of `{E}` on `{D}`, or a number of that kind"
+    label = "expected a tensor of `{E}` on `{D}`, or a number of that kind",
+    note = "nothing is promoted: `.cast::<{E}>()` converts a tensor, and `as` a number"
 )]
 pub trait TensorOrNumber<E, D>: Sealed {
     /// Its shape; a number has `()`.
