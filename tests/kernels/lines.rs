@@ -93,6 +93,24 @@ properties! {
         }
     }
 
+    fn extremes_down_columns_and_of_segments(cases; 4) {
+        let [rows, columns] = cases.pick(&[[7, 3], [260, 261], [40, 1100]]);
+        let mut values = cases.normal((rows * columns,)).to_vec();
+        values[cases.size(0, rows * columns - 1)] = f32::NAN;
+        let ids = Vec::from_iter((0..rows).map(|n| if n < 5 { n } else { cases.size(0, 4) } as i64));
+        let larger = |a: f32, b: f32| if b > a || b.is_nan() { b } else { a };
+        let (mut peaks, mut of_segments) = (vec![f32::MIN; columns], vec![f32::MIN; 5 * columns]);
+        for (n, &x) in values.iter().enumerate() {
+            let (column, place) = (n % columns, ids[n / columns] as usize * columns + n % columns);
+            (peaks[column], of_segments[place]) = (larger(peaks[column], x), larger(of_segments[place], x));
+        }
+        let x = Value::from_slice(&values, &[rows, columns]);
+        let text = |x: Value| format!("{:?}", singles(x));
+        assert_eq!(on_any_threads(|| text(x.clone().max_axis(0))), format!("{peaks:?}"));
+        assert_eq!(text(-(-&x).min_axis(0)), format!("{peaks:?}"));
+        assert_eq!(on_any_threads(|| text(x.clone().segment_max(ids.clone(), 5))), format!("{of_segments:?}"));
+    }
+
     fn softmax_down_columns(cases; 6) {
         let (dims, log) = (cases.pick(&[[1, 16], [5, 531], [70, 300], [256, 17]]), cases.pick(&[false, true]));
         let (x, dy) = (cases.normal((dims[0], dims[1])), cases.normal((dims[0], dims[1])));

@@ -4,7 +4,7 @@
 use super::rows::for_spans;
 use super::scratch::with_scratch;
 use super::simd::{Simd, WIDEST, with_simd};
-use super::threads::{self, PIECE, Shared};
+use super::threads::{self, PIECE, STRIPS_TASK, Shared};
 use super::{cast, memory};
 use crate::array::Array;
 use crate::element::{DType, Number};
@@ -59,10 +59,11 @@ impl Columns {
         x.clone().arranged(self.layout, x.dtype())
     }
 
-    /// A new array of `dtype`, each strip of which `task` fills.
+    /// A new array of `dtype`, each strip of which `task` fills. A thread takes at least `piece` elements.
     fn by_strips<T: Number>(
         &self,
         dtype: DType,
+        piece: usize,
         task: &(dyn Fn(&Strip, Store<'_, T>) + Sync),
     ) -> Array {
         let Self { layout, len, inner } = *self;
@@ -71,7 +72,7 @@ impl Columns {
         let width = inner.div_ceil(inner.div_ceil(WIDTH)).next_multiple_of(WIDEST);
         let across = inner.div_ceil(width);
         let strips = layout.dims.count() / (len * inner) * across;
-        threads::for_ranges(strips, PIECE.div_ceil(len * width), |strips| {
+        threads::for_ranges(strips, piece.div_ceil(len * width), |strips| {
             for n in strips {
                 let column = n % across * width;
                 let first = n / across * len * inner + column;
@@ -94,7 +95,7 @@ impl Columns {
         reverse: bool,
         next: impl Fn(T, T) -> T + Sync,
     ) -> Array {
-        self.by_strips(x.dtype(), &|strip, store| {
+        self.by_strips(x.dtype(), STRIPS_TASK, &|strip, store| {
             let [totals, terms] = &mut [[T::ZERO; WIDTH]; 2];
             let (totals, terms) = (&mut totals[..strip.width], &mut terms[..strip.width]);
             for n in 0..self.len {
@@ -106,10 +107,27 @@ impl Columns {
         })
     }
 
+    /// The commonest scan, of `f32`s, which widens and rounds in registers.
+    fn scan_singles(&self, x: &Array, decay: f64, reverse: bool) -> Array {
+        self.by_strips(DType::F32, STRIPS_TASK, &|strip, store| {
+            let (totals, results) = (&mut [0.0; WIDTH][..strip.width], &mut [0.0; WIDTH]);
+            with_simd!(_simd => for n in 0..self.len {
+                let position = if reverse { self.len - 1 - n } else { n };
+                let terms = &x.elements::<f32>()[strip.first + position * strip.inner..];
+                for ((total, result), &x) in totals.iter_mut().zip(&mut *results).zip(terms) {
+                    *total = f64::from(x) + decay * *total;
+                    *result = *total as f32;
+                }
+                store(position, &results[..strip.width]);
+            });
+        })
+    }
+
     /// With the bits of `lines::scan`.
     pub fn scan(&self, x: &Array, decay: f64, reverse: bool) -> Array {
         let x = &self.arranged(x);
         match x.dtype().is_float() {
+            true if x.dtype() == DType::F32 => self.scan_singles(x, decay, reverse),
             true => self.scan_as(x, reverse, |total: f64, x| x + decay * total),
             false => self.scan_as(x, reverse, i64::wrapping_add),
         }
@@ -123,7 +141,7 @@ impl Columns {
         task: impl Fn(&mut [&mut [f32]; N], usize) + Sync,
     ) -> Array {
         let arrays = arrays.map(|x| self.arranged(x));
-        self.by_strips(arrays[0].dtype(), &|strip, store| {
+        self.by_strips(arrays[0].dtype(), PIECE, &|strip, store| {
             with_scratch([self.len * strip.width; N], |mut tiles: [&mut [f32]; N]| {
                 for (x, tile) in arrays.iter().zip(&mut tiles) {
                     let rows = tile.chunks_exact_mut(strip.width).enumerate();

@@ -4,10 +4,12 @@ use super::own_width::with_width;
 use super::threads::{self, PIECE, Shared};
 use super::{memory, weights};
 use crate::array::Array;
-use crate::element::{DType, Number, Working};
+use crate::element::{DType, Element, Number, Working};
 use crate::error::{Error, Result};
 use crate::shape::{Dims, Layout, Walk};
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::hint::select_unpredictable;
+use std::ops::AddAssign;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
 /// A running `f32` sum of up to this many terms is off by at most about 3e-5 of their total size.
 const SHORT_SUM: usize = 1024;
@@ -104,7 +106,8 @@ pub fn gather(x: &Array, index: &Array, axis: usize) -> Result<Array> {
 /// Uses `add` to add each term of `source` to the element of `target` that `index` names.
 /// `row_of` turns an index into a position along `axis`, or passes over it.
 ///
-/// The threads share another axis, so that the terms of each sum are added in one order.
+/// One thread adds all the terms of a sum, so their order is fixed. The threads share another axis, or
+/// else the target's rows, if the terms are whole rows that are about as many.
 fn scatter_as<T: Number, Total: Number>(
     target: &mut Array,
     index: &Array,
@@ -117,26 +120,30 @@ fn scatter_as<T: Number, Total: Number>(
     let layouts =
         [Layout::contiguous(dims), *index.layout(), *source.layout(), across(target, index, axis)];
     let (size, jump) = (target.dims()[axis], target.layout().strides[axis]);
+    let tasks = threads::count().min(dims.count().div_ceil(2 * PIECE));
+    let adds_rows = distinct(index).dims.count() == dims[axis] && jump * size == target.count();
+    let bands = if adds_rows && jump >= LEAST_SHARE && size <= 2 * dims[axis] { tasks } else { 1 };
     let (shared, piece) = match (0..dims.len()).find(|&other| other != axis && dims[other] > 1) {
-        Some(shared) => {
-            let tasks = threads::count().min(dims.count().div_ceil(2 * PIECE));
+        Some(shared) if bands == 1 => {
             let least = LEAST_SHARE.div_ceil(target.layout().strides[shared]);
             (shared, dims[shared].div_ceil(tasks).max(least))
         }
-        None => (axis, dims[axis]),
+        _ => (axis, dims[axis]),
     };
     let totals = Shared::of(target.host_mut::<Total>());
-    threads::for_ranges(dims[shared], piece, |range| {
+    threads::run(bands * dims[shared].div_ceil(piece), &|task| {
+        let (band, start) = (task % bands, task / bands * piece);
+        let rows = band * size.div_ceil(bands)..size.min((band + 1) * size.div_ceil(bands));
+        let range = start..dims[shared].min(start + piece);
         let [_, at, from, first] = layouts.map(|layout| range.start * layout.strides[shared]);
         let (indices, values) = (&index.host::<i64>()[at..], &source.host::<T>()[from..]);
         let part = dims.with(shared, range.len());
         let walk = Walk::new(layouts.map(|layout| Layout { dims: part, ..layout }).each_ref());
         let [_, index_step, value_step, total_step] = walk.steps();
         let sums = |index: i64, to: usize, len: usize| {
-            let row = row_of(index as usize)?;
-            assert!(row < size);
+            let row = row_of(index as usize).filter(|row| rows.contains(row))?;
             let start = first + to + row * jump;
-            // SAFETY: the row is inside the target, and this task has these positions of every row.
+            // SAFETY: the row is inside the target, and only this task has these positions of it.
             Some(unsafe { totals.slice(start..start + len) })
         };
         walk.runs(0..part.count(), |[_, at, from, to], len| {
@@ -156,33 +163,47 @@ fn scatter_as<T: Number, Total: Number>(
     });
 }
 
-/// Sums each of the contiguous lines of `totals`, along `axis`, in `f64`.
-fn scatter_lines(totals: &mut Array, index: &Array, source: &Array, axis: usize) {
-    let (size, len) = (totals.dims()[axis], index.dims()[axis]);
+/// `target` plus the terms, for `f32`s whose lines along `axis` are contiguous. Each line is summed
+/// in a buffer of `Total`s, and its indices are checked on the way, so each array is read once.
+fn scatter_lines<Total: Number + AddAssign>(
+    target: &Array,
+    index: &Array,
+    source: &Array,
+    axis: usize,
+) -> Result<Array> {
+    let (size, len) = (target.dims()[axis], index.dims()[axis]);
     let [index_step, value_step] = [index, source].map(|x| x.layout().strides[axis]);
     let dims = index.dims().with(axis, 1);
-    let layouts = [Layout::contiguous(dims), *index.layout(), *source.layout()];
+    let layouts = [Layout::contiguous(dims), *target.layout(), *index.layout(), *source.layout()];
     let walk = Walk::new(layouts.map(|layout| Layout { dims, ..layout }).each_ref());
-    let (indices, values) = (index.host::<i64>(), source.host::<f32>());
-    threads::for_pieces(
-        totals.elements_mut::<f32>(),
-        size * PIECE.div_ceil(len),
-        |start, lines| {
-            let mut sums: Vec<f64> = memory::vec_with_capacity(size);
-            for (line, n) in lines.chunks_exact_mut(size).zip(start / size..) {
+    let mut totals = memory::try_empty(Layout::lines(*target.dims(), axis), DType::F32)?;
+    let strayed = AtomicBool::new(false);
+    let piece = size * PIECE.div_ceil(len);
+    threads::for_pieces(totals.elements_mut::<f32>(), piece, |start, lines| {
+        let mut sums: Vec<Total> = memory::vec_with_capacity(size);
+        for (line, n) in lines.chunks_exact_mut(size).zip(start / size..) {
+            walk.runs(n..n + 1, |[_, first, at, from], _| {
                 sums.clear();
-                sums.extend(line.iter().map(|&total| f64::from(total)));
-                walk.runs(n..n + 1, |[_, at, from], _| {
-                    let sums = &mut sums[..];
-                    for n in 0..len {
-                        let term = f64::from(values[from + n * value_step]);
-                        sums[indices[at + n * index_step] as usize] += term;
-                    }
-                });
-                line.iter_mut().zip(&sums).for_each(|(total, &sum)| *total = sum as f32);
-            }
-        },
-    );
+                sums.extend(target.host::<f32>()[first..][..size].iter().map(|x| x.to::<Total>()));
+                let (indices, values) = (&index.host::<i64>()[at..], &source.host::<f32>()[from..]);
+                let sums = &mut sums[..];
+                let mut add = |at: i64, term: f32| match at as u64 {
+                    at if at < sums.len() as u64 => sums[at as usize] += term.to::<Total>(),
+                    _ => strayed.store(true, Relaxed),
+                };
+                if (index_step, value_step) == (1, 1) {
+                    indices[..len].iter().zip(values).for_each(|(&at, &term)| add(at, term));
+                } else {
+                    (0..len).for_each(|n| add(indices[n * index_step], values[n * value_step]));
+                }
+            });
+            line.iter_mut().zip(&sums).for_each(|(total, &sum)| *total = sum.to());
+        }
+    });
+    if strayed.into_inner() {
+        check_range(index, size, None)?;
+    }
+    Ok(totals)
 }
 
 /// The positions along `axis`, of which there are `size`, where a sum may have more than `SHORT_SUM`
@@ -204,11 +225,6 @@ fn crowded_rows(index: &Array, axis: usize, size: usize) -> Vec<usize> {
 /// A long running sum stalls in `f32`, so the rows that get many terms are summed in `f64`.
 fn scatter_floats(totals: &mut Array, index: &Array, source: &Array, axis: usize) -> Result<()> {
     let size = totals.dims()[axis];
-    let (len, is_innermost) = (index.dims()[axis], totals.layout().strides[axis] == 1);
-    if is_innermost && len > SHORT_SUM && size <= 2 * len {
-        scatter_lines(totals, index, source, axis);
-        return Ok(());
-    }
     let crowded = crowded_rows(index, axis, size);
     if crowded.is_empty() {
         scatter_as(totals, index, source, axis, Some, |sum: f32, x: f32| sum + x);
@@ -245,10 +261,17 @@ fn scatter_floats(totals: &mut Array, index: &Array, source: &Array, axis: usize
 }
 
 pub fn scatter_add(target: Array, index: &Array, source: &Array, axis: usize) -> Result<Array> {
-    check_range(index, target.dims()[axis], None)?;
-    let dtype = target.dtype();
+    let (dtype, size, len) = (target.dtype(), target.dims()[axis], index.dims()[axis]);
     let source = source.clone().cast(dtype.working());
     let mut totals = target.cast(dtype.working());
+    // With few terms for each line, it is quicker to add them where the target is.
+    let has_full_lines =
+        totals.layout().strides[axis] == 1 && size <= 2 * len && len >= LEAST_SHARE;
+    if dtype.working() == DType::F32 && has_full_lines {
+        let scatter = if len > SHORT_SUM { scatter_lines::<f64> } else { scatter_lines::<f32> };
+        return Ok(scatter(&totals, index, &source, axis)?.cast(dtype));
+    }
+    check_range(index, size, None)?;
     totals.make_writable();
     match dtype.working_type() {
         Working::F32 => scatter_floats(&mut totals, index, &source, axis)?,
@@ -260,7 +283,7 @@ pub fn scatter_add(target: Array, index: &Array, source: &Array, axis: usize) ->
 
 pub fn scatter_max(target: Array, index: &Array, source: &Array, axis: usize) -> Result<Array> {
     fn larger<T: Number>(a: T, b: T) -> T {
-        if b > a || b.partial_cmp(&b).is_none() { b } else { a }
+        select_unpredictable((b > a) | b.partial_cmp(&b).is_none(), b, a)
     }
     check_range(index, target.dims()[axis], None)?;
     let dtype = target.dtype();

@@ -163,45 +163,83 @@ fn sort_key<E: Element>(x: E) -> i64 {
 }
 
 /// A key above its position. That breaks ties, so an unstable sort is stable.
-type Ranked = i128;
+trait Ranked: Copy + Ord {
+    const LAST: Self;
 
-/// `T` is the working type of `x`.
-fn arg_sort_of<T: Number>(x: &Array, axis: usize, descending: bool, count: usize) -> Array {
+    fn new(x: impl Element, descending: bool, position: usize) -> Self;
+    fn position(self) -> i64;
+}
+
+impl Ranked for i128 {
+    const LAST: Self = Self::MAX;
+
+    fn new(x: impl Element, descending: bool, position: usize) -> Self {
+        Self::from(sort_key(x) ^ -i64::from(descending)) << 64 | position as Self
+    }
+
+    fn position(self) -> i64 {
+        self as i64
+    }
+}
+
+/// For an `f32` in a line of under 2³² elements. It sorts about twice as fast.
+impl Ranked for i64 {
+    const LAST: Self = Self::MAX;
+
+    fn new(x: impl Element, descending: bool, position: usize) -> Self {
+        let x: f32 = x.to();
+        let bits = if x.is_nan() { i32::MAX } else { (x + 0.0).to_bits() as i32 };
+        let key = if bits < 0 { bits ^ i32::MAX } else { bits };
+        Self::from(key ^ -i32::from(descending)) << 32 | position as Self
+    }
+
+    fn position(self) -> i64 {
+        self & 0xffff_ffff
+    }
+}
+
+/// `T` holds each element of `x`.
+fn arg_sort_of<T: Number, R: Ranked>(
+    x: &Array,
+    axis: usize,
+    descending: bool,
+    count: usize,
+) -> Array {
     let (len, dtype) = (x.dims()[axis], x.dtype());
-    let flip = -i64::from(descending);
-    let ranked =
-        |x: T, position: usize| Ranked::from(sort_key(x) ^ flip) << 64 | position as Ranked;
-    let position_of = |ranked: Ranked| ranked as i64;
     // When the list has grown to this, all but its first `count` go. The last of those is then a bar
     // that most of the line does not clear, so a top-k needs little time and memory.
     let most = count.saturating_mul(2).max(2 * BLOCK);
     by_lines(x, axis, count, DType::I64, &|lines, results| {
-        let mut list: Vec<Ranked> = memory::vec_with_capacity(len.min(most.saturating_add(BLOCK)));
+        let mut list: Vec<R> = memory::vec_with_capacity(len.min(most.saturating_add(BLOCK)));
         let mut buffer = [T::ZERO; CHUNK];
         let results = results.chunks_exact_mut(count * size_of::<i64>());
         for (line, results) in lines.chunks_exact(len * dtype.size()).zip(results) {
             list.clear();
             let mut bar: Option<[T; 1]> = None;
-            let mut limit = Ranked::MAX;
+            let mut limit = R::LAST;
             for_chunks(line, dtype, &mut buffer, |start, values| {
                 for (block, start) in values.chunks(BLOCK).zip((start..).step_by(BLOCK)) {
                     if bar.is_some_and(|[bar]| !has_contender(block, bar, descending)) {
                         continue;
                     }
-                    let entries = block.iter().zip(start..).map(|(&x, at)| ranked(x, at));
+                    let entries =
+                        block.iter().zip(start..).map(|(&x, at)| R::new(x, descending, at));
                     list.extend(entries.filter(|&entry| entry < limit));
                     if list.len() >= most {
                         limit = *list.select_nth_unstable(count - 1).1;
                         list.truncate(count);
-                        let element = &line[position_of(limit) as usize * dtype.size()..];
+                        let element = &line[limit.position() as usize * dtype.size()..];
                         cast::widen(&element[..dtype.size()], dtype, bar.insert([T::ZERO]));
                     }
                 }
                 false
             });
-            list.sort_unstable();
+            if list.len() > count {
+                list.select_nth_unstable(count);
+            }
+            list[..count].sort_unstable();
             for (result, &entry) in results.chunks_exact_mut(size_of::<i64>()).zip(&list) {
-                write(position_of(entry), result);
+                write(entry.position(), result);
             }
         }
     })
@@ -210,9 +248,11 @@ fn arg_sort_of<T: Number>(x: &Array, axis: usize, descending: bool, count: usize
 /// The positions of the first `count` elements of each line, in sorted order.
 pub fn arg_sort(x: &Array, axis: usize, descending: bool, count: usize) -> Array {
     match x.dtype().working_type() {
-        Working::F32 => arg_sort_of::<f32>(x, axis, descending, count),
-        Working::F64 => arg_sort_of::<f64>(x, axis, descending, count),
-        Working::I64 => arg_sort_of::<i64>(x, axis, descending, count),
+        Working::F32 if u32::try_from(x.dims()[axis]).is_ok() => {
+            arg_sort_of::<f32, i64>(x, axis, descending, count)
+        }
+        Working::F32 | Working::F64 => arg_sort_of::<f64, i128>(x, axis, descending, count),
+        Working::I64 => arg_sort_of::<i64, i128>(x, axis, descending, count),
     }
 }
 

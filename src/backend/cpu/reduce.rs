@@ -6,12 +6,13 @@
 
 use super::copy::Reader;
 use super::own_width::with_width;
-use super::simd::{Lane, Simd, with_simd, with_simd_of};
+use super::rows::for_spans;
+use super::simd::{Lane, Simd, Vector, with_simd, with_simd_of};
 use super::threads::{self, PIECE, Shared};
 use super::{cast, memory};
 use crate::array::Array;
 use crate::element::{DType, Element, Number, Working};
-use crate::kernel::Reduction;
+use crate::kernel::{Real, Reduction};
 use crate::shape::{Axes, Dims, Layout};
 use std::ops::{BitXor, Range};
 
@@ -65,22 +66,11 @@ fn fold_with<T: Number>(rows: &[T], inner: usize, totals: &mut [T], combine: imp
 }
 
 #[inline(always)]
-fn fold<T: Number>(
-    reduction: Reduction,
-    rows: &[T],
-    inner: usize,
-    totals: &mut [T],
-    add: impl Fn(T, T) -> T,
-) {
-    #[allow(clippy::eq_op)] // `b != b` finds a NaN
+fn fold_floats_run<T: Lane>(reduction: Reduction, run: &[T]) -> T {
     match reduction {
-        Reduction::Sum => fold_with(rows, inner, totals, add),
-        Reduction::Max => {
-            fold_with(rows, inner, totals, |a, b| if (b > a) | (b != b) { b } else { a })
-        }
-        Reduction::Min => {
-            fold_with(rows, inner, totals, |a, b| if (b < a) | (b != b) { b } else { a })
-        }
+        Reduction::Sum => fold_run(run, |a, b| a + b),
+        Reduction::Max => fold_run(run, |a, b| if (b > a) | b.is_nan() { b } else { a }),
+        Reduction::Min => fold_run(run, |a, b| if (b < a) | b.is_nan() { b } else { a }),
     }
 }
 
@@ -114,6 +104,27 @@ fn sum_columns<T: Lane, S: Simd<T>, const N: usize>(
     first
 }
 
+/// The maxima or minima of `rows`, which are `inner` apart. The compiler would turn a plain loop into
+/// masked stores, which are slow on AMD's processors.
+#[inline(always)]
+fn extreme_columns<T: Lane, S: Simd<T>>(
+    simd: S,
+    largest: bool,
+    rows: &[T],
+    inner: usize,
+    totals: &mut [T],
+) {
+    totals.copy_from_slice(&rows[..totals.len()]);
+    for row in rows.chunks(inner).skip(1) {
+        let row = &row[..totals.len()];
+        for_spans!(simd, row.len(), span => {
+            let (total, x) = (span.get(totals), span.get(row));
+            let extreme = if largest { total.at_least(x) } else { total.at_most(x) };
+            span.set(totals, Vector::select(x.eq(x), extreme, x));
+        });
+    }
+}
+
 #[inline(always)]
 fn fold_vectors<T: Lane, S: Simd<T>>(
     simd: S,
@@ -122,8 +133,12 @@ fn fold_vectors<T: Lane, S: Simd<T>>(
     inner: usize,
     totals: &mut [T],
 ) {
-    if reduction != Reduction::Sum || inner == 1 {
-        return fold(reduction, rows, inner, totals, |a, b| a + b);
+    if inner == 1 {
+        totals[0] = fold_floats_run(reduction, rows);
+        return;
+    }
+    if reduction != Reduction::Sum {
+        return extreme_columns(simd, reduction == Reduction::Max, rows, inner, totals);
     }
     let done = sum_columns::<T, S, 4>(simd, rows, inner, totals, 0);
     let done = sum_columns::<T, S, 2>(simd, rows, inner, totals, done);

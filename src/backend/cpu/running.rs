@@ -4,9 +4,10 @@
 //! is still worked out in order, so its bits do not depend on the layout.
 
 use super::memory;
-use super::threads::{self, PIECE, Shared};
+use super::threads::{self, PIECE, STRIPS_TASK, Shared};
 use crate::array::Array;
 use crate::element::{Number, Working};
+use std::hint::select_unpredictable;
 use std::ops::{Add, Mul, Range};
 
 /// The most lines side by side in memory that take each step together, in vectors.
@@ -101,7 +102,7 @@ fn scan<S: Copy + Sync, T: Number, Y: Number>(
         // SAFETY: the ranges are disjoint.
         threads::for_ranges(blocks, piece, |range| unsafe { lines.contiguous(range, start, step) });
     } else {
-        let piece = PIECE.div_ceil(len * width.min(STRIP));
+        let piece = STRIPS_TASK.div_ceil(len * width.min(STRIP));
         threads::for_ranges(blocks * width.div_ceil(STRIP), piece, |strips| {
             // SAFETY: the ranges are disjoint.
             strips.for_each(|strip| unsafe { lines.side_by_side(strip, start, step) });
@@ -151,9 +152,9 @@ struct Peak<T> {
 fn peaks<T: Number>(x: &Array, axis: usize, least: T) -> Array {
     let start = Peak { value: least, position: 0, seen: 0 };
     scan([x, x], axis, false, start, |peak: &mut Peak<T>, value: T, _| {
-        if value >= peak.value || value.partial_cmp(&value).is_none() {
-            (peak.value, peak.position) = (value, peak.seen);
-        }
+        let wins = (value >= peak.value) | value.partial_cmp(&value).is_none();
+        peak.value = select_unpredictable(wins, value, peak.value);
+        peak.position = select_unpredictable(wins, peak.seen, peak.position);
         peak.seen += 1;
         peak.position
     })

@@ -19,6 +19,10 @@ use std::{hint, ptr, slice, thread};
 /// Elements to a task. Below this, a pass over memory is done before a second thread could join.
 pub const PIECE: usize = 1 << 14;
 
+/// The same for a cheap pass down strips of columns. Neighbouring strips share a cache line in each
+/// row, for which two threads would compete.
+pub const STRIPS_TASK: usize = 16 * PIECE;
+
 /// How long an idle helper stays before it gives its thread back to rayon.
 const LINGER: Duration = Duration::from_micros(500);
 /// How long a busy helper stays. The next kernel spawns another, which queues behind other jobs.

@@ -34,13 +34,18 @@ impl Special {
     };
 }
 
+/// Horner's rule in `x²`, on pairs of terms: its chain of steps that wait for each other is half as long.
 #[inline(always)]
 fn polynomial<R: Real>(x: R, coefficients: &[f64]) -> R {
-    let mut n = coefficients.len() - 1;
+    let (square, mut n) = (x.square(), (coefficients.len() - 1) / 2 * 2);
     let mut total = x.constant(coefficients[n]);
+    if n + 1 < coefficients.len() {
+        total = x.mul_add(x.constant(coefficients[n + 1]), total);
+    }
     while n > 0 {
-        n -= 1;
-        total = total.mul_add(x, x.constant(coefficients[n]));
+        n -= 2;
+        let pair = x.mul_add(x.constant(coefficients[n + 1]), x.constant(coefficients[n]));
+        total = total.mul_add(square, pair);
     }
     total
 }

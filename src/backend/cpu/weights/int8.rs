@@ -10,6 +10,7 @@ use crate::backend::cpu::simd::{ByteDot, Simd, with_byte_dots};
 use crate::backend::cpu::threads::{self, PIECE, Shared};
 use crate::kernel::Real;
 use std::ops::{Range, RangeInclusive};
+use std::slice::from_raw_parts;
 
 /// The terms in a sum. With fewer, rounding loses much and saves little. More could overflow.
 pub const DEPTHS: RangeInclusive<usize> = 32..=1 << 16;
@@ -28,6 +29,19 @@ pub fn panel_width() -> usize {
         width::<D>()
     }
     with_byte_dots!(dots => of(dots))
+}
+
+fn input_words<D: ByteDot>(_: D) -> usize {
+    D::INPUT_WORDS
+}
+
+/// Spreads the first `steps` words of `line` over two each: one of its even bytes, and one of its odd.
+#[inline(always)]
+fn spread(line: &mut [u32], steps: usize) {
+    for step in (0..steps).rev() {
+        let four = line[step];
+        (line[2 * step], line[2 * step + 1]) = (four & 0x00ff_00ff, four >> 8 & 0x00ff_00ff);
+    }
 }
 
 pub struct Int8Matrix {
@@ -51,7 +65,7 @@ struct Line {
 /// Some rounded rows times one panel.
 struct Block<'a> {
     lines: &'a [Line],
-    /// The lines' bytes, four to a word.
+    /// The lines' bytes, in the form of [`ByteDot::INPUT_WORDS`].
     words: Matrix<'a, u32>,
     steps: usize,
     panel: &'a [i8],
@@ -117,7 +131,7 @@ impl Int8Matrix {
     ) {
         let (steps, width) = (self.depth.div_ceil(4), panel_width());
         // An odd number of cache lines keeps the rows from competing for the cache's sets.
-        let pitch = (steps.div_ceil(16) | 1) * 16;
+        let pitch = ((steps * with_byte_dots!(dots => input_words(dots))).div_ceil(16) | 1) * 16;
         with_scratch([2 * m * pitch], |[scratch]| {
             // SAFETY: any bits are valid for both types, which have one size and alignment.
             let words = unsafe { scratch.align_to_mut::<u32>().1 };
@@ -171,6 +185,13 @@ impl Int8Matrix {
                 }
             },
         );
+        for line in words.chunks_exact_mut(pitch).take(lines.len()) {
+            let steps = self.depth.div_ceil(4);
+            line[..steps].iter_mut().for_each(|four| *four = u32::from_le(*four));
+            if D::INPUT_WORDS == 2 {
+                spread(line, steps);
+            }
+        }
         lines
     }
 }
@@ -233,8 +254,9 @@ impl Block<'_> {
                 right[v] = unsafe { dots.weights(weights.add(4 * v * D::Simd::LANES)) };
             }
             for r in 0..R {
+                let len = D::INPUT_WORDS;
                 // SAFETY: the caller's promise.
-                let left = dots.inputs(u32::from_le(unsafe { *words[r].add(step) }));
+                let left = dots.inputs(unsafe { from_raw_parts(words[r].add(step * len), len) });
                 for v in 0..vectors {
                     sums[r][v] = dots.dot(sums[r][v], left, right[v]);
                 }

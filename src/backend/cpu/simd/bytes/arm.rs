@@ -65,8 +65,8 @@ impl ByteDot for Sdot {
     }
 
     #[inline(always)]
-    fn inputs(self, four: u32) -> int8x16_t {
-        self.0.inputs(four)
+    fn inputs(self, words: &[u32]) -> int8x16_t {
+        self.0.inputs(words)
     }
 
     #[inline(always)]
@@ -111,7 +111,7 @@ impl ByteDot for Neon {
 
     intrinsics! {
         fn zero() -> int32x4_t = vdupq_n_s32(0);
-        fn inputs(four: u32) -> int8x16_t = vreinterpretq_s8_u32(vdupq_n_u32(four));
+        fn inputs(words: &[u32]) -> int8x16_t = vreinterpretq_s8_u32(vdupq_n_u32(words[0]));
         // No weight is -128, so the sum of two products fits in 16 bits.
         fn dot(sums: int32x4_t, inputs: int8x16_t, weights: int8x16_t) -> int32x4_t = {
             let low = vmull_s8(vget_low_s8(inputs), vget_low_s8(weights));

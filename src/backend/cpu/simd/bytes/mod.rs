@@ -23,6 +23,9 @@ pub trait ByteDot: Copy + Send + Sync + 'static {
     type Bytes: Copy;
     /// Whether the inputs' bytes are signed. The weights' always are, and are never -128.
     const SIGNED_INPUTS: bool;
+    /// The words that hold four inputs. One has them all, with the first as its lowest byte. Two have
+    /// the even ones and the odd ones, in 16 bits each.
+    const INPUT_WORDS: usize = 1;
     /// The rows of a tile, at most 6: as many as leave its sums in registers.
     const TILE_ROWS: usize;
 
@@ -35,8 +38,8 @@ pub trait ByteDot: Copy + Send + Sync + 'static {
     /// # Safety
     /// Four bytes for each lane are readable at `from`.
     unsafe fn weights(self, from: *const i8) -> Self::Bytes;
-    /// The same four inputs in each lane. The first is the lowest byte.
-    fn inputs(self, four: u32) -> Self::Bytes;
+    /// The same four inputs in each lane.
+    fn inputs(self, words: &[u32]) -> Self::Bytes;
     /// `sums`, plus each lane's four products.
     fn dot(self, sums: Self::Sums, inputs: Self::Bytes, weights: Self::Bytes) -> Self::Sums;
     fn to_floats(self, sums: Self::Sums) -> Vector<Self::Simd>;

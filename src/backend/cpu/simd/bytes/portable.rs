@@ -34,8 +34,8 @@ impl ByteDot for Portable {
     }
 
     #[inline(always)]
-    fn inputs(self, four: u32) -> Self::Bytes {
-        [four.to_le_bytes().map(i16::from); LANES]
+    fn inputs(self, words: &[u32]) -> Self::Bytes {
+        [words[0].to_le_bytes().map(i16::from); LANES]
     }
 
     #[inline(always)]

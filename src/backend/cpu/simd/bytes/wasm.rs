@@ -11,6 +11,7 @@ impl ByteDot for Simd128 {
     type Sums = v128;
     type Bytes = [v128; 2];
     const SIGNED_INPUTS: bool = false;
+    const INPUT_WORDS: usize = 2;
     const TILE_ROWS: usize = 3;
 
     #[inline(always)]
@@ -37,10 +38,7 @@ impl ByteDot for Simd128 {
 
     instructions! {
         fn zero() -> v128 = i32x4_splat(0);
-        fn inputs(four: u32) -> [v128; 2] = {
-            let bytes = u32x4_splat(four);
-            [v128_and(bytes, u16x8_splat(0xff)), u16x8_shr(bytes, 8)]
-        };
+        fn inputs(words: &[u32]) -> [v128; 2] = [u32x4_splat(words[0]), u32x4_splat(words[1])];
         fn dot(sums: v128, inputs: [v128; 2], weights: [v128; 2]) -> v128 = {
             let even = i32x4_add(sums, i32x4_dot_i16x8(inputs[0], weights[0]));
             i32x4_add(even, i32x4_dot_i16x8(inputs[1], weights[1]))

@@ -50,7 +50,7 @@ impl ByteDot for Vnni {
 
     intrinsics! {
         fn zero() -> __m512i = _mm512_setzero_si512();
-        fn inputs(four: u32) -> __m512i = _mm512_set1_epi32(four as i32);
+        fn inputs(words: &[u32]) -> __m512i = _mm512_set1_epi32(words[0] as i32);
         fn dot(sums: __m512i, inputs: __m512i, weights: __m512i) -> __m512i =
             _mm512_dpbusd_epi32(sums, inputs, weights);
     }
@@ -66,6 +66,7 @@ impl ByteDot for Widening {
     type Sums = __m256i;
     type Bytes = [__m256i; 2];
     const SIGNED_INPUTS: bool = false;
+    const INPUT_WORDS: usize = 2;
     const TILE_ROWS: usize = 4;
 
     #[inline(always)]
@@ -95,10 +96,8 @@ impl ByteDot for Widening {
 
     intrinsics! {
         fn zero() -> __m256i = _mm256_setzero_si256();
-        fn inputs(four: u32) -> [__m256i; 2] = {
-            let bytes = _mm256_set1_epi32(four as i32);
-            [_mm256_and_si256(bytes, _mm256_set1_epi16(0xff)), _mm256_srli_epi16::<8>(bytes)]
-        };
+        fn inputs(words: &[u32]) -> [__m256i; 2] =
+            [_mm256_set1_epi32(words[0] as i32), _mm256_set1_epi32(words[1] as i32)];
         fn dot(sums: __m256i, inputs: [__m256i; 2], weights: [__m256i; 2]) -> __m256i = {
             let even = _mm256_add_epi32(sums, _mm256_madd_epi16(inputs[0], weights[0]));
             _mm256_add_epi32(even, _mm256_madd_epi16(inputs[1], weights[1]))
