@@ -158,7 +158,9 @@ fn apply(
             filter.conv_transpose(var(0), extra)
         }
         Kind::Summary(Summary::Product(axes)) => reduce::prod(var(0), axes),
-        Kind::Summary(Summary::AveragePool(window)) => Pooling::Mean.slide(var(0), &window, 2),
+        Kind::Summary(Summary::AveragePool(window)) => {
+            Pooling::Mean.slide_over_padding(var(0), &window)
+        }
         Kind::Summary(Summary::Nearest) => Resize::Nearest.run(var(0), [sizes[0], sizes[1]]),
         Kind::Summary(Summary::Interpolate(curve)) => {
             Resize::Interpolate(curve).run(var(0), [sizes[0], sizes[1]])

@@ -105,10 +105,10 @@ properties! {
             (peaks[column], of_segments[place]) = (larger(peaks[column], x), larger(of_segments[place], x));
         }
         let x = Value::from_slice(&values, &[rows, columns]);
-        let text = |x: Value| format!("{:?}", singles(x));
-        assert_eq!(on_any_threads(|| text(x.clone().max_axis(0))), format!("{peaks:?}"));
-        assert_eq!(text(-(-&x).min_axis(0)), format!("{peaks:?}"));
-        assert_eq!(on_any_threads(|| text(x.clone().segment_max(ids.clone(), 5))), format!("{of_segments:?}"));
+        let assert_same = |found: Vec<f32>, expected: &[f32]| assert_eq!(format!("{found:?}"), format!("{expected:?}"));
+        assert_same(on_any_threads(|| singles(x.clone().max_axis(0))), &peaks);
+        assert_same(singles(-(-&x).min_axis(0)), &peaks);
+        assert_same(on_any_threads(|| singles(x.clone().segment_max(ids.clone(), 5))), &of_segments);
     }
 
     fn softmax_down_columns(cases; 6) {

@@ -1,7 +1,7 @@
 //! Pools whose size rounds up, so that a last window may hang over the end of the padded image.
 
 use super::pool::Pooling;
-use super::windows::{check_window, image_of, on_batch, slide};
+use super::windows::{check_window, image_of, on_batch};
 use crate::autodiff::Var;
 use crate::element::Scalar;
 use crate::error::{Error, Result};
@@ -44,8 +44,7 @@ impl Pooling {
             let padding =
                 [0, 1].map(|side| padding[side] + stride[side] * usize::from(hangs_over[side]));
             let wider = Window { padding, ..*window };
-            slide(op, &x, &wider)?;
-            let mut y = self.of_batch(x.widen(), &wider);
+            let mut y = self.slide_over_padding(x.widen(), &wider)?;
             for side in (0..2).filter(|&side| hangs_over[side]) {
                 y = y.slice(2 + side, 1, positions[side], 1);
                 if self == Self::Mean {

@@ -34,7 +34,13 @@ impl Pooling {
         })
     }
 
-    pub(super) fn of_batch(self, x: Var, window: &Window) -> Var {
+    /// `slide` for a batch, where a window may hold nothing but padding.
+    pub fn slide_over_padding(self, x: Var, window: &Window) -> Result<Var> {
+        slide(self.name(), &x, window)?;
+        Ok(self.of_batch(x, window))
+    }
+
+    fn of_batch(self, x: Var, window: &Window) -> Var {
         match self {
             Self::Max => max_pool(x, *window),
             Self::Min => -max_pool(-x, *window),
