@@ -13,7 +13,7 @@ fn served(weight: &Matrix, bias: &Tensor<(usize,)>, x: &Matrix, in_int8: bool) -
     let served = compile_inference(layer, |layer, x: Matrix| Ok(-layer.try_forward(x)?));
     let served = if in_int8 { served.int8() } else { served };
     let run = || (-served.run(x.clone()).unwrap()).to_vec();
-    let (first, replayed) = (on_any_threads(run), (0..4).map(|_| run()).next_back().unwrap());
+    let (first, [.., replayed]) = (on_any_threads(run), [(); 4].map(|()| run()));
     assert!(first.iter().zip(&replayed).all(|(a, b)| a.to_bits() == b.to_bits()));
     first
 }
