@@ -28,6 +28,7 @@ fn compile(program: &Path, library: &Path, emit: &str) -> Output {
     let scratch = tempfile::tempdir().unwrap();
     rustc()
         .args(["--edition=2024", "--color=never", "-Awarnings", emit])
+        .arg("--diagnostic-width=1000") // a narrower one would put long types in files
         .arg(format!("--extern=shapegrad={}", library.display()))
         .arg(format!("-Ldependency={}", library.with_file_name("").display()))
         .arg("--out-dir")
@@ -98,7 +99,8 @@ fn a_calculated_mismatch_gives_one_short_error_at_build() {
     assert_each_gives_one_short_error("build", "--emit=llvm-bc", 40);
 }
 
-/// `text` without what changes when code moves: folders, line numbers and the margin that they take.
+/// `text` without what changes when code moves: folders, line numbers, the margin that they take,
+/// and the count of a trait's other impls.
 fn without_places(text: &str) -> String {
     let plain = |line: &str| match line.trim_start().split_once(' ') {
         Some((arrow @ ("-->" | ":::"), place)) => {
@@ -106,7 +108,8 @@ fn without_places(text: &str) -> String {
         }
         _ => format!("{}\n", line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit())),
     };
-    text.lines().take_while(|line| !line.starts_with("error: aborting")).map(plain).collect()
+    let lines = text.lines().take_while(|line| !line.starts_with("error: aborting"));
+    lines.filter(|line| !line.is_empty() && !line.ends_with(" others")).map(plain).collect()
 }
 
 /// Each compiler words its notes differently, so only one can be held to the whole text.
