@@ -129,7 +129,7 @@ fn bytes_are_not_widened_all_at_once() {
 #[test]
 fn a_sort_reports_refused_memory() {
     in_600_mb(|| {
-        let x = ones::<f32>(28 * MB).unwrap();
+        let x = ones::<f32>(40 * MB).unwrap();
         assert_panics(&["cannot allocate", "working memory"], || x.sort::<0>());
     });
 }
