@@ -27,6 +27,35 @@ struct Tokens {
     begin_suppress_tokens: Vec<i64>,
 }
 
+impl Tokens {
+    /// The token for the language with this `code`. A model that knows only English needs none.
+    fn language(&self, code: &str) -> Result<Option<i64>, Error> {
+        let known = &self.lang_to_id;
+        match known.get(&format!("<|{code}|>")) {
+            Some(&token) => Ok(Some(token)),
+            None if known.is_empty() && code == "en" => Ok(None),
+            None if known.is_empty() => Err(format!("the model knows only `en`, not `{code}`"))?,
+            None => {
+                let codes = known.keys().map(|key| key.trim_matches(['<', '|', '>']));
+                let codes: Vec<_> = codes.collect();
+                Err(format!("there is no language `{code}`; the model can choose among {codes:?}"))?
+            }
+        }
+    }
+
+    /// The likeliest of the tokens that may be written now, unless that ends the text.
+    fn next(&self, mut logits: Vec<f32>, is_first: bool) -> Option<i64> {
+        let barred_first = if is_first { &self.begin_suppress_tokens[..] } else { &[] };
+        for &id in self.suppress_tokens.iter().chain(barred_first) {
+            if let Some(logit) = logits.get_mut(id as usize) {
+                *logit = f32::NEG_INFINITY;
+            }
+        }
+        let allowed = (0..logits.len() as i64).filter(|&id| logits[id as usize].is_finite());
+        likeliest(&logits, allowed).filter(|&id| id != self.eos_token_id)
+    }
+}
+
 /// A [`Whisper`] that is set up for one task.
 pub struct Transcriber {
     device: Cpu,
@@ -40,17 +69,9 @@ impl Transcriber {
     /// The model in `files`, for speech in the `language` with this code, or else in any.
     pub fn new(dev: &Cpu, files: &Repository, language: Option<&str>) -> Result<Self, Error> {
         let model = Whisper::pretrained(dev, files)?;
-        let tokens: Option<Tokens> = files.settings("generation_config.json")?;
+        let tokens: Option<Tokens> = files.vital_settings("generation_config.json")?;
         let tokens = tokens.ok_or("the model has no generation_config.json")?;
-        let known = &tokens.lang_to_id;
-        let find = |code: &str| {
-            known.get(&format!("<|{code}|>")).copied().ok_or_else(|| {
-                let codes = known.keys().map(|key| key.trim_matches(['<', '|', '>']));
-                let codes: Vec<_> = codes.collect();
-                format!("there is no language `{code}`; the model can choose among {codes:?}")
-            })
-        };
-        let language = language.map(find).transpose()?;
+        let language = language.map_or(Ok(None), |code| tokens.language(code))?;
         Ok(Self { device: dev.clone(), model, tokens, language })
     }
 
@@ -61,18 +82,10 @@ impl Transcriber {
         let mut unseen = self.prompt(&sound)?;
         let (mut caches, mut written) = (decoder.caches(), Vec::new());
         for _ in unseen.len()..decoder.context() {
-            let logits = decoder.predict(&sound, &unseen, &mut caches)?.to_vec();
-            let mut barred = self.tokens.suppress_tokens.clone();
-            if written.is_empty() {
-                barred.extend(&self.tokens.begin_suppress_tokens);
-            }
-            let next =
-                likeliest(&logits, (0..logits.len() as i64).filter(|id| !barred.contains(id)));
-            match next {
-                Some(next) if next != self.tokens.eos_token_id => unseen = vec![next],
-                _ => break,
-            }
-            written.push(unseen[0] as u32);
+            let logits = finite(decoder.predict(&sound, &unseen, &mut caches)?.to_vec())?;
+            let Some(next) = self.tokens.next(logits, written.is_empty()) else { break };
+            unseen = vec![next];
+            written.push(next as u32);
         }
         Ok(written)
     }
@@ -84,13 +97,22 @@ impl Transcriber {
         let mut prompt = vec![tokens.decoder_start_token_id];
         let mut language = self.language;
         if language.is_none() {
-            let logits = decoder.predict(sound, &prompt, &mut decoder.caches())?.to_vec();
+            let logits = finite(decoder.predict(sound, &prompt, &mut decoder.caches())?.to_vec())?;
             language = likeliest(&logits, tokens.lang_to_id.values().copied());
         }
         prompt.extend(language);
         prompt.extend(tokens.task_to_id.get("transcribe"));
         prompt.push(tokens.no_timestamps_token_id);
         Ok(prompt)
+    }
+}
+
+fn finite(logits: Vec<f32>) -> Result<Vec<f32>, Error> {
+    match logits.iter().find(|logit| !logit.is_finite()) {
+        Some(logit) => Err(format!(
+            "the model scores a token as {logit}: its weights are damaged, or the samples are far too large"
+        ))?,
+        None => Ok(logits),
     }
 }
 

@@ -93,8 +93,8 @@ fn the_spectrogram_is_the_same_at_any_rate() -> Outcome {
     Ok(())
 }
 
-#[test]
-fn a_transcript_has_no_barred_token() -> Outcome {
+/// A folder with a small Whisper, whose `generation_config.json` has these two entries.
+fn small_whisper(lang_to_id: Value, suppress_tokens: &[i64]) -> Outcome<Folder> {
     let (folder, words) = (Folder::new()?, ["end", "start", "plain", "en", "yes", "no"]);
     let config = json!({
         "vocab_size": words.len(), "num_mel_bins": 8, "d_model": 8, "max_source_positions": 1500,
@@ -108,17 +108,41 @@ fn a_transcript_has_no_barred_token() -> Outcome {
     folder.write("tokenizer.json", tokenizer(&words))?;
     let tokens = json!({
         "eos_token_id": 0, "decoder_start_token_id": 1, "no_timestamps_token_id": 2,
-        "lang_to_id": { "<|en|>": 3 }, "suppress_tokens": [0, 1, 2, 3, 5],
+        "lang_to_id": lang_to_id, "suppress_tokens": suppress_tokens,
     });
     folder.write("generation_config.json", tokens)?;
-    let file = folder.path("a.wav");
-    fs::write(&file, wav(PCM, 8, 1, 16_000, &[100, 200]))?;
+    Ok(folder)
+}
 
+fn transcribe(model: &Folder, samples: [f32; 2], options: &[&str]) -> Outcome<String> {
+    let file = model.path("a.wav");
+    fs::write(&file, wav(FLOAT, 32, 1, 16_000, &samples.map(f32::to_le_bytes).concat()))?;
+    run(TRANSCRIBE, &[&["--model", model.root(), &file], options].concat())
+}
+
+#[test]
+fn a_transcript_has_no_barred_token() -> Outcome {
+    let model = small_whisper(json!({ "<|en|>": 3 }), &[0, 1, 2, 3, 5, -1, 99])?;
     // The prompt takes three of the six positions.
-    assert_eq!(run(TRANSCRIBE, &["--model", folder.root(), &file])?, "yes yes yes\n");
-    assert_fails(
-        run(TRANSCRIBE, &["--model", folder.root(), "--language", "xx", &file]),
-        "[\"en\"]",
-    );
+    assert_eq!(transcribe(&model, [-0.2, 0.5], &[])?, "yes yes yes\n");
+    assert_fails(transcribe(&model, [-0.2, 0.5], &["--language", "xx"]), "[\"en\"]");
+
+    let mute = small_whisper(json!({}), &[0, 1, 2, 3, 4, 5])?;
+    assert_eq!(transcribe(&mute, [-0.2, 0.5], &[])?.trim(), "");
+    Ok(())
+}
+
+#[test]
+fn a_model_of_english_alone_takes_that_language() -> Outcome {
+    let model = small_whisper(json!({}), &[0, 1, 2, 3, 4])?;
+    assert_eq!(transcribe(&model, [-0.2, 0.5], &["--language", "en"])?, "no no no no\n");
+    assert_fails(transcribe(&model, [-0.2, 0.5], &["--language", "de"]), "only `en`, not `de`");
+    Ok(())
+}
+
+#[test]
+fn samples_whose_power_overflows_give_no_text() -> Outcome {
+    let model = small_whisper(json!({}), &[])?;
+    assert_fails(transcribe(&model, [1e30, -1e30], &[]), "scores a token as NaN");
     Ok(())
 }
