@@ -54,14 +54,14 @@ fn policy() -> Policy {
 /// if it will be shown. This may panic, so call it before anything is changed.
 #[cold]
 #[track_caller]
-pub(crate) fn warn(message: impl FnOnce() -> String) {
-    warn_at(user_line(), message);
+pub(crate) fn warn(message: impl Fn() -> String) {
+    warn_at(user_line(), &message);
 }
 
 /// [`warn`] about another line than the one that is running.
 #[cold]
 #[track_caller]
-pub(crate) fn warn_at(line: Option<Line>, message: impl FnOnce() -> String) {
+pub(crate) fn warn_at(line: Option<Line>, message: &dyn Fn() -> String) {
     let text = || match line {
         Some(line) => format!("{line}: {}", message()),
         None => message(),

@@ -31,6 +31,8 @@ pub struct Array(Arc<View>);
 struct View {
     memory: Arc<dyn Memory>,
     layout: Layout,
+    /// The layout's number of elements, which nearly every op asks for.
+    count: usize,
     dtype: DType,
     place: Place,
     label: Label,
@@ -63,19 +65,14 @@ fn holds(memory: &dyn Memory, layout: &Layout, dtype: DType) -> bool {
 
 impl Array {
     pub fn new(memory: Arc<dyn Memory>, layout: Layout, dtype: DType, place: Place) -> Self {
-        Self::of(View { memory, layout, dtype, place, label: Label::NONE, is_weight: false })
+        let (count, label) = (layout.dims.count(), Label::NONE);
+        Self::of(View { memory, layout, count, dtype, place, label, is_weight: false })
     }
 
     /// An array on the CPU whose memory never changes, so that the backend may keep it in other forms.
     pub fn of_weight(memory: Arc<dyn Memory>, layout: Layout, dtype: DType) -> Self {
-        Self::of(View {
-            memory,
-            layout,
-            dtype,
-            place: Place::Cpu,
-            label: Label::NONE,
-            is_weight: true,
-        })
+        let (count, place, label) = (layout.dims.count(), Place::Cpu, Label::NONE);
+        Self::of(View { memory, layout, count, dtype, place, label, is_weight: true })
     }
 
     /// Whether it is a view of an array from [`of_weight`](Self::of_weight).
@@ -129,7 +126,7 @@ impl Array {
     /// The number of elements.
     #[inline]
     pub fn count(&self) -> usize {
-        self.0.layout.dims.count()
+        self.0.count
     }
 
     #[inline]
@@ -144,12 +141,13 @@ impl Array {
 
     /// Another view of the same buffer.
     pub fn view(mut self, layout: Layout) -> Self {
+        let count = layout.dims.count();
         match Arc::get_mut(&mut self.0) {
             Some(view) if holds(&*view.memory, &layout, view.dtype) => {
-                view.layout = layout;
+                (view.layout, view.count) = (layout, count);
                 self
             }
-            _ => Self::of(View { memory: Arc::clone(&self.0.memory), layout, ..*self.0 }),
+            _ => Self::of(View { memory: Arc::clone(&self.0.memory), layout, count, ..*self.0 }),
         }
     }
 

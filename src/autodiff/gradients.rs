@@ -193,7 +193,7 @@ impl Lineage {
         self.uses_of(var.id(), var.version(), |line| {
             // A direct call of `try_forward`, or a batch from a dataset, has no line of its own.
             let place = if line.is_some() { "here" } else { "earlier" };
-            warn_at(line.or(user_line()), || {
+            warn_at(line.or(user_line()), &|| {
                 format!(
                     "a tensor of shape {:?} is used {place} off the tape, and the result goes into \
                      a traced computation. So its gradient, which is asked for{}, lacks that part. \

@@ -85,9 +85,7 @@ impl Form {
 
     #[inline]
     pub fn fits(&self, array: &Array) -> bool {
-        self.dtype == array.dtype()
-            && self.place == array.place()
-            && self.dims.iter().eq(array.dims().iter())
+        self.dtype == array.dtype() && self.place == array.place() && self.dims == *array.dims()
     }
 }
 

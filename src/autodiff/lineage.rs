@@ -89,7 +89,7 @@ impl Lineage {
     #[inline]
     pub(super) fn give_deferred_warning(&self) {
         if let Some(warning) = self.0.as_ref().and_then(|step| step.deferred.as_ref()) {
-            warn_at(warning.line, || warning.message.clone());
+            warn_at(warning.line, &|| warning.message.clone());
         }
     }
 

@@ -36,11 +36,24 @@ impl Context<'_> {
         dys: Vec<Option<Var>>,
         composed: impl FnOnce(&[Var]) -> Vec<Var>,
     ) -> Vec<Option<Var>> {
-        let inputs: Vec<Var> = (0..self.inputs()).map(|n| self.restart(n)).collect();
+        let inputs = self.restarted();
+        self.back_to(&inputs, composed(&inputs), dys)
+    }
+
+    fn restarted(&self) -> Vec<Var> {
+        (0..self.inputs()).map(|n| self.restart(n)).collect()
+    }
+
+    /// The wanted gradients of the restarted `inputs`, given those of `outputs`.
+    fn back_to(
+        &self,
+        inputs: &[Var],
+        outputs: Vec<Var>,
+        dys: Vec<Option<Var>>,
+    ) -> Vec<Option<Var>> {
         let id = |n: usize| self.wants(n).then(|| inputs[n].id());
         let ids: IdSet = (0..inputs.len()).filter_map(id).collect();
-        let outputs = composed(&inputs).into_iter().zip(dys);
-        let roots = outputs.filter_map(|(y, dy)| Some((y, dy?))).collect();
+        let roots = outputs.into_iter().zip(dys).filter_map(|(y, dy)| Some((y, dy?))).collect();
         let mut found = self.sweep(roots, &ids).or_panic().gradients;
         (0..inputs.len()).map(|n| found.remove(&id(n)?)).collect()
     }

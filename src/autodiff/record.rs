@@ -49,19 +49,32 @@ struct Unfinished {
     captured: Lineage,
 }
 
+type BackwardOfMany =
+    Box<dyn Fn(&Context<'_>, Vec<Option<Var>>) -> Result<Vec<Option<Var>>> + Send + Sync>;
+
 impl Record {
     /// Begins the op `name`, which is recorded if any of its operands is traced.
-    pub fn of<'a>(
+    #[inline]
+    pub fn of<const N: usize>(name: &'static str, operands: [&Var; N], save: Save) -> Self {
+        Self::begin(name, &operands, save)
+    }
+
+    /// The same, for a list of operands.
+    pub fn of_all<'a>(
         name: &'static str,
-        operands: impl IntoIterator<Item = &'a Var, IntoIter: Clone>,
+        operands: impl IntoIterator<Item = &'a Var>,
         save: Save,
     ) -> Self {
-        let operands = operands.into_iter();
+        Self::begin(name, &Vec::from_iter(operands), save)
+    }
+
+    fn begin(name: &'static str, operands: &[&Var], save: Save) -> Self {
+        let operands = operands.iter().copied();
         let watch = Watch::forward(name, operands.clone());
         if !operands.clone().any(Var::is_traced) {
             return Self { state: State::Unrecorded(Origin::untraced(operands)), watch };
         }
-        let mut inputs = Vec::with_capacity(operands.size_hint().0);
+        let mut inputs = Vec::with_capacity(operands.len());
         for operand in operands.clone() {
             match operand.edge(name, Nth(inputs.len())) {
                 Ok(edge) => inputs.push(Input { edge, form: Form::of(operand.array()) }),
@@ -131,7 +144,7 @@ impl Record {
     /// Ends an op of one output. `backward` gives a gradient for each input in order, with that
     /// input's dims and type; `None` stands for zero, or for one that is not wanted.
     #[inline]
-    pub fn finish<G: IntoIterator<Item = Option<Var>>>(
+    pub fn finish<G: AsMut<[Option<Var>]>>(
         self,
         output: Array,
         backward: impl Fn(&Context<'_>, Var) -> G + Send + Sync + 'static,
@@ -142,7 +155,8 @@ impl Record {
         self.finish_boxed(
             output,
             Box::new(move |cx, dys, outbox| {
-                hand_out(backward(cx, dys[0].take().expect("the only output has one")), outbox)
+                let dy = dys[0].take().expect("the only output has one");
+                hand_out(backward(cx, dy).as_mut(), outbox)
             }),
         )
     }
@@ -186,12 +200,16 @@ impl Record {
         + Sync
         + 'static,
     ) -> Vec<Var> {
+        self.finish_many_boxed(outputs, Box::new(backward))
+    }
+
+    fn finish_many_boxed(self, outputs: Vec<Array>, backward: BackwardOfMany) -> Vec<Var> {
         if !self.is_live() || outputs.is_empty() {
             return outputs.into_iter().map(|output| self.unrecorded(output)).collect();
         }
         let identities: Vec<_> = outputs.iter().map(|_| Identity::fresh()).collect();
         let backward: Backward = Box::new(move |cx, dys, outbox| {
-            hand_out(backward(cx, dys.iter_mut().map(Option::take).collect())?, outbox)
+            hand_out(&mut backward(cx, dys.iter_mut().map(Option::take).collect())?, outbox)
         });
         let tensors = identities.iter().map(|identity| TensorRef::new(identity, None));
         let node = self.node(&outputs, NodeOutputs::Many(tensors.collect()), backward);
@@ -258,12 +276,10 @@ impl std::fmt::Display for Nth {
     }
 }
 
-fn hand_out(
-    gradients: impl IntoIterator<Item = Option<Var>>,
-    outbox: &mut dyn Outbox,
-) -> Result<()> {
-    for (input, gradient) in gradients.into_iter().enumerate() {
-        if let Some(gradient) = gradient {
+#[inline(never)]
+fn hand_out(gradients: &mut [Option<Var>], outbox: &mut dyn Outbox) -> Result<()> {
+    for (input, gradient) in gradients.iter_mut().enumerate() {
+        if let Some(gradient) = gradient.take() {
             outbox.give(input, gradient)?;
         }
     }

@@ -21,6 +21,7 @@ fn backend(place: Place) -> &'static dyn Backend {
 }
 
 /// Checks `op`'s contract, and runs it on the device at `place`.
+#[inline(never)]
 pub fn call(place: Place, op: &Op, operands: &mut [Operand<'_>]) -> Outcome {
     op.check(place, operands)?;
     operands.iter().filter_map(Operand::array).try_for_each(observer::refuse_escaped)?;
@@ -148,7 +149,7 @@ pub fn wait(place: Place) -> Result<()> {
 
 impl Op {
     /// [`call`] on the device of the first array.
-    #[inline]
+    #[inline(never)]
     pub fn call(&self, operands: &mut [Operand<'_>]) -> Outcome {
         let place = operands.iter().find_map(Operand::array).map_or(Place::Cpu, Array::place);
         call(place, self, operands)

@@ -32,6 +32,7 @@ impl Array {
     }
 
     /// An array of `value`s with this one's device and type.
+    #[inline(never)]
     pub(crate) fn full_like(&self, dims: Dims, value: impl Into<Scalar>) -> Self {
         Self::full(self.place(), dims, self.dtype(), value.into()).or_panic()
     }
@@ -101,6 +102,7 @@ impl Array {
     }
 
     /// A copy in a new buffer with the packed `layout`.
+    #[inline(never)]
     pub(crate) fn try_copy(&self, layout: Layout, dtype: DType) -> Result<Self> {
         Op::Copy { layout, dtype }.try_run([self.into()])
     }
@@ -118,6 +120,7 @@ impl Array {
         self.try_copy(layout, dtype).or_panic()
     }
 
+    #[inline(never)]
     pub(crate) fn contiguous_as(self, dtype: DType) -> Self {
         if self.dtype() == dtype && self.layout().is_contiguous() {
             return self;

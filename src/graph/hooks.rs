@@ -19,7 +19,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 /// The recorder of a whole step. What the host does inside a `vmap` concerns it too.
-#[inline]
+#[inline(never)]
 fn recorder() -> Option<Rc<Recorder>> {
     let mut observer = observer::current()?;
     while let Some(watcher) = Watcher::of(&observer) {
@@ -54,7 +54,7 @@ pub fn is_captured(made: Moment) -> bool {
 }
 
 /// Whether the recording is to serve every size. An op then takes no shortcut that depends on one.
-#[inline]
+#[inline(never)]
 pub fn is_exporting() -> bool {
     recorder().is_some_and(|recorder| recorder.recording().declines.is_some())
 }

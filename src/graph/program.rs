@@ -46,6 +46,7 @@ impl Task {
     }
 
     /// Whether the input at `position` is written in place.
+    #[inline(never)]
     pub fn overwrites(&self, position: usize) -> bool {
         self.op().is_some_and(|op| op.is_target(position))
     }

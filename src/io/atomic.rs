@@ -85,16 +85,15 @@ pub(crate) fn replace(
     path: &Path,
     write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), Fault>,
 ) -> Result<()> {
-    replace_for(path, path, write)
+    replace_for(path, path, Box::new(write))
 }
+
+/// Fills a file.
+type Write<'a> = Box<dyn FnOnce(&mut BufWriter<&File>) -> Result<(), Fault> + 'a>;
 
 /// [`replace`], for one of the files that a save to `owner` writes. If it is killed, the next save
 /// to `owner` removes the draft.
-pub(super) fn replace_for(
-    owner: &Path,
-    path: &Path,
-    write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), Fault>,
-) -> Result<()> {
+pub(super) fn replace_for(owner: &Path, path: &Path, write: Write<'_>) -> Result<()> {
     about(path, || {
         let old = fs::metadata(path).ok();
         let target = match &old {

@@ -63,7 +63,6 @@ pub struct Symbol<'a> {
 
 impl Symbol<'_> {
     /// Appends `instruction`, unless it is there already.
-    #[inline(never)]
     fn emit(self, instruction: Instruction) -> Self {
         let mut list = self.list.borrow_mut();
         let position = list.iter().position(|&known| known == instruction).unwrap_or_else(|| {
@@ -72,12 +71,22 @@ impl Symbol<'_> {
         });
         Self { position, ..self }
     }
+
+    #[inline(never)]
+    fn unary(self, op: Unary) -> Self {
+        self.emit(Instruction::Unary(op, self.position))
+    }
+
+    #[inline(never)]
+    fn binary(self, op: Binary, other: Self) -> Self {
+        self.emit(Instruction::Binary(op, self.position, other.position))
+    }
 }
 
 macro_rules! unary {
     ($($method:ident $Op:ident)*) => {$(
         fn $method(self) -> Self {
-            self.emit(Instruction::Unary(Unary::$Op, self.position))
+            self.unary(Unary::$Op)
         }
     )*};
 }
@@ -85,7 +94,7 @@ macro_rules! unary {
 macro_rules! binary {
     ($($method:ident $Op:ident)*) => {$(
         fn $method(self, other: Self) -> Self {
-            self.emit(Instruction::Binary(Binary::$Op, self.position, other.position))
+            self.binary(Binary::$Op, other)
         }
     )*};
 }
@@ -121,10 +130,12 @@ impl Real for Symbol<'_> {
     unary!(sin Sin cos Cos tanh Tanh erf Erf sigmoid Sigmoid);
     binary!(lt Less le LessOrEqual eq Equal pow Pow fmod Fmod);
 
+    #[inline(never)]
     fn constant(self, value: f64) -> Self {
         self.emit(Instruction::Constant(value))
     }
 
+    #[inline(never)]
     fn select(mask: Self, then: Self, otherwise: Self) -> Self {
         mask.emit(Instruction::Select(mask.position, then.position, otherwise.position))
     }

@@ -175,7 +175,7 @@ fn along_rows(name: &'static str, transform: Fourier, parts: Vec<Var>) -> Result
         }
         ToReal => (vec![line], Fourier { kind: FromReal, mirrored: mirrored * 2.0, ..transform }),
     };
-    let record = Record::of(name, &parts, Save::Nothing);
+    let record = Record::of_all(name, &parts, Save::Nothing);
     let operands: Vec<_> = parts.iter().map(Var::array).collect();
     let ys = on_host(name, Routine::Fourier(transform), parts[0].rank() - 1, &operands, &results)?;
     Ok(record.finish_many(ys, move |_, dys| {

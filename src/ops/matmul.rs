@@ -53,7 +53,10 @@ pub fn linear(x: Var, weight: &Var, bias: Option<&Var>) -> Result<Var> {
     if let Some(bias) = bias.filter(|bias| bias.dims()[..] != [outputs]) {
         return Err(Error::mismatch("linear's weight and bias", weight.dims(), bias.dims()));
     }
-    let record = Record::of("linear", [&x, weight].into_iter().chain(bias), Save::Factors);
+    let record = match bias {
+        Some(bias) => Record::of("linear", [&x, weight, bias], Save::Factors),
+        None => Record::of("linear", [&x, weight], Save::Factors),
+    };
     let rows = x.into_array().reshape(as_rows(&dims));
     let columns = weight.array().clone().transpose(0, 1);
     let y = match bias {

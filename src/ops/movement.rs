@@ -102,11 +102,13 @@ impl Var {
     }
 
     /// Removes `axes`, which have size 1.
+    #[inline(never)]
     pub fn squeeze(self, axes: Axes) -> Var {
         let dims = self.dims().without(axes);
         self.reshape(dims)
     }
 
+    #[inline(never)]
     pub fn unsqueeze(self, axis: usize) -> Var {
         let dims = self.dims().inserted(axis, 1);
         self.reshape(dims)
@@ -177,10 +179,10 @@ impl Var {
     }
 
     pub fn concat(parts: Vec<Var>, axis: usize) -> Var {
-        let record = Record::of("concat", &parts, Save::Nothing);
+        let record = Record::of_all("concat", &parts, Save::Nothing);
         let sizes: Vec<usize> = parts.iter().map(|part| part.dims()[axis]).collect();
         let y = Op::Concat { axis }.run(lend(parts.iter().map(Var::array)));
-        record.finish(y, move |_, dy| dy.split(axis, &sizes).into_iter().map(Some))
+        record.finish(y, move |_, dy| Vec::from_iter(dy.split(axis, &sizes).into_iter().map(Some)))
     }
 
     /// The inverse of `concat`; `sizes` add up to the axis. It is one node, so its gradient is

@@ -96,17 +96,20 @@ impl Var {
     }
 
     /// A half type becomes `f32`. An op that takes several steps starts with this.
+    #[inline(never)]
     pub fn widen(self) -> Var {
         let dtype = self.dtype();
         if dtype.is_float() { self.cast(dtype.working()) } else { self }
     }
 
     /// A constant of `value`s, with this one's device and type.
+    #[inline(never)]
     pub fn full_like(&self, dims: Dims, value: impl Into<Scalar>) -> Var {
         self.array().full_like(dims, value).into()
     }
 
     /// A constant of rank 0, with this one's device and type.
+    #[inline(never)]
     pub fn scalar_like(&self, value: impl Into<Scalar>) -> Var {
         self.full_like(Dims::default(), value)
     }

@@ -29,7 +29,7 @@ fn recur(decay: Var, x: Option<Var>, axis: usize, reverse: bool) -> Var {
     let inputs = [&decay].into_iter().chain(&x);
     let operands: Vec<Operand> = inputs.clone().map(|input| input.array().into()).collect();
     let y = Op::LinearScan { axis, reverse }.run(operands);
-    Record::of(name, inputs, Save::InputsAndOutput).finish(y, move |cx, dy| {
+    Record::of_all(name, inputs, Save::InputsAndOutput).finish(y, move |cx, dy| {
         let onward = if reverse { -1 } else { 1 };
         let next_decay = shift(cx.input(0), axis, -onward, 0.into());
         let dx = recur(next_decay, Some(dy), axis, !reverse);

@@ -182,7 +182,7 @@ fn broadcasting(
     for (n, a) in inputs.iter().enumerate() {
         inputs[..n].iter().try_for_each(|b| broadcast_dims(name, b, a).map(drop))?;
     }
-    let (record, dtype) = (Record::of(name, &inputs, Save::Inputs), inputs[0].dtype());
+    let (record, dtype) = (Record::of_all(name, &inputs, Save::Inputs), inputs[0].dtype());
     let mut operands: Vec<Operand> = inputs.into_iter().map(|x| x.into_array().into()).collect();
     let op = Op::Map { formula: Formula::Special(formula), working: dtype.working(), dtype };
     Ok(record.finish(op.try_run(&mut operands)?, move |cx, dy| {

@@ -111,7 +111,7 @@ impl Gradients {
 fn warn_unless_finite(
     norm: &Array,
     may_overflow: bool,
-    culprit: impl FnOnce() -> Option<String>,
+    culprit: impl Fn() -> Option<String>,
 ) -> Result<()> {
     let norm = norm.item::<f64>()?;
     if !norm.is_finite() && !may_overflow {

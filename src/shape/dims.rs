@@ -1,4 +1,7 @@
 //! Sizes and axis numbers as plain run-time values.
+//!
+//! Most loops over the axes are kept out of line, here and in `layout.rs`. The compiler cannot see that
+//! they are short, and would unroll and vectorize them in each of hundreds of callers.
 
 use crate::error::{Error, Result};
 use std::fmt;
@@ -7,19 +10,21 @@ use std::ops::{Deref, DerefMut};
 pub const MAX_RANK: usize = 8;
 
 /// One number per axis, stored inline.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Dims {
     rank: usize,
+    /// Those past the rank are 0, so equality needs no loop.
     sizes: [usize; MAX_RANK],
 }
 
 impl Dims {
-    #[inline]
+    #[inline(never)]
     pub fn new(sizes: &[usize]) -> Self {
         sizes.iter().copied().collect()
     }
 
     /// For sizes that a user chose: the rank and the element count must both be in range.
+    #[inline(never)]
     pub fn checked(sizes: &[usize]) -> Result<Self> {
         if sizes.len() > MAX_RANK {
             return Err(Error::Shape(format!("shape {sizes:?} has more than {MAX_RANK} axes")));
@@ -31,10 +36,10 @@ impl Dims {
         }
     }
 
-    /// The number of elements.
-    #[inline]
+    /// The number of elements. It saturates: an op may stretch an operand past any size that it checks.
+    #[inline(never)]
     pub fn count(&self) -> usize {
-        self.iter().product()
+        self.iter().copied().fold(1, usize::saturating_mul)
     }
 
     #[inline]
@@ -48,10 +53,12 @@ impl Dims {
         self
     }
 
+    #[inline(never)]
     pub fn without(&self, axes: Axes) -> Self {
         (0..self.rank).filter(|&axis| !axes.contains(axis)).map(|axis| self[axis]).collect()
     }
 
+    #[inline(never)]
     pub fn inserted(mut self, axis: usize, size: usize) -> Self {
         self.push(size);
         self[axis..].rotate_right(1);
@@ -59,6 +66,7 @@ impl Dims {
     }
 
     /// With each of `axes` shrunk to size 1.
+    #[inline(never)]
     pub fn reduced(&self, axes: Axes) -> Self {
         (0..self.rank).map(|axis| if axes.contains(axis) { 1 } else { self[axis] }).collect()
     }
@@ -72,6 +80,7 @@ impl Dims {
     }
 
     /// NumPy's rule: align from the right, and stretch every size of 1.
+    #[inline(never)]
     pub fn broadcast(&self, other: &Dims) -> Option<Self> {
         let (mut long, short) =
             if self.rank >= other.rank { (*self, other) } else { (*other, self) };
@@ -111,13 +120,6 @@ impl FromIterator<usize> for Dims {
     }
 }
 
-impl PartialEq for Dims {
-    #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        self.iter().eq(other.iter())
-    }
-}
-
 impl fmt::Debug for Dims {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}", &self[..])
@@ -149,6 +151,7 @@ impl FromIterator<usize> for Axes {
 }
 
 /// The position of `axis`, which counts from the end if it is negative.
+#[inline(never)]
 pub fn resolve_axis(op: &str, axis: isize, dims: &[usize]) -> Result<usize> {
     let position = if axis < 0 { dims.len().checked_add_signed(axis) } else { Some(axis as usize) };
     position.filter(|&position| position < dims.len()).ok_or_else(|| {

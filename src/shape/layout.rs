@@ -12,7 +12,7 @@ pub struct Layout {
 
 impl Layout {
     /// Row-major, with no gaps.
-    #[inline]
+    #[inline(never)]
     pub fn contiguous(dims: Dims) -> Self {
         let (mut strides, mut step) = (dims, 1);
         for stride in strides.iter_mut().rev() {
@@ -22,6 +22,7 @@ impl Layout {
     }
 
     /// With no gaps, and the axes nested in memory as `order` lists them, outermost first.
+    #[inline(never)]
     pub fn ordered(dims: Dims, order: &[usize]) -> Self {
         let (mut strides, mut step) = (dims, 1);
         for &axis in order.iter().rev() {
@@ -57,7 +58,7 @@ impl Layout {
     }
 
     /// The same memory order, with no gaps or repeats.
-    #[inline]
+    #[inline(never)]
     pub fn packed(&self) -> Self {
         match self.is_contiguous() {
             true => Self::contiguous(self.dims),
@@ -66,14 +67,14 @@ impl Layout {
     }
 
     /// Whether both step through memory alike, wherever they start.
-    #[inline]
+    #[inline(never)]
     pub fn steps_like(&self, other: &Layout) -> bool {
         self.dims == other.dims
             && (0..self.dims.len())
                 .all(|axis| self.dims[axis] <= 1 || self.strides[axis] == other.strides[axis])
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn is_contiguous(&self) -> bool {
         let mut step = 1;
         self.dims.iter().zip(self.strides.iter()).rev().all(|(&size, &stride)| {
@@ -84,6 +85,7 @@ impl Layout {
     }
 
     /// Whether the elements fill one stretch of memory, in any order of axes.
+    #[inline(never)]
     pub fn is_packed(&self) -> bool {
         self.is_contiguous() || self.dims.contains(&0) || self.steps_like(&self.packed())
     }
@@ -121,6 +123,7 @@ impl Layout {
     }
 
     /// Axis `n` of the result is axis `order[n]` of this one.
+    #[inline(never)]
     pub fn permuted(&self, order: &[usize]) -> Self {
         let pick = |from: &Dims| order.iter().map(|&axis| from[axis]).collect();
         Self { dims: pick(&self.dims), strides: pick(&self.strides), offset: self.offset }
@@ -145,6 +148,7 @@ impl Layout {
     }
 
     /// Repeats missing leading axes, and axes of size 1, to fill `dims`.
+    #[inline(never)]
     pub fn broadcast(&self, dims: Dims) -> Self {
         let added = dims.len() - self.dims.len();
         let stride = |axis: usize| match axis.checked_sub(added) {

@@ -48,37 +48,74 @@ impl<const N: usize> Walk<N> {
         (plane, self)
     }
 
+    /// Each layout's offset, from its first element, at `position`.
+    pub fn offsets(&self, position: usize) -> [usize; N] {
+        self.offsets_at(&self.index_of(position))
+    }
+
+    #[inline]
+    fn index_of(&self, mut position: usize) -> [usize; MAX_RANK] {
+        let mut index = [0; MAX_RANK];
+        for (at, size) in index.iter_mut().zip(self.sizes) {
+            if position == 0 {
+                break;
+            }
+            (*at, position) = (position % size, position / size);
+        }
+        index
+    }
+
+    #[inline]
+    fn offsets_at(&self, index: &[usize; MAX_RANK]) -> [usize; N] {
+        let mut offsets = [0; N];
+        for (at, strides) in index.iter().zip(&self.strides).take(self.rank) {
+            for (offset, stride) in offsets.iter_mut().zip(strides) {
+                *offset += at * stride;
+            }
+        }
+        offsets
+    }
+
     /// Calls `run` with each layout's offset, from its first element, and the run's length, for
     /// the positions in `range`.
     #[inline]
     pub fn runs(&self, range: Range<usize>, mut run: impl FnMut([usize; N], usize)) {
-        let (mut index, mut rest) = ([0; MAX_RANK], range.start);
-        for (position, size) in index.iter_mut().zip(self.sizes) {
-            if rest > 0 {
-                (*position, rest) = (rest % size, rest / size);
-            }
-        }
-        let mut left = range.len();
-        while left > 0 {
-            let len = left.min(self.sizes[0] - index[0]);
-            let offset = |n| (0..self.rank).map(|axis| index[axis] * self.strides[axis][n]).sum();
-            // Whole runs follow each other along the second axis, with no arithmetic on the index.
-            let more = len == self.sizes[0] && left > len;
-            let rows = if more { (left / len).min(self.sizes[1] - index[1]) } else { 1 };
-            let mut offsets: [usize; N] = std::array::from_fn(offset);
+        let mut rest = Rest { index: self.index_of(range.start), len: range.len() };
+        while rest.len > 0 {
+            let (mut offsets, len, rows) = self.next_rows(&mut rest);
             for _ in 0..rows {
                 run(offsets, len);
-                offsets = std::array::from_fn(|n| offsets[n] + self.strides[1][n]);
-            }
-            left -= rows * len;
-            (index[0], index[1]) = (0, index[1] + rows - 1);
-            for (position, size) in index.iter_mut().zip(self.sizes).take(self.rank).skip(1) {
-                *position += 1;
-                if *position < size {
-                    break;
+                for (offset, stride) in offsets.iter_mut().zip(&self.strides[1]) {
+                    *offset += stride;
                 }
-                *position = 0;
             }
         }
     }
+
+    /// Takes the runs that follow each other along the second axis, and so need no arithmetic on the
+    /// index. It gives the offsets of the first, their length, and their number.
+    #[inline(never)] // one copy, and not one for each kernel
+    fn next_rows(&self, Rest { index, len: left }: &mut Rest) -> ([usize; N], usize, usize) {
+        let offsets = self.offsets_at(index);
+        let len = (self.sizes[0] - index[0]).min(*left);
+        let more = len == self.sizes[0] && *left > len;
+        let rows = if more { (*left / len).min(self.sizes[1] - index[1]) } else { 1 };
+        *left -= rows * len;
+        (index[0], index[1]) = (0, index[1] + rows - 1);
+        for (position, size) in index.iter_mut().zip(self.sizes).take(self.rank).skip(1) {
+            *position += 1;
+            if *position < size {
+                break;
+            }
+            *position = 0;
+        }
+        (offsets, len, rows)
+    }
+}
+
+/// The positions that a walk has still to visit.
+struct Rest {
+    /// Of the first.
+    index: [usize; MAX_RANK],
+    len: usize,
 }

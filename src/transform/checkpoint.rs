@@ -99,7 +99,7 @@ fn record(
     };
     trial.iter().for_each(|input| captured.warn_if_it_has(input));
     let operands = inputs.iter().chain(parameters.clone());
-    let record = Record::of("checkpoint", operands, Save::Inputs).capturing(captured);
+    let record = Record::of_all("checkpoint", operands, Save::Inputs).capturing(captured);
     let expected = forms(&outputs);
     let count = inputs.len();
     let parameters: Vec<Id> = parameters.iter().map(|var| var.id()).collect();

@@ -108,7 +108,7 @@ fn record(
         )));
     };
     let outputs = outputs.into_iter().map(Var::into_array).collect();
-    let record = Record::of(name, inputs, Save::InputsAndOutput).capturing(captured);
+    let record = Record::of_all(name, inputs, Save::InputsAndOutput).capturing(captured);
     Ok(record.finish_many(outputs, move |cx, dys| {
         refuse_to_batch_rows()?;
         let given = operands(cx, dys);
@@ -135,7 +135,7 @@ fn operands(cx: &Context<'_>, dys: Vec<Option<Var>>) -> [Vec<Var>; 3] {
 /// Puts `gradients` on the tape as a function of `operands` that refuses to be differentiated.
 fn dead_end(name: &'static str, operands: &[Var], gradients: Vec<Var>) -> Vec<Var> {
     let gradients = gradients.into_iter().map(Var::into_array).collect();
-    Record::of(name, operands, Save::Nothing).finish_many(gradients, move |_, _| {
+    Record::of_all(name, operands, Save::Nothing).finish_many(gradients, move |_, _| {
         Err(Error::Gradient(format!(
             "{name} has no second derivative, because its backward function is not traced. Define \
              it with `custom_op_traced`"

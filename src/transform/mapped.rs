@@ -119,7 +119,7 @@ impl Mapped {
                 roots.push((y, join));
             } else {
                 let record = Record::of(NAME, [&y], Save::Nothing);
-                results.push(Some(record.finish(array, |_, _| None)));
+                results.push(Some(record.finish(array, |_, _| [])));
             }
         }
         let mut traced = self.record(roots, traced)?.into_iter();

@@ -59,9 +59,10 @@ fn pair_up(
     }
 }
 
-// The bodies of the methods below, which are not generic so that they are compiled once.
+// The bodies of the methods below, which are neither generic nor inlined, so that they are compiled once.
 
 #[track_caller]
+#[inline(never)]
 fn combine_all(op: &str, operands: Vec<Value>, apply: &dyn Fn(Vec<Leaf>) -> Result<Var>) -> Value {
     let apply = |leaves: Vec<Leaf>| {
         let device = leaves.iter().find_map(|leaf| leaf.device.clone());
@@ -74,16 +75,19 @@ fn combine_all(op: &str, operands: Vec<Value>, apply: &dyn Fn(Vec<Leaf>) -> Resu
 }
 
 #[track_caller]
+#[inline(never)]
 fn map_leaves(x: Value, apply: &dyn Fn(Leaf) -> Result<Value>) -> Value {
     attempt(|| pair_up("", vec![x], &|mut leaves| apply(leaves.remove(0))))
 }
 
 #[track_caller]
+#[inline(never)]
 fn map(x: Value, apply: &dyn Fn(Var) -> Result<Var>) -> Value {
     map_leaves(x, &|leaf| Leaf { var: apply(leaf.var)?, number: None, ..leaf }.published())
 }
 
 #[track_caller]
+#[inline(never)]
 fn along(x: Value, op: &str, axis: isize, apply: &dyn Fn(Var, usize) -> Result<Var>) -> Value {
     map(x, &|x| resolve_axis(op, axis, x.dims()).and_then(|axis| apply(x, axis)))
 }

@@ -56,9 +56,15 @@ use std::{any::Any, sync::Arc};
 /// assert_eq!(mistake.to_string(), "add: shapes [3] and [2] do not fit");
 /// # Ok::<(), Error>(())
 /// ```
-#[derive(Clone)]
 #[must_use = "an op returns a new value, which may be an error"]
 pub struct Value(pub(crate) Content);
+
+impl Clone for Value {
+    #[inline(never)] // a derived one would be inlined into most ops
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
 
 #[derive(Clone)]
 #[allow(clippy::large_enum_variant)] // the large one is the common one

@@ -11,6 +11,7 @@ use crate::tensor::Device;
 
 /// `promote` brings `x` to a type that `op` is defined for. Integers stay integers where the result
 /// is always whole.
+#[inline(never)]
 fn unary(op: Unary, x: Var, parameters: &[Scalar], promote: fn(Var) -> Var) -> Var {
     match op {
         Unary::Floor | Unary::Ceil | Unary::Round if !x.dtype().is_float() => x,

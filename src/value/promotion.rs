@@ -84,17 +84,20 @@ pub(super) fn unify_pair(op: &str, leaves: [Leaf; 2], dtype: DType) -> Result<[V
 }
 
 /// `x` in a type that holds a plain number of the type `dtype`.
+#[inline(never)]
 pub(super) fn with_room_for(x: Var, dtype: DType) -> Var {
     let dtype = overrule(x.dtype(), of_number(dtype));
     x.cast(dtype)
 }
 
 /// A float stays as it is, and anything else becomes `f32`.
+#[inline(never)]
 pub(crate) fn as_float(x: Var) -> Var {
     with_room_for(x, DType::F32)
 }
 
 /// A `bool` becomes `i64`.
+#[inline(never)]
 pub(super) fn as_number(x: Var) -> Var {
     with_room_for(x, DType::I64)
 }

@@ -77,6 +77,16 @@ fn empty_tensors_give_zeros() {
 }
 
 #[test]
+fn an_empty_product_may_stretch_its_operand_past_any_count() -> Result<(), Error> {
+    let (dev, side) = (Cpu::default(), 1usize << 31);
+    let one: Tensor<(One, One)> = dev.ones();
+    let a = one.broadcast_shaped((side, side));
+    let b = dev.zeros_shaped::<_, f32>((8usize, side, 0usize))?;
+    assert_eq!(a.matmul(b).dims(), [8, side, 0]);
+    Ok(())
+}
+
+#[test]
 fn a_bad_index_is_named_with_the_size() {
     let dev = Cpu::default();
     let table: Embedding<5, 2> = dev.build();

@@ -116,9 +116,8 @@ impl Transposition {
         threads::for_ranges(units, PIECE.div_ceil(STRIP_ROWS.min(rows) * columns), |units| {
             for unit in units {
                 let (plane, row) = (unit / strips, unit % strips * STRIP_ROWS);
-                planes.runs(plane..plane + 1, |[to, from], _| {
-                    task([to + row * row_stride, from + row], STRIP_ROWS.min(rows - row));
-                });
+                let [to, from] = planes.offsets(plane);
+                task([to + row * row_stride, from + row], STRIP_ROWS.min(rows - row));
             }
         });
     }

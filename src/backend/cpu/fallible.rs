@@ -8,12 +8,21 @@ use std::io::{self, ErrorKind, Read};
 /// Makes room for `more` elements in `vector`, with the usual amortized growth.
 #[inline]
 pub fn reserve<T>(vector: &mut Vec<T>, more: usize) -> Result<()> {
-    let second_try = |vector: &mut Vec<T>| {
-        allocator::release();
-        vector.try_reserve(more)
-    };
-    vector.try_reserve(more).or_else(|_| second_try(vector)).map_err(|_| {
-        let bytes = (vector.len() as u128 + more as u128) * size_of::<T>() as u128;
+    match vector.capacity() - vector.len() >= more {
+        true => Ok(()),
+        false => grow(vector.len(), more, size_of::<T>(), &mut || vector.try_reserve(more).is_ok()),
+    }
+}
+
+/// Tries `reserve` twice, for `more` elements of `size` bytes after `len`.
+#[inline(never)]
+fn grow(len: usize, more: usize, size: usize, reserve: &mut dyn FnMut() -> bool) -> Result<()> {
+    if reserve() {
+        return Ok(());
+    }
+    allocator::release();
+    reserve().then_some(()).ok_or_else(|| {
+        let bytes = (len as u128 + more as u128) * size as u128;
         Error::Allocation(format!("cannot allocate {bytes} bytes"))
     })
 }

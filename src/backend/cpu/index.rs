@@ -8,7 +8,7 @@ use crate::element::{DType, Element, Number, Working};
 use crate::error::{Error, Result};
 use crate::shape::{Dims, Layout, Walk};
 use std::hint::select_unpredictable;
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Range};
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
 /// A running `f32` sum of up to this many terms is off by at most about 3e-5 of their total size.
@@ -65,12 +65,12 @@ pub fn check_range(index: &Array, size: usize, ignore: Option<i64>) -> Result<()
 }
 
 /// `table`'s layout under the index's dims, standing still along `axis`.
-fn across(table: &Array, index: &Array, axis: usize) -> Layout {
-    Layout { dims: *index.dims(), strides: table.layout().strides.with(axis, 0), offset: 0 }
+fn across(table: &Layout, index: &Array, axis: usize) -> Layout {
+    Layout { dims: *index.dims(), strides: table.strides.with(axis, 0), offset: 0 }
 }
 
 fn gather_as<T: Number>(x: &Array, index: &Array, axis: usize, output: &mut Array) {
-    let walk = Walk::new([output.layout(), index.layout(), &across(x, index, axis)]);
+    let walk = Walk::new([output.layout(), index.layout(), &across(x.layout(), index, axis)]);
     let values = x.host::<T>();
     let indices = index.host::<i64>();
     let jump = x.layout().strides[axis];
@@ -103,11 +103,54 @@ pub fn gather(x: &Array, index: &Array, axis: usize) -> Result<Array> {
     if x.is_weight() { weights::gather(x, index, axis, plainly) } else { plainly(x) }
 }
 
+/// One task's part of a scatter: the terms that it reads, and the rows of the target that it writes.
+struct Share {
+    /// Over a count of the terms, the index, the source, and the target's row 0.
+    walk: Walk<4>,
+    terms: usize,
+    /// Where the walk starts in each.
+    starts: [usize; 4],
+    rows: Range<usize>,
+}
+
+/// Cuts a scatter so that one thread adds all the terms of a sum, whose order is then fixed. The threads
+/// share another axis, or else the target's rows, if the terms are whole rows that are about as many.
+fn for_shares(
+    target: &Layout,
+    index: &Array,
+    source: &Array,
+    axis: usize,
+    task: &(dyn Fn(Share) + Sync),
+) {
+    let dims = *index.dims();
+    let layouts =
+        [Layout::contiguous(dims), *index.layout(), *source.layout(), across(target, index, axis)];
+    let (size, jump) = (target.dims[axis], target.strides[axis]);
+    let tasks = threads::count().min(dims.count().div_ceil(2 * PIECE));
+    let adds_rows =
+        distinct(index).dims.count() == dims[axis] && jump * size == target.dims.count();
+    let bands = if adds_rows && jump >= LEAST_SHARE && size <= 2 * dims[axis] { tasks } else { 1 };
+    let (shared, piece) = match (0..dims.len()).find(|&other| other != axis && dims[other] > 1) {
+        Some(shared) if bands == 1 => {
+            let least = LEAST_SHARE.div_ceil(target.strides[shared]);
+            (shared, dims[shared].div_ceil(tasks).max(least))
+        }
+        _ => (axis, dims[axis]),
+    };
+    threads::run(bands * dims[shared].div_ceil(piece), &|n| {
+        let (band, start) = (n % bands, n / bands * piece);
+        let part = dims.with(shared, piece.min(dims[shared] - start));
+        task(Share {
+            walk: Walk::new(layouts.map(|layout| Layout { dims: part, ..layout }).each_ref()),
+            terms: part.count(),
+            starts: layouts.map(|layout| start * layout.strides[shared]),
+            rows: band * size.div_ceil(bands)..size.min((band + 1) * size.div_ceil(bands)),
+        });
+    });
+}
+
 /// Uses `add` to add each term of `source` to the element of `target` that `index` names.
 /// `row_of` turns an index into a position along `axis`, or passes over it.
-///
-/// One thread adds all the terms of a sum, so their order is fixed. The threads share another axis, or
-/// else the target's rows, if the terms are whole rows that are about as many.
 fn scatter_as<T: Number, Total: Number>(
     target: &mut Array,
     index: &Array,
@@ -116,37 +159,24 @@ fn scatter_as<T: Number, Total: Number>(
     row_of: impl Fn(usize) -> Option<usize> + Sync,
     add: impl Fn(Total, T) -> Total + Sync,
 ) {
-    let dims = *index.dims();
-    let layouts =
-        [Layout::contiguous(dims), *index.layout(), *source.layout(), across(target, index, axis)];
-    let (size, jump) = (target.dims()[axis], target.layout().strides[axis]);
-    let tasks = threads::count().min(dims.count().div_ceil(2 * PIECE));
-    let adds_rows = distinct(index).dims.count() == dims[axis] && jump * size == target.count();
-    let bands = if adds_rows && jump >= LEAST_SHARE && size <= 2 * dims[axis] { tasks } else { 1 };
-    let (shared, piece) = match (0..dims.len()).find(|&other| other != axis && dims[other] > 1) {
-        Some(shared) if bands == 1 => {
-            let least = LEAST_SHARE.div_ceil(target.layout().strides[shared]);
-            (shared, dims[shared].div_ceil(tasks).max(least))
-        }
-        _ => (axis, dims[axis]),
-    };
+    let layout = *target.layout();
+    let (size, jump) = (layout.dims[axis], layout.strides[axis]);
     let totals = Shared::of(target.host_mut::<Total>());
-    threads::run(bands * dims[shared].div_ceil(piece), &|task| {
-        let (band, start) = (task % bands, task / bands * piece);
-        let rows = band * size.div_ceil(bands)..size.min((band + 1) * size.div_ceil(bands));
-        let range = start..dims[shared].min(start + piece);
-        let [_, at, from, first] = layouts.map(|layout| range.start * layout.strides[shared]);
+    for_shares(&layout, index, source, axis, &|Share { walk, terms, starts, rows }| {
+        let [_, at, from, first] = starts;
         let (indices, values) = (&index.host::<i64>()[at..], &source.host::<T>()[from..]);
-        let part = dims.with(shared, range.len());
-        let walk = Walk::new(layouts.map(|layout| Layout { dims: part, ..layout }).each_ref());
         let [_, index_step, value_step, total_step] = walk.steps();
         let sums = |index: i64, to: usize, len: usize| {
-            let row = row_of(index as usize).filter(|row| rows.contains(row))?;
+            let row = row_of(index as usize)?;
+            if !rows.contains(&row) {
+                assert!(row < size, "the indices have been checked");
+                return None;
+            }
             let start = first + to + row * jump;
             // SAFETY: the row is inside the target, and only this task has these positions of it.
             Some(unsafe { totals.slice(start..start + len) })
         };
-        walk.runs(0..part.count(), |[_, at, from, to], len| {
+        walk.runs(0..terms, |[_, at, from, to], len| {
             if (index_step, value_step, total_step) == (0, 1, 1) {
                 let sums = sums(indices[at], to, len).unwrap_or_default();
                 return sums
@@ -182,22 +212,21 @@ fn scatter_lines<Total: Number + AddAssign>(
     threads::for_pieces(totals.elements_mut::<f32>(), piece, |start, lines| {
         let mut sums: Vec<Total> = memory::vec_with_capacity(size);
         for (line, n) in lines.chunks_exact_mut(size).zip(start / size..) {
-            walk.runs(n..n + 1, |[_, first, at, from], _| {
-                sums.clear();
-                sums.extend(target.host::<f32>()[first..][..size].iter().map(|x| x.to::<Total>()));
-                let (indices, values) = (&index.host::<i64>()[at..], &source.host::<f32>()[from..]);
-                let sums = &mut sums[..];
-                let mut add = |at: i64, term: f32| match at as u64 {
-                    at if at < sums.len() as u64 => sums[at as usize] += term.to::<Total>(),
-                    _ => strayed.store(true, Relaxed),
-                };
-                if (index_step, value_step) == (1, 1) {
-                    indices[..len].iter().zip(values).for_each(|(&at, &term)| add(at, term));
-                } else {
-                    (0..len).for_each(|n| add(indices[n * index_step], values[n * value_step]));
-                }
-            });
-            line.iter_mut().zip(&sums).for_each(|(total, &sum)| *total = sum.to());
+            let [_, first, at, from] = walk.offsets(n);
+            sums.clear();
+            sums.extend(target.host::<f32>()[first..][..size].iter().map(|x| x.to::<Total>()));
+            let (indices, values) = (&index.host::<i64>()[at..], &source.host::<f32>()[from..]);
+            let sums = &mut sums[..];
+            let mut add = |at: i64, term: f32| match at as u64 {
+                at if at < sums.len() as u64 => sums[at as usize] += term.to::<Total>(),
+                _ => strayed.store(true, Relaxed),
+            };
+            if (index_step, value_step) == (1, 1) {
+                indices[..len].iter().zip(values).for_each(|(&at, &term)| add(at, term));
+            } else {
+                (0..len).for_each(|n| add(indices[n * index_step], values[n * value_step]));
+            }
+            line.iter_mut().zip(&*sums).for_each(|(total, &sum)| *total = sum.to());
         }
     });
     if strayed.into_inner() {

@@ -1,8 +1,8 @@
 //! Batched matrix products, cut into rectangles for the threads.
 
 use super::gemm::cost::{WORTH_A_TASK, is_worth_threads, work};
-use super::gemm::{Epilogue, Finish, Format, Matrix, MatrixMut, Product, Single, panel_width};
-use super::simd::{Lane, WIDEST, with_simd};
+use super::gemm::{Epilogue, Finish, Kernels, Matrix, MatrixMut, Product, Single, panel_width};
+use super::simd::{Lane, Storable, WIDEST, with_simd};
 use super::{memory, threads, weights};
 use crate::array::Array;
 use crate::element::{DType, Float, bf16, f16};
@@ -84,7 +84,7 @@ fn for_parts<T: Float>(a: &Array, b: &Array, c: &mut Array, task: &(dyn Fn(Part<
 }
 
 /// The same, from the first product and the layouts of the batches of `c`, `a` and `b`.
-fn cut<T: Float>(first: Part<'_, T>, batch: &[Layout; 3], task: impl Fn(Part<'_, T>) + Sync) {
+fn cut<T: Float>(first: Part<'_, T>, batch: &[Layout; 3], task: &(dyn Fn(Part<'_, T>) + Sync)) {
     let Part { m, k, n, .. } = first;
     let batches = batch[0].dims.count();
     if batches == 1 && !is_worth_threads(m, k, n) {
@@ -103,17 +103,16 @@ fn cut<T: Float>(first: Part<'_, T>, batch: &[Layout; 3], task: impl Fn(Part<'_,
             let batch = unit / (down * across);
             let row = unit / across % down * rows;
             let column = unit % across * columns;
-            walk.runs(batch..batch + 1, |[c_at, a_at, b_at], _| {
-                task(Part {
-                    m: rows.min(m - row),
-                    k,
-                    n: columns.min(n - column),
-                    a: first.a.offset(a_at).skip(row, 0),
-                    b: first.b.offset(b_at).skip(0, column),
-                    c: first.c.offset(c_at).skip(row, column),
-                    first_row: row,
-                    first_column: column,
-                });
+            let [c_at, a_at, b_at] = walk.offsets(batch);
+            task(Part {
+                m: rows.min(m - row),
+                k,
+                n: columns.min(n - column),
+                a: first.a.offset(a_at).skip(row, 0),
+                b: first.b.offset(b_at).skip(0, column),
+                c: first.c.offset(c_at).skip(row, column),
+                first_row: row,
+                first_column: column,
             });
         }
     });
@@ -187,7 +186,7 @@ pub unsafe fn multiply<T: Lane>(product: Product<'_, T>, takes_dots: bool, finis
         return unsafe { product.run_strips(finish) };
     }
     let whole = Part { m, k, n, a, b, c, first_row: 0, first_column: 0 };
-    cut(whole, &[Layout::contiguous(Dims::default()); 3], |part| {
+    cut(whole, &[Layout::contiguous(Dims::default()); 3], &|part| {
         // SAFETY: the caller's promise, and no other task has this part.
         unsafe { run_here(&part.with(epilogue), takes_dots) };
         let Part { m, n, first_row, first_column, .. } = part;
@@ -201,9 +200,9 @@ fn result(a: &Array, b: &Array) -> Array {
     memory::empty(Layout::contiguous(a.dims().with(last, b.dims()[last])), a.dtype())
 }
 
-/// The product of a half type that `format` reads. The bias is `f32`.
-pub(super) fn in_format<F: Format + Sync>(
-    format: F,
+/// The product of a half type. The bias is `f32`.
+fn in_halves<H: Storable>(
+    kernels: &dyn Kernels<H>,
     a: &Array,
     b: &Array,
     bias: Option<&Array>,
@@ -212,16 +211,16 @@ pub(super) fn in_format<F: Format + Sync>(
     let epilogue = Epilogue::with(bias.map(Array::elements));
     let takes_dots = suits_dots(a.layout(), b.layout());
     // SAFETY: these are whole arrays, and each task has its own part.
-    for_parts(a, b, &mut c, &|part| unsafe { part.with(epilogue).run_as(format, takes_dots) });
+    for_parts(a, b, &mut c, &|part| unsafe { part.with(epilogue).run_as(kernels, takes_dots) });
     c
 }
 
 fn in_bf16(a: &Array, b: &Array, bias: Option<&Array>) -> Array {
     #[cfg(target_arch = "x86_64")]
     if let Some(pairs) = super::simd::avx512_bf16() {
-        return in_format(super::gemm::Paired(pairs), a, b, bias);
+        return in_halves(&super::gemm::Paired(pairs), a, b, bias);
     }
-    with_simd!(token simd => in_format(Single::<_, bf16>::new(simd), a, b, bias))
+    with_simd!(token simd => in_halves(&Single::<_, bf16>::new(simd), a, b, bias))
 }
 
 fn in_own_type<T: Lane>(a: &Array, b: &Array, bias: Option<Array>) -> Array {
@@ -260,7 +259,7 @@ pub fn matmul(a: &Array, b: &Array, bias: Option<&Array>) -> Array {
         DType::F32 => in_own_type::<f32>(a, b, bias),
         DType::BF16 => in_bf16(a, b, bias.as_ref()),
         DType::F16 => {
-            with_simd!(token simd => in_format(Single::<_, f16>::new(simd), a, b, bias.as_ref()))
+            with_simd!(token simd => in_halves(&Single::<_, f16>::new(simd), a, b, bias.as_ref()))
         }
         _ => {
             in_own_type::<f32>(&a.clone().cast(working), &b.clone().cast(working), bias).cast(dtype)

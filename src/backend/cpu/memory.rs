@@ -21,11 +21,13 @@ pub fn try_empty(layout: Layout, dtype: DType) -> Result<Array> {
     Ok(Array::new(Arc::new(block), layout, dtype, Place::Cpu))
 }
 
+#[inline(never)]
 pub fn empty(layout: Layout, dtype: DType) -> Array {
     try_empty(layout, dtype).or_panic()
 }
 
 /// A contiguous array with unspecified contents.
+#[inline(never)]
 pub fn scratch<E: Element>(dims: &[usize]) -> Array {
     empty(Layout::contiguous(Dims::new(dims)), E::DTYPE)
 }
@@ -34,8 +36,11 @@ pub fn scratch<E: Element>(dims: &[usize]) -> Array {
 /// `Vec::with_capacity` would abort the process, this panics with an [`Error`].
 #[inline]
 pub fn vec_with_capacity<T>(capacity: usize) -> Vec<T> {
-    fallible::with_capacity(capacity)
-        .unwrap_or_else(|error| Error::Allocation(format!("{error} of working memory")).panic())
+    #[cold]
+    fn refuse(error: Error) -> ! {
+        Error::Allocation(format!("{error} of working memory")).panic()
+    }
+    fallible::with_capacity(capacity).unwrap_or_else(|error| refuse(error))
 }
 
 /// `items.collect()`, which fails as [`vec_with_capacity`] does.
@@ -46,16 +51,15 @@ pub fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Vec<T> {
     list
 }
 
-impl Array {
-    /// The byte offset of the first element, and the `T`s from there to `beyond` bytes past the
-    /// block's end.
-    #[inline]
-    fn extent<T>(&self, block: &Block, beyond: usize) -> (usize, usize) {
-        let start = (self.layout().offset * self.dtype().size()).min(block.size());
-        assert!(start.is_multiple_of(size_of::<T>()));
-        (start, (block.size() + beyond - start) / size_of::<T>())
-    }
+/// The address of `offset` in `block`, and the bytes from there on. `alignment` is a power of two.
+#[inline]
+fn rest_of(block: &Block, offset: usize, alignment: usize) -> (*mut u8, usize) {
+    let offset = offset.min(block.size());
+    assert!(offset & (alignment - 1) == 0);
+    (block.start().wrapping_add(offset), block.size() - offset)
+}
 
+impl Array {
     #[inline]
     fn block(&self) -> &Block {
         if self.is_weight() { self.weight().plain().memory() } else { self.memory() }
@@ -67,23 +71,40 @@ impl Array {
         self.block().start()
     }
 
+    #[inline]
+    fn offset_in_bytes(&self) -> usize {
+        self.layout().offset * self.dtype().size()
+    }
+
+    // The next two are the same for every element type, and are compiled once.
+
+    #[inline(never)]
+    fn readable(&self, alignment: usize) -> (*mut u8, usize) {
+        let (start, bytes) = rest_of(self.block(), self.offset_in_bytes(), alignment);
+        (start, bytes + slack())
+    }
+
+    #[inline(never)]
+    fn writable(&mut self, alignment: usize) -> (*mut u8, usize) {
+        let offset = self.offset_in_bytes();
+        rest_of(self.memory_mut(), offset, alignment)
+    }
+
     /// The buffer from the array's first element on, and the [`slack`] after it.
     #[inline]
     pub(super) fn host<T: Number>(&self) -> &[T] {
-        let block = self.block();
-        let (start, len) = self.extent::<T>(block, slack());
+        let (start, bytes) = self.readable(size_of::<T>());
         // SAFETY: the range is aligned and inside the allocation, whose bytes are initialised, and
         // any bits are a valid number. Writers need `&mut` access to the only handle.
-        unsafe { slice::from_raw_parts(block.start().add(start).cast(), len) }
+        unsafe { slice::from_raw_parts(start.cast(), bytes / size_of::<T>()) }
     }
 
     /// The buffer from the array's first element on, for writing. The array must be unique.
     #[inline]
     pub(super) fn host_mut<T: Number>(&mut self) -> &mut [T] {
-        let (start, len) = self.extent::<T>(self.memory(), 0);
-        let block: &mut Block = self.memory_mut();
+        let (start, bytes) = self.writable(size_of::<T>());
         // SAFETY: as in `host`, and `memory_mut` has shown that no other handle exists.
-        unsafe { slice::from_raw_parts_mut(block.start().add(start).cast(), len) }
+        unsafe { slice::from_raw_parts_mut(start.cast(), bytes / size_of::<T>()) }
     }
 
     /// Just the elements of a packed array, in memory order.

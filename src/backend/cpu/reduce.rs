@@ -52,16 +52,15 @@ fn fold_into<T: Number>(totals: &mut [T], row: &[T], combine: &impl Fn(T, T) -> 
     }
 }
 
-/// Folds `rows`, which are `inner` apart, into `totals`.
-#[inline(always)]
-fn fold_with<T: Number>(rows: &[T], inner: usize, totals: &mut [T], combine: impl Fn(T, T) -> T) {
+/// Adds `rows`, which are `inner` apart, into `totals`.
+fn sum_integers(rows: &[i64], inner: usize, totals: &mut [i64]) {
     if inner == 1 {
-        totals[0] = fold_run(rows, combine);
+        totals[0] = rows.iter().copied().fold(0, i64::wrapping_add);
         return;
     }
     totals.copy_from_slice(&rows[..totals.len()]);
     for row in rows.chunks(inner).skip(1) {
-        fold_into(totals, row, &combine);
+        fold_into(totals, row, &i64::wrapping_add);
     }
 }
 
@@ -74,8 +73,8 @@ fn fold_floats_run<T: Lane>(reduction: Reduction, run: &[T]) -> T {
     }
 }
 
-/// Adds `rows`, which are `inner` apart, in the order of [`fold_with`], but in registers: `N` vectors
-/// of columns at a time, for as long as there are that many. It returns the columns that it has done.
+/// Adds `rows`, which are `inner` apart, in order and in registers: `N` vectors of columns at a time, for
+/// as long as there are that many. It returns the columns that it has done.
 #[inline(always)]
 fn sum_columns<T: Lane, S: Simd<T>, const N: usize>(
     simd: S,
@@ -145,6 +144,7 @@ fn fold_vectors<T: Lane, S: Simd<T>>(
     sum_columns::<T, S, 1>(simd, rows, inner, totals, done);
 }
 
+#[inline(never)]
 fn fold_floats<T: Lane>(reduction: Reduction, rows: &[T], inner: usize, totals: &mut [T]) {
     with_simd_of!(T, simd => fold_vectors(simd, reduction, rows, inner, totals));
 }
@@ -440,9 +440,7 @@ pub fn reduce(reduction: Reduction, x: &Array, axes: Axes) -> Array {
                     })
                 }
                 Working::I64 if keeps_width => pass.integer_extremes(reduction, &partial),
-                Working::I64 => pass.run(&partial, &layout, output, |rows, stride, totals| {
-                    fold_with(rows, stride, totals, i64::wrapping_add)
-                }),
+                Working::I64 => pass.run(&partial, &layout, output, sum_integers),
             };
             layout = *partial.layout();
             len = pass.blocks;

@@ -24,6 +24,7 @@ pub fn stacked(layout: &Layout, rank: usize, axis: usize, count: usize, stride: 
 }
 
 /// `dims` with leading sizes of 1 up to `rank`.
+#[inline(never)]
 pub fn padded(dims: &Dims, rank: usize) -> Dims {
     std::iter::repeat_n(1, rank - dims.len()).chain(dims.iter().copied()).collect()
 }

@@ -57,7 +57,10 @@ fn unchanged_operand(program: &Program, task: &Task) -> Option<usize> {
 /// Makes `b * a` into `a * b`, and likewise for a sum.
 fn order_operands(task: &mut Task) {
     if let Some(Op::Map { formula: Formula::Binary(Binary::Add | Binary::Mul), .. }) = task.op() {
-        task.inputs.sort_by_key(|input| input.region().map_or(usize::MAX, |x| x.buffer));
+        let buffer = |n: usize| task.inputs[n].region().map_or(usize::MAX, |x| x.buffer);
+        if buffer(0) > buffer(1) {
+            task.inputs.swap(0, 1);
+        }
     }
 }
 

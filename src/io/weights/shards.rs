@@ -103,8 +103,12 @@ pub(super) fn save(
     let mut index = BTreeMap::new();
     for (n, (run, name)) in runs.iter().zip(&names).enumerate() {
         let shard = path.with_file_name(name);
-        atomic::replace_for(path, &shard, |file| Contents::new(run, metadata)?.write(file))
-            .inspect_err(|_| names[..n].iter().for_each(remove))?;
+        atomic::replace_for(
+            path,
+            &shard,
+            Box::new(|file| Contents::new(run, metadata)?.write(file)),
+        )
+        .inspect_err(|_| names[..n].iter().for_each(remove))?;
         index.extend(run.iter().map(|(tensor, _)| (tensor, name)));
     }
     let total: u64 = tensors.iter().map(bytes).sum();

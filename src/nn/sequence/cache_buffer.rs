@@ -92,7 +92,8 @@ impl CacheBuffer {
         let region = whole.sliced(Self::AXIS, sizes[0], sizes[1], 1);
         buffer.write(region, new.array());
         let values = buffer.view(whole.sliced(Self::AXIS, 0, sizes[0] + sizes[1], 1));
-        let backward = move |dy: Var| dy.split(Self::AXIS, &sizes).into_iter().map(Some);
+        let backward =
+            move |dy: Var| Vec::from_iter(dy.split(Self::AXIS, &sizes).into_iter().map(Some));
         Self { values: record.finish(values, move |_, dy| backward(dy)), capacity: self.capacity }
     }
 }

@@ -22,10 +22,12 @@ fn only(labels: &[Label], keep: impl Fn(&Label) -> bool) -> Vec<Label> {
 }
 
 impl Term {
+    #[inline(never)]
     fn axis(&self, label: &Label) -> Option<usize> {
         self.labels.iter().position(|own| own == label)
     }
 
+    #[inline(never)]
     fn has(&self, label: &Label) -> bool {
         self.labels.contains(label)
     }

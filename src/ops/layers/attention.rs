@@ -84,7 +84,7 @@ pub fn attention(inputs: [Var; 3], settings: Settings) -> Result<Var> {
     let Some([output, statistics]) = op.fused(lend(&operands)) else {
         return Ok(constants.composed(inputs));
     };
-    Ok(Record::of("attention", &inputs, Save::InputsAndOutput).finish(output, move |cx, dy| {
+    Ok(Record::of_all("attention", &inputs, Save::InputsAndOutput).finish(output, move |cx, dy| {
         let kernel = || {
             let y = cx.output().into_array();
             let operands = constants.operands((0..cx.inputs()).map(|n| cx.array(n)));

@@ -20,7 +20,7 @@ struct Conv {
 
 impl Conv {
     fn forward(self, x: Var, weight: Var, bias: Option<Var>) -> Var {
-        let record = Record::of("conv", [&x, &weight].into_iter().chain(&bias), Save::Factors);
+        let record = Record::of_all("conv", [&x, &weight].into_iter().chain(&bias), Save::Factors);
         let op = Op::Conv { window: self.window, groups: self.groups };
         let operands = lend([&x, &weight].into_iter().chain(&bias).map(Var::array));
         let [y] = op.fused(operands).unwrap_or_else(|| {

@@ -96,7 +96,7 @@ pub fn row_norm(x: Var, affine: &[&Var], epsilon: f64, centre: bool) -> Result<V
     let Some([output, mean, variance]) = Op::RowNorm { epsilon, centre }.fused(operands) else {
         return Ok(composed_row_norm(&inputs.cloned().collect::<Vec<_>>(), epsilon, centre));
     };
-    Ok(Record::of(name, inputs, Save::Inputs).finish(output, move |cx, dy| {
+    Ok(Record::of_all(name, inputs, Save::Inputs).finish(output, move |cx, dy| {
         let weight = (cx.inputs() > 1).then(|| cx.array(1));
         let saved = [cx.array(0), &mean, &variance].into_iter().chain(weight);
         let kernel = |dy| Op::RowNormGradient { epsilon, centre }.gradients(dy, saved);

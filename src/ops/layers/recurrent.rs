@@ -142,7 +142,7 @@ pub fn unroll(recurrence: Recurrence, inputs: Vec<Var>) -> Result<Vec<Var>> {
     let mut results = results.into_vec();
     let history = results.split_off(1 + recurrence.step.states());
     let dims: Vec<Dims> = results.iter().map(|result| *result.dims()).collect();
-    Ok(Record::of("recurrence", &inputs, Save::Inputs).finish_many(results, move |cx, dys| {
+    Ok(Record::of_all("recurrence", &inputs, Save::Inputs).finish_many(results, move |cx, dys| {
         if cx.is_recording() {
             return Ok(cx.through_many(dys, |inputs| composed(&recurrence, inputs).or_panic()));
         }

@@ -11,7 +11,7 @@ use std::marker::PhantomData;
 /// A vector of the format `F`.
 pub type Lanes<F, T = f32> = Vector<<F as Format<T>>::Simd, T>;
 
-pub trait Format<T: Lane = f32>: Copy {
+pub trait Format<T: Lane = f32>: Copy + Sync {
     type Simd: Simd<T>;
     type Element: Storable<T>;
     /// The terms in a lane.

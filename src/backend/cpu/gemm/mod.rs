@@ -10,6 +10,7 @@ pub mod cost;
 mod dots;
 mod format;
 mod halves;
+mod kernels;
 mod matrix;
 mod narrow;
 mod pack;
@@ -23,7 +24,8 @@ mod tiny;
 
 #[cfg(target_arch = "x86_64")]
 pub use format::Paired;
-pub use format::{Format, Single};
+pub use format::Single;
+pub use kernels::Kernels;
 pub use matrix::{Matrix, MatrixMut};
 pub use pack::{pack_columns, transpose};
 pub use packed::Packed;

@@ -1,11 +1,9 @@
 //! The packers for half types. They leave lanes of a [`Format`], in the orders of `pack.rs`.
 
 use super::format::Format;
-use super::{Matrix, MatrixMut, transpose};
+use super::{Matrix, MatrixMut};
 use crate::backend::cpu::simd::{Simd, WIDEST, padded};
 
-/// The columns that are transposed at a time.
-pub const STAGED_COLUMNS: usize = 8;
 /// How many rows of lanes ahead the operand is fetched. A block's rows are too short for the processor
 /// to do that itself.
 const AHEAD: usize = 4;
@@ -116,40 +114,5 @@ unsafe fn pack_lanes<F: Format>(
         unsafe {
             format.read_across(from.offset(at).as_ptr(), len - at, terms, stride).write(to.add(at))
         };
-    }
-}
-
-/// Cuts `b` into the tile's panels, and stores them one after another. `stage` has room for
-/// [`STAGED_COLUMNS`] as [`pack_along`] leaves them.
-///
-/// # Safety
-/// `b` has `terms` and `columns`.
-pub unsafe fn pack_panels<F: Format>(
-    format: F,
-    b: Matrix<'_, F::Element>,
-    [terms, columns]: [usize; 2],
-    stage: &mut [f32],
-    packed: &mut [f32],
-) {
-    let (depth, width) = (terms.div_ceil(F::TERMS), F::TILE_VECTORS * F::LANES);
-    if b.column_stride == 1 {
-        // SAFETY: the caller's promise.
-        return unsafe { pack_across(format, b, [terms, columns], width, packed) };
-    }
-    for (first, panel) in (0..columns).step_by(width).zip(packed.chunks_exact_mut(depth * width)) {
-        let columns = width.min(columns - first);
-        if !columns.is_multiple_of(F::LANES) {
-            // What lay here before might be subnormal, and slow, even in lanes that are thrown away.
-            panel.fill(0.0);
-        }
-        for column in (0..columns).step_by(STAGED_COLUMNS) {
-            let count = STAGED_COLUMNS.min(columns - column);
-            let to = MatrixMut::new(panel, width).skip(0, column);
-            // SAFETY: these columns are inside `b`, and the panel has room for them.
-            unsafe {
-                pack_along(format, b.skip(0, first + column).transposed(), count, terms, stage);
-                transpose(Matrix::strided(stage, 1, pitch(depth)), to, depth, count);
-            }
-        }
     }
 }

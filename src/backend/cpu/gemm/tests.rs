@@ -109,7 +109,7 @@ impl Case {
         let (c, epilogue) = (MatrixMut::new(&mut result, n), Epilogue::Bias(&self.bias));
         let takes_dots = Product::suits_dots(m, k, a.column_stride, b.row_stride);
         // SAFETY: the matrices and the bias have these sizes, and a half type is read no further.
-        unsafe { Product { m, k, n, a, b, c, epilogue }.run_as(format, takes_dots) };
+        unsafe { Product { m, k, n, a, b, c, epilogue }.run_as(&format, takes_dots) };
         result
     }
 

@@ -135,7 +135,7 @@ pub(super) unsafe fn store_by_lane<T: Lane, S: Simd<T>, H: Float>(
 /// Proof that an instruction set can also multiply `bf16`s in pairs. A lane then holds the bits of
 /// two of them, as they lie in memory.
 #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
-pub trait Pairs: Copy {
+pub trait Pairs: Copy + Sync {
     type Simd: Simd;
 
     fn simd(self) -> Self::Simd;
