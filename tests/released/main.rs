@@ -1,10 +1,12 @@
 //! Callers that were written against release 0.1. They must compile and give its results in every
-//! later release, so never edit one to make it pass. `manual.md` has more, which run as doctests.
+//! later release, so never edit one to make it pass, except to allow a new warning. `manual.md` has more,
+//! which run as doctests.
 //!
 //! The expected numbers were printed by that release.
 
 mod names;
 mod own_parts;
+mod sharing;
 mod training;
 
 #[track_caller]
