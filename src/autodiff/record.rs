@@ -49,9 +49,6 @@ struct Unfinished {
     captured: Lineage,
 }
 
-type BackwardOfMany =
-    Box<dyn Fn(&Context<'_>, Vec<Option<Var>>) -> Result<Vec<Option<Var>>> + Send + Sync>;
-
 impl Record {
     /// Begins the op `name`, which is recorded if any of its operands is traced.
     #[inline]
@@ -200,17 +197,19 @@ impl Record {
         + Sync
         + 'static,
     ) -> Vec<Var> {
-        self.finish_many_boxed(outputs, Box::new(backward))
+        self.finish_many_boxed(
+            outputs,
+            Box::new(move |cx, dys, outbox| {
+                hand_out(&mut backward(cx, dys.iter_mut().map(Option::take).collect())?, outbox)
+            }),
+        )
     }
 
-    fn finish_many_boxed(self, outputs: Vec<Array>, backward: BackwardOfMany) -> Vec<Var> {
+    fn finish_many_boxed(self, outputs: Vec<Array>, backward: Backward) -> Vec<Var> {
         if !self.is_live() || outputs.is_empty() {
             return outputs.into_iter().map(|output| self.unrecorded(output)).collect();
         }
         let identities: Vec<_> = outputs.iter().map(|_| Identity::fresh()).collect();
-        let backward: Backward = Box::new(move |cx, dys, outbox| {
-            hand_out(&mut backward(cx, dys.iter_mut().map(Option::take).collect())?, outbox)
-        });
         let tensors = identities.iter().map(|identity| TensorRef::new(identity, None));
         let node = self.node(&outputs, NodeOutputs::Many(tensors.collect()), backward);
         let attach = |(output, identity): (Array, Arc<Identity>)| {

@@ -104,9 +104,7 @@ pub fn broadcast_layout(operands: &[Operand<'_>]) -> Option<Layout> {
     let arrays = || operands.iter().filter_map(Operand::array);
     let mut dims = *arrays().next()?.dims();
     for array in arrays().skip(1) {
-        if *array.dims() != dims {
-            dims = dims.broadcast(array.dims())?;
-        }
+        dims = dims.broadcast(array.dims())?;
     }
     let leader = arrays().find(|array| *array.dims() == dims && !array.layout().repeats());
     Some(leader.map_or_else(|| Layout::contiguous(dims), |array| array.layout().packed()))

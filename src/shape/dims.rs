@@ -82,6 +82,9 @@ impl Dims {
     /// NumPy's rule: align from the right, and stretch every size of 1.
     #[inline(never)]
     pub fn broadcast(&self, other: &Dims) -> Option<Self> {
+        if self == other {
+            return Some(*self);
+        }
         let (mut long, short) =
             if self.rank >= other.rank { (*self, other) } else { (*other, self) };
         for (size, &other) in long.iter_mut().rev().zip(short.iter().rev()) {
